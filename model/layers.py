@@ -1,0 +1,133 @@
+"""The sublayers of a Transformer. Their attribute names are the reference checkpoint's keys."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from seqport.model.config import Activation, Config
+
+ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
+    "relu": nn.functional.relu,
+    "gelu": nn.functional.gelu,
+    "gelu_tanh": partial(nn.functional.gelu, approximate="tanh"),
+    "silu": nn.functional.silu,
+}
+
+
+class KeyValue(NamedTuple):
+    keys: Tensor  # [batch, length, heads * size]
+    values: Tensor
+
+
+def make_norm(config: Config) -> nn.Module:
+    kind = nn.LayerNorm if config.norm == "layer" else nn.RMSNorm
+    return kind(config.d_model, eps=config.norm_eps)
+
+
+def score_bias(mask: Tensor, position_bias: Tensor) -> Tensor:
+    """Turn a mask, true where attention is allowed, into what attention adds to its scores.
+
+    [batch, queries, keys] -> [batch, 1 or heads, queries, keys]
+    """
+    # Fused kernels rescale their scores, which would overflow fp32's lowest value.
+    hidden = max(torch.finfo(position_bias.dtype).min, -1e30)
+    return torch.where(mask[:, None], position_bias, hidden)
+
+
+class ScaledDotProductAttention(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.heads = config.heads
+        self.scale = (config.d_attention / config.heads) ** -0.5 if config.scale_attention else 1.0
+        self.dropout = nn.Dropout(config.dropout)
+
+    def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+        """Each of the three, like the result, is [batch, length, heads * size]."""
+        q, k, v = (x.unflatten(2, (self.heads, -1)).transpose(1, 2) for x in (queries, keys, values))
+        scores = q @ k.transpose(2, 3) * self.scale + bias  # [batch, heads, queries, keys]
+        weights = self.dropout(scores.softmax(dim=-1))
+        return (weights @ v).transpose(1, 2).flatten(2)
+
+
+class CacheWriter(nn.Module):
+    def forward(self, cache: Tensor, update: Tensor, first_slots: Tensor) -> Tensor:
+        """Return `cache` with each sentence's rows of `update` written from its first slot on."""
+        slots = first_slots[:, None] + torch.arange(update.shape[1], device=update.device)
+        return cache.scatter(1, slots[:, :, None].expand_as(update), update)
+
+
+class Sublayer(nn.Module):
+    """A residual branch, with a norm either at its start or after its sum."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.norm_first = config.norm_first
+        self.norm = make_norm(config)
+
+    def branch(self, x: Tensor) -> Tensor:
+        return self.norm(x) if self.norm_first else x
+
+    def join(self, x: Tensor, branch: Tensor) -> Tensor:
+        return x + branch if self.norm_first else self.norm(x + branch)
+
+
+class MultiHeadAttention(Sublayer):
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        outer, inner, bias = config.d_model, config.d_attention, config.attention_bias
+        self.W_Q = nn.Linear(outer, inner, bias)
+        self.W_K = nn.Linear(outer, inner, bias)
+        self.W_V = nn.Linear(outer, inner, bias)
+        self.linear = nn.Linear(inner, outer, bias)
+        self.attention = ScaledDotProductAttention(config)
+
+    def project(self, x: Tensor) -> KeyValue:
+        return KeyValue(self.W_K(x), self.W_V(x))
+
+    def attend(self, x: Tensor, context: KeyValue, bias: Tensor) -> Tensor:
+        return self.linear(self.attention(self.W_Q(x), *context, bias))
+
+
+class SelfAttention(MultiHeadAttention):
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.write = CacheWriter()
+
+    def forward(
+        self, x: Tensor, bias: Tensor, cache: KeyValue | None = None, slots: Tensor | None = None
+    ) -> tuple[Tensor, KeyValue]:
+        """Attend to `x` itself or, given a cache, to the cache with `x` written at `slots`."""
+        branch = self.branch(x)
+        context = self.project(branch)
+        if cache is not None:
+            context = KeyValue(
+                self.write(cache.keys, context.keys, slots),
+                self.write(cache.values, context.values, slots),
+            )
+        return self.join(x, self.attend(branch, context, bias)), context
+
+
+class CrossAttention(MultiHeadAttention):
+    def forward(self, x: Tensor, memory: KeyValue, bias: Tensor) -> Tensor:
+        return self.join(x, self.attend(self.branch(x), memory, bias))
+
+
+class FeedForward(Sublayer):
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        outer, inner, bias = config.d_model, config.d_ff, config.feed_forward_bias
+        self.w1 = nn.Linear(outer, inner, bias)
+        self.gate = nn.Linear(outer, inner, bias) if config.gated else None
+        self.w2 = nn.Linear(inner, outer, bias)
+        self.activation = ACTIVATIONS[config.activation]
+        self.dropout = nn.Dropout(config.dropout)
+
+    def forward(self, x: Tensor) -> Tensor:
+        branch = self.branch(x)
+        hidden = self.activation(self.w1(branch))
+        if self.gate is not None:
+            hidden = hidden * self.gate(branch)
+        return self.join(x, self.dropout(self.w2(hidden)))

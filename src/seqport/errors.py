@@ -1,0 +1,41 @@
+"""The errors that seqport raises on purpose. Each message is one line that names its cause."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class SeqportError(Exception):
+    """Input or an environment that cannot be used."""
+
+    exit_status = 2
+
+
+class CheckFailed(SeqportError):
+    """A bundle ran, and gave a wrong result."""
+
+    exit_status = 1
+
+
+class SegmentError(SeqportError):
+    """One input segment cannot be translated. `line` counts from 1."""
+
+    def __init__(self, line: int, reason: str) -> None:
+        super().__init__(f"line {line}: {reason}")
+        self.line, self.reason = line, reason
+
+
+def first_line(error: BaseException) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
+@contextmanager
+def reading(subject: object, expected: str) -> Iterator[None]:
+    """Blame `subject` for whatever another library's parser raises: they share no base class."""
+    try:
+        yield
+    except SeqportError:
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise SeqportError(f"{subject}: {error.strerror}") from error
+        raise SeqportError(f"{subject}: not {expected} ({first_line(error)})") from error

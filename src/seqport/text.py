@@ -1,0 +1,47 @@
+"""Reading text with one segment a line."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from seqport.errors import SeqportError, reading
+
+MAX_LINE_BYTES = 2**20
+
+
+def read_lines(path: Path | None) -> Iterator[str]:
+    """Stream the lines of a UTF-8 file, or of standard input. Only a line feed ends a line."""
+    if path is None:
+        yield from _decode(sys.stdin.buffer, "standard input")
+    else:
+        with reading(path, "a text file"), path.open("rb") as stream:
+            yield from _decode(stream, str(path))
+
+
+def read_parallel(paths: Sequence[Path]) -> list[list[str]]:
+    """Read files that must have the same number of lines."""
+    columns = [list(read_lines(path)) for path in paths]
+    for path, column in zip(paths, columns, strict=True):
+        if len(column) != len(columns[0]):
+            raise SeqportError(
+                f"{path} has {len(column)} lines, but {paths[0]} has {len(columns[0])}"
+            )
+    return columns
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.splitlines())
+
+
+def _decode(stream: BinaryIO, name: str) -> Iterator[str]:
+    for number, raw in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 1), b""), 1):
+        if len(raw) > MAX_LINE_BYTES:
+            raise SeqportError(f"{name}, line {number}: longer than {MAX_LINE_BYTES:,} bytes")
+        try:
+            line = raw.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            line = None
+        if line is None or "\0" in line:  # UTF-16 without a BOM decodes, with NULs
+            raise SeqportError(f"{name}, line {number}: not UTF-8 text; save the file as UTF-8")
+        yield line.rstrip("\r\n")
