@@ -46,7 +46,9 @@ class ScaledDotProductAttention(nn.Module):
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
         """Each of the three, like the result, is [batch, length, heads * size]."""
-        q, k, v = (x.unflatten(2, (self.heads, -1)).transpose(1, 2) for x in (queries, keys, values))
+        q, k, v = (
+            x.unflatten(2, (self.heads, -1)).transpose(1, 2) for x in (queries, keys, values)
+        )
         scores = q @ k.transpose(2, 3) * self.scale + bias  # [batch, heads, queries, keys]
         weights = self.dropout(scores.softmax(dim=-1))
         return (weights @ v).transpose(1, 2).flatten(2)

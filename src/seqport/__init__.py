@@ -1,0 +1,8 @@
+"""Export an encoder-decoder Transformer to ONNX, decode with it, and prove it unchanged."""
+
+from seqport.errors import CheckFailed, SegmentError, SeqportError
+from seqport.options import SearchOptions
+from seqport.runtime.translator import Result, Translator
+
+__all__ = ["CheckFailed", "Result", "SearchOptions", "SegmentError", "SeqportError", "Translator"]
+__version__ = "0.1.0"

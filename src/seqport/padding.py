@@ -9,11 +9,11 @@ Ids = Sequence[int]
 
 
 def pad(
-    sequences: Sequence[Ids], width: int | None = None
+    sequences: Sequence[Ids], pad_id: int | None = None, width: int | None = None
 ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-    """Return ids padded on the right with 0, and a mask that is true on the real ones."""
+    """Return ids padded on the right, and a mask that is false on padding and on any `pad_id`."""
     lengths = np.array([len(ids) for ids in sequences])
-    mask = np.arange(lengths.max() if width is None else width) < lengths[:, None]
-    ids = np.zeros(mask.shape, np.int64)
+    mask = np.arange(width or lengths.max()) < lengths[:, None]
+    ids = np.full(mask.shape, pad_id or 0, np.int64)
     ids[mask] = [token for sequence in sequences for token in sequence]
-    return ids, mask
+    return ids, mask if pad_id is None else ids != pad_id

@@ -19,6 +19,11 @@ def read_lines(path: Path | None) -> Iterator[str]:
             yield from _decode(stream, str(path))
 
 
+def count_lines(path: Path) -> int | None:
+    """Also finds a bad line before any work is done. None for a pipe, which reading would empty."""
+    return None if path.exists() and not path.is_file() else sum(1 for _ in read_lines(path))
+
+
 def read_parallel(paths: Sequence[Path]) -> list[list[str]]:
     """Read files that must have the same number of lines."""
     columns = [list(read_lines(path)) for path in paths]

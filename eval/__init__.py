@@ -1,0 +1,1 @@
+"""Holding a bundle against its eager model, and against references."""

@@ -1,0 +1,87 @@
+"""How far the bundle's log-probabilities lie from the eager model's, step by step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from seqport.eval.eager import Expected
+from seqport.manifest import Precision
+from seqport.padding import Ids
+from seqport.runtime.decoding import Floats
+from seqport.runtime.forcing import Guided, Trace, follow
+from seqport.runtime.translator import Translator
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """In natural-log units. docs/evaluation.md has the measurements behind them."""
+
+    max_error: float
+    mean_error: float
+    near_tie: float  # the widest margin that rounding may overturn
+
+
+TOLERANCES: dict[Precision, Tolerance] = {
+    "fp32": Tolerance(max_error=2e-3, mean_error=1e-4, near_tie=4e-3),
+    "fp16": Tolerance(max_error=0.5, mean_error=0.02, near_tie=0.25),
+    "int8": Tolerance(max_error=6.0, mean_error=0.12, near_tie=1.5),
+}
+
+
+@dataclass(frozen=True)
+class Errors:
+    max_error: float  # the largest at any step, among the tokens that either side finds likeliest
+    mean_error: float  # over all steps, each token's error weighted by its probability
+    steps: int
+    max_by_step: tuple[float, ...]
+    worst_line: int  # from 1
+
+    def within(self, tolerance: Tolerance) -> bool:
+        return self.max_error <= tolerance.max_error and self.mean_error <= tolerance.mean_error
+
+    def describe(self, tolerance: Tolerance) -> str:
+        return (
+            f"log-probability error {self.max_error:.2g} at most (limit {tolerance.max_error:g}), "
+            f"{self.mean_error:.2g} on average (limit {tolerance.mean_error:g}), "
+            f"over {self.steps:,} steps"
+        )
+
+
+def trace(
+    translator: Translator, sources: Sequence[Ids], expected: Sequence[Expected], beams: int = 1
+) -> list[Trace | None]:
+    """Lead the cached decoder along the expected targets. A blank line has no trace."""
+    start = translator.manifest.special_ids.start
+    guided = (
+        Guided(source if line.ids else [], [start, *line.ids[:-1]], line.scored_ids)
+        for source, line in zip(sources, expected, strict=True)
+    )
+    return [traced for _, traced in translator.runner.map(follow, guided, beams)]
+
+
+def compare(expected: Sequence[Expected], traces: Sequence[Trace | None]) -> Errors:
+    by_step = np.zeros(max((len(line.ids) for line in expected), default=0))
+    by_line, total, steps = np.zeros(max(1, len(expected))), 0.0, 0
+    for number, (line, traced) in enumerate(zip(expected, traces, strict=True)):
+        if traced is not None:
+            worst, weighted = _step_errors(line, traced)
+            by_step[: len(worst)] = np.maximum(by_step[: len(worst)], worst)
+            by_line[number], total, steps = worst.max(), total + weighted.sum(), steps + len(worst)
+    return Errors(
+        max_error=float(by_line.max()),
+        mean_error=float(total / max(steps, 1)),
+        steps=steps,
+        max_by_step=tuple(by_step.tolist()),
+        worst_line=int(by_line.argmax()) + 1,
+    )
+
+
+def _step_errors(line: Expected, traced: Trace) -> tuple[Floats, Floats]:
+    eager, errors = line.log_probs[:, :-1], np.abs(traced.wanted - line.log_probs)[:, :-1]
+    # A favourite of the bundle's that is not on the eager list is off by at least this much.
+    listed = (line.scored_ids[:, :-1] == traced.best_ids[:, None]).any(axis=1)
+    unlisted = np.where(listed, 0, traced.best - eager[:, -1])
+    weights = np.exp(eager - eager[:, :1])
+    weighted = (weights * errors).sum(axis=1) / weights.sum(axis=1)
+    return np.maximum(errors.max(axis=1), unlisted), weighted

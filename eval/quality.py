@@ -1,0 +1,64 @@
+"""BLEU and chrF by sacrebleu, kept as statistics for each line."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sacrebleu.metrics.bleu import BLEU
+from sacrebleu.metrics.chrf import CHRF
+
+from seqport.errors import SeqportError, first_line
+
+_SCRIPTS = {"ja": "[\u3040-\u30ff]", "ko": "[\uac00-\ud7af]", "zh": "[\u4e00-\u9fff]"}
+_CODES = {"zho": "zh", "cmn": "zh", "yue": "zh", "jpn": "ja", "kor": "ko"}
+
+
+@dataclass(frozen=True)
+class Quality:
+    bleu: float
+    chrf: float
+
+
+class Scorer:
+    """`references` holds one list for each reference set, not one for each line."""
+
+    def __init__(
+        self,
+        references: Sequence[Sequence[str]],
+        language: str | None = None,
+        tokenize: str | None = None,
+    ) -> None:
+        self._lines = len(references[0])
+        code = _language_code(language) if language else _guess_language(references[0])
+        try:
+            self.bleu = BLEU(
+                tokenize=tokenize,
+                trg_lang="" if tokenize else code,
+                references=references,
+                force=True,
+            )
+        except (RuntimeError, ImportError) as error:
+            raise SeqportError(
+                f"sacrebleu's tokenizer for {tokenize or code!r} is not installed "
+                f"({first_line(error)}); install sacrebleu[{code}], or give --tokenize char"
+            ) from error
+        self.chrf = CHRF(references=references)
+
+    @property
+    def signatures(self) -> dict[str, str]:
+        return {"bleu": str(self.bleu.get_signature()), "chrf": str(self.chrf.get_signature())}
+
+    def score(self, outputs: Sequence[str]) -> Quality:
+        assert len(outputs) == self._lines, "sacrebleu would truncate in silence"
+        return Quality(*(m.corpus_score(outputs, None).score for m in (self.bleu, self.chrf)))
+
+
+def _language_code(language: str) -> str:
+    code = re.split("[-_]", language.lower())[0]
+    return _CODES.get(code, code)
+
+
+def _guess_language(lines: Sequence[str]) -> str:
+    """Only the languages that sacrebleu tokenizes in their own way matter."""
+    text = "".join(lines[:1000])
+    return next((c for c, s in _SCRIPTS.items() if len(re.findall(s, text)) > len(text) / 5), "")

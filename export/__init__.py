@@ -1,0 +1,1 @@
+"""From the eager Transformer to ONNX graphs."""

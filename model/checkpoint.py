@@ -1,0 +1,23 @@
+"""What every importer gives back: one neutral description of a model and its text handling."""
+
+from dataclasses import dataclass, field
+
+from seqport.manifest import SpecialIds, Vocabulary
+from seqport.model.oracle import Oracle
+from seqport.model.transformer import Transformer
+from seqport.options import SearchOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkpoint:
+    family: str
+    model: Transformer
+    oracle: Oracle
+    source_vocabulary: Vocabulary
+    target_vocabulary: Vocabulary
+    special_ids: SpecialIds
+    files: dict[str, bytes] = field(default_factory=dict)  # the vocabularies', by name
+    search: SearchOptions = field(default_factory=SearchOptions)
+    source_lang: str | None = None
+    target_lang: str | None = None
+    prefix: str = ""

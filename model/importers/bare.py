@@ -1,0 +1,79 @@
+"""Weights that come without a config: their vocabularies and special ids are the user's to give."""
+
+import dataclasses
+import logging
+from pathlib import Path
+
+from seqport.errors import SeqportError
+from seqport.hints import Hints, Markers
+from seqport.manifest import SpecialIds
+from seqport.model.checkpoint import Checkpoint
+from seqport.model.oracle import Forward, ForwardOracle
+from seqport.model.transformer import PAD_ID, Transformer
+from seqport.model.vocabularies import VocabularyFile, read_vocabulary
+
+log = logging.getLogger(__name__)
+
+_ASSUMED = {"start": 1, "end": 2}
+
+
+def describe(family: str, model: Transformer, forward: Forward, hints: Hints) -> Checkpoint:
+    if hints.prefix and hints.source_vocab is None:
+        raise SeqportError("--prefix is text, so it needs --source-vocab")
+    flags = hints.start_id, hints.end_id, hints.pad_id, hints.unknown_id
+    roles = zip(("start", "end", "pad", "unknown"), flags, strict=True)
+    given = {role: i for role, i in roles if i is not None}
+    source = _side("source", hints.source_vocab, model.config.source_vocab, given)
+    target = _side("target", hints.target_vocab, model.config.target_vocab, given)
+    before, after = _markers(source, hints.source_markers)
+    special = SpecialIds(
+        start=_role(target, "start", "target"),
+        end=(_role(target, "end", "target"),),
+        pad=source.roles.get("pad", PAD_ID),
+        before_source=tuple(before),
+        after_source=tuple(after),
+    )
+    sides = {"source": source, "target": target}
+    return Checkpoint(
+        family=family,
+        model=model,
+        oracle=ForwardOracle(forward, special),
+        source_vocabulary=source.entry("source", source.size),
+        target_vocabulary=target.entry("target", target.size),
+        special_ids=special,
+        files={name + side.suffix: side.content for name, side in sides.items() if side.content},
+        source_lang=hints.source_lang,
+        target_lang=hints.target_lang,
+        prefix=hints.prefix or "",
+    )
+
+
+def _side(side: str, path: str | None, size: int, given: dict[str, int]) -> VocabularyFile:
+    found = read_vocabulary(Path(path)) if path else VocabularyFile("ids", "", b"", size, {})
+    if found.size != size:
+        raise SeqportError(
+            f"{path} has {found.size} entries, but the model's {side} vocabulary has {size}"
+        )
+    for role, token in given.items():
+        if not 0 <= token < size and (side == "target" or role == "pad"):
+            raise SeqportError(f"--{role}-id {token} is outside the {side} vocabulary of {size}")
+    # The flags speak of the target; a source vocabulary that names its own markers keeps them.
+    own = {r: i for r, i in found.roles.items() if side == "source" and r in ("start", "end")}
+    return dataclasses.replace(found, roles=found.roles | given | own)
+
+
+def _role(vocabulary: VocabularyFile, role: str, side: str) -> int:
+    if role in vocabulary.roles:
+        return vocabulary.roles[role]
+    if vocabulary.kind != "ids":
+        raise SeqportError(f"the {side} vocabulary names no {role} token; give --{role}-id")
+    log.warning("taking %d as the %s id; set it with --%s-id", _ASSUMED[role], role, role)
+    return _ASSUMED[role]
+
+
+def _markers(source: VocabularyFile, asked: Markers | None) -> tuple[list[int], list[int]]:
+    if asked is None and source.markers is not None:
+        return source.markers
+    asked = asked or ("none" if source.kind == "ids" else "end")
+    before = [_role(source, "start", "source")] if asked == "both" else []
+    return before, [] if asked == "none" else [_role(source, "end", "source")]

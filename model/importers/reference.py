@@ -1,0 +1,59 @@
+"""The reference Transformer: a state dict whose keys are our own, or a folder from `train`."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+from seqport import records
+from seqport.errors import SeqportError
+from seqport.hints import Hints
+from seqport.model import folder
+from seqport.model.checkpoint import Checkpoint
+from seqport.model.config import Config
+from seqport.model.importers.bare import describe
+from seqport.model.weights import Weights, assemble, read_weights, refuse_weights
+
+_SIZED_BY = "encoder.emb.lut.weight", "decoder.emb.lut.weight", "encoder.layers.0.ffn.w1.weight"
+
+
+def load(path: Path, hints: Hints) -> Checkpoint:
+    if path.is_dir():
+        hints = _with_settings(path, hints)
+    file = path / folder.WEIGHTS if path.is_dir() else path
+    weights = read_weights(file)
+    model = assemble(_config(weights, hints.heads, file), weights, file)
+    return describe("reference", model, model, hints)
+
+
+def _config(weights: Weights, heads: int | None, origin: Path) -> Config:
+    if missing := [name for name in _SIZED_BY if name not in weights or weights[name].dim() != 2]:
+        ours = re.compile(r"(en|de)coder\.(emb\.lut|pos\.pe|layers\.\d+\.(\w*mha|ffn))|generator\.")
+        refuse_weights(origin, unknown=[n for n in weights if not ours.match(n)], missing=missing)
+    if heads is None:
+        raise SeqportError(f"{origin}: weights do not tell the number of heads; give --heads")
+    (source_vocab, d_model), (target_vocab, _), (d_ff, _) = (weights[n].shape for n in _SIZED_BY)
+    depths = (count_layers(weights, f"{stack}.layers") for stack in ("encoder", "decoder"))
+    config = Config(source_vocab, target_vocab, d_model, heads, d_ff, *depths)
+    table = weights.get("encoder.pos.pe")
+    if table is not None and table.dim() == 3:  # what the model was trained with, formula or not
+        return dataclasses.replace(config, positions="stored", max_positions=table.shape[1])
+    return config
+
+
+def count_layers(weights: Weights, prefix: str) -> int:
+    layer = re.compile(rf"{re.escape(prefix)}\.(\d+)\.")
+    return max(1, len({found[1] for name in weights if (found := layer.match(name))}))
+
+
+def _with_settings(path: Path, hints: Hints) -> Hints:
+    settings = records.load(folder.Settings, path / folder.SETTINGS, folder.FORMAT_VERSION)
+    if hints.heads not in (None, settings.heads):
+        raise SeqportError(f"{path} was trained with {settings.heads} heads, not {hints.heads}")
+    return dataclasses.replace(
+        hints,
+        heads=settings.heads,
+        source_lang=hints.source_lang or settings.source_lang,
+        target_lang=hints.target_lang or settings.target_lang,
+        source_vocab=hints.source_vocab or str(path / folder.SOURCE_VOCAB),
+        target_vocab=hints.target_vocab or str(path / folder.TARGET_VOCAB),
+    )

@@ -1,0 +1,119 @@
+"""T5: RMS norms before each sublayer, relative positions, no biases."""
+
+import logging
+import re
+from typing import Any
+
+from seqport.hints import Hints
+from seqport.model.config import Config
+from seqport.model.importers.hub import Repository
+from seqport.model.importers.huggingface import (
+    Family,
+    TextSide,
+    activation,
+    shared_vocabulary,
+    tie,
+)
+from seqport.model.weights import Weights, rename
+
+log = logging.getLogger(__name__)
+
+_ATTENTION = {"q": "W_Q", "k": "W_K", "v": "W_V", "o": "linear"}
+_FEED_FORWARD = {"wi": "w1", "wi_0": "w1", "wi_1": "gate", "wo": "w2"}
+_SUBLAYERS = (
+    ("encoder", 0, "SelfAttention", "mha", _ATTENTION),
+    ("encoder", 1, "DenseReluDense", "ffn", _FEED_FORWARD),
+    ("decoder", 0, "SelfAttention", "self_mha", _ATTENTION),
+    ("decoder", 1, "EncDecAttention", "cross_mha", _ATTENTION),
+    ("decoder", 2, "DenseReluDense", "ffn", _FEED_FORWARD),
+)
+
+
+def _names() -> dict[str, str | None]:
+    names: dict[str, str | None] = {
+        "lm_head": "generator.linear",
+        "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias": None,  # never read
+    }
+    for stack in "encoder", "decoder":
+        names[f"{stack}.embed_tokens"] = f"{stack}.emb.lut"
+        names[f"{stack}.final_layer_norm"] = f"{stack}.norm"
+        first = f"{stack}.block.0.layer.0.SelfAttention"
+        names[f"{first}.relative_attention_bias"] = f"{stack}.relative.scores"
+    for stack, index, their_name, our_name, parts in _SUBLAYERS:
+        theirs, ours = f"{stack}.block.*.layer.{index}", f"{stack}.layers.*.{our_name}"
+        names[f"{theirs}.layer_norm"] = f"{ours}.norm"
+        names |= {f"{theirs}.{their_name}.{a}": f"{ours}.{b}" for a, b in parts.items()}
+    return names
+
+
+def _config(theirs: Any) -> Config:
+    return Config(
+        source_vocab=theirs.vocab_size,
+        target_vocab=theirs.vocab_size,
+        d_model=theirs.d_model,
+        heads=theirs.num_heads,
+        head_size=theirs.d_kv,
+        d_ff=theirs.d_ff,
+        encoder_layers=theirs.num_layers,
+        decoder_layers=theirs.num_decoder_layers,
+        norm="rms",
+        norm_eps=theirs.layer_norm_epsilon,
+        norm_first=True,
+        final_norm=True,
+        positions="relative",
+        max_positions=None,
+        relative_buckets=theirs.relative_attention_num_buckets,
+        relative_max_distance=theirs.relative_attention_max_distance,
+        activation=activation(theirs.dense_act_fn),
+        gated=theirs.is_gated_act,
+        feed_forward_bias=False,
+        generator_bias=False,
+        scale_embeddings=False,
+        scale_attention=False,
+        scale_output=getattr(theirs, "scale_decoder_outputs", False),
+    )
+
+
+def _weights(theirs: Weights, config: Any) -> Weights:
+    weights = rename(theirs, _names())
+    tables = "encoder.emb.lut.weight", "decoder.emb.lut.weight", "generator.linear.weight"
+    tie(weights, "shared.weight", *tables)
+    weights.pop("shared.weight", None)
+    return weights
+
+
+def _text(repository: Repository, config: Config, hints: Hints) -> TextSide:
+    vocabulary, files = shared_vocabulary(
+        repository, config.source_vocab, "spiece.model", "tokenizer.json"
+    )
+    prefix, source_lang, target_lang = _task(repository, hints)
+    return TextSide(
+        source=vocabulary,
+        target=vocabulary,
+        files=files,
+        after_source=(repository.config.eos_token_id,),
+        prefix=prefix,
+        source_lang=source_lang,
+        target_lang=target_lang,
+    )
+
+
+def _task(repository: Repository, hints: Hints) -> tuple[str, str | None, str | None]:
+    """A prefix implies its languages and the reverse, where the config lists that task."""
+    tasks = repository.read_json("config.json").get("task_specific_params") or {}
+    for name, task in tasks.items():
+        if (pair := re.fullmatch(r"translation_(\w+)_to_(\w+)", name)) and "prefix" in task:
+            source, target = hints.source_lang or pair[1], hints.target_lang or pair[2]
+            if hints.prefix is None and (source, hints.target_lang) == pair.groups():
+                return task["prefix"], source, target
+            if hints.prefix is not None and hints.prefix.strip() == task["prefix"].strip():
+                return task["prefix"], source, target
+    if hints.prefix is None and tasks:
+        prefixes = [task.get("prefix") for task in tasks.values()]
+        log.warning(
+            "%s expects a task before each line; --prefix adds one: %s", repository, prefixes
+        )
+    return hints.prefix or "", hints.source_lang, hints.target_lang
+
+
+FAMILY = Family(_config, _weights, _text)

@@ -1,0 +1,49 @@
+"""The eager side of every comparison. It shares nothing with the graphs or the runtime's search."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from seqport.manifest import SpecialIds
+from seqport.model.eager_search import eager_search
+from seqport.options import SearchOptions
+from seqport.padding import Ids, pad
+
+# (source ids, target ids, source mask) -> [batch, target, vocabulary] logits or log-probabilities
+Forward = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+class Oracle(ABC):
+    def __init__(self, special: SpecialIds) -> None:
+        self.special = special
+
+    @abstractmethod
+    def logits(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> Tensor:
+        """One uncached pass over targets that begin with the start id."""
+
+    @abstractmethod
+    def generate(self, sources: Sequence[Ids], options: SearchOptions) -> list[list[int]]:
+        """Search. An output has no start id, and ends with an end id unless it was cut."""
+
+
+def as_tensors(sequences: Sequence[Ids], pad_id: int | None = None) -> tuple[Tensor, Tensor]:
+    ids, mask = pad(sequences, pad_id)
+    return torch.from_numpy(ids), torch.from_numpy(mask)
+
+
+class ForwardOracle(Oracle):
+    """Any function that runs a whole model, searched the plain way: a full pass for each token."""
+
+    def __init__(self, forward: Forward, special: SpecialIds) -> None:
+        super().__init__(special)
+        self._forward = forward
+
+    @torch.no_grad()
+    def logits(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> Tensor:
+        source, mask = as_tensors(sources, self.special.pad)
+        return self._forward(source, as_tensors(targets)[0], mask)
+
+    def generate(self, sources: Sequence[Ids], options: SearchOptions) -> list[list[int]]:
+        return eager_search(self.logits, sources, self.special, options)

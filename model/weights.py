@@ -1,0 +1,111 @@
+"""Reading weight files without running their code, and fitting them into a Transformer."""
+
+import pickle
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from seqport.errors import SeqportError, reading
+from seqport.model.config import Config
+from seqport.model.transformer import Transformer
+
+Weights = dict[str, Tensor]
+
+_WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
+_USUAL_KEYS = ("state_dict", "model_state_dict", "model", "model_state")
+
+
+def read_weights(path: Path) -> Weights:
+    """Read a state dict, alone or inside a training checkpoint, without its wrappers' prefixes."""
+    with reading(path, "a readable checkpoint"):
+        if path.suffix == ".safetensors":
+            content: object = safetensors.torch.load_file(path)
+        else:
+            content = _unpickle_tensors(path)
+    state = _find_state_dict(content, path)
+    return {_WRAPPERS.sub("", name): tensor for name, tensor in state.items()}
+
+
+def rename(weights: Weights, table: Mapping[str, str | None]) -> Weights:
+    """Apply a table of name prefixes, theirs to ours. `*` is a layer number, and None drops.
+
+    Names that no row matches are kept, so that `assemble` reports them.
+    """
+    rows = [
+        (re.compile(re.escape(theirs).replace(r"\*", r"(\d+)") + r"(?=\.|$)"), ours)
+        for theirs, ours in table.items()
+    ]
+    renamed = {}
+    for name, tensor in weights.items():
+        match, ours = next(((m, ours) for row, ours in rows if (m := row.match(name))), (None, ""))
+        if match is None:
+            renamed[name] = tensor
+        elif ours is not None:
+            renamed[match.expand(ours.replace("*", r"\g<1>")) + name[match.end() :]] = tensor
+    return renamed
+
+
+def assemble(config: Config, weights: Weights, origin: object) -> Transformer:
+    """Build the model around `weights`. A tensor that stands under two names becomes tied."""
+    with torch.device("meta"):
+        shapes = {name: t.shape for name, t in Transformer(config).state_dict().items()}
+    misshapen = [
+        f"{name} is {list(tensor.shape)}, not {list(shapes[name])}"
+        for name, tensor in weights.items()
+        if name in shapes and tensor.shape != shapes[name]
+    ]
+    refuse_weights(
+        origin,
+        unknown=sorted(weights.keys() - shapes.keys()),
+        missing=sorted(shapes.keys() - weights.keys()),
+        misshapen=misshapen,
+        unusable=[n for n, t in weights.items() if n in shapes and not _holds_numbers(t)],
+    )
+    parameters = {id(t): torch.nn.Parameter(t.float(), False) for t in weights.values()}
+    model = Transformer(config)
+    model.load_state_dict({name: parameters[id(t)] for name, t in weights.items()}, assign=True)
+    return model.requires_grad_(False).eval()
+
+
+def refuse_weights(origin: object, **faults: Sequence[str]) -> None:
+    listed = [f"{kind} weights: {', '.join(names)}" for kind, names in faults.items() if names]
+    if listed:
+        raise SeqportError(f"{origin}: {'; '.join(listed)}")
+
+
+def _holds_numbers(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() and bool(tensor.float().isfinite().all())
+
+
+def _unpickle_tensors(path: Path) -> object:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        found = re.search(r"GLOBAL ([\w.]+)", str(error))
+        cause = f"holds a pickled {found[1]}" if found else "is damaged, or no checkpoint"
+        raise SeqportError(
+            f"{path}: {cause}; seqport reads tensors only: torch.save(model.state_dict(), path)"
+        ) from error
+
+
+def _find_state_dict(content: object, path: Path) -> Weights:
+    def is_state_dict(value: object) -> bool:
+        entries = value.items() if isinstance(value, dict) else ()
+        return bool(entries) and all(type(k) is str and isinstance(v, Tensor) for k, v in entries)
+
+    if isinstance(content, dict):
+        if is_state_dict(content):
+            return content
+        found = [key for key, value in content.items() if is_state_dict(value)]
+        chosen = [key for key in found if key in _USUAL_KEYS] or found
+        if len(chosen) == 1:
+            return dict(content[chosen[0]])
+        if chosen:
+            raise SeqportError(f"{path}: holds several state dicts ({chosen}); save one alone")
+    raise SeqportError(f"{path}: holds no state dict")

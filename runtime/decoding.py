@@ -1,0 +1,112 @@
+"""All that a search knows of the model: start a batch, take a step, drop finished rows."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqport.errors import CheckFailed
+from seqport.padding import Ids
+from seqport.runtime.graphs import Step
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float32]
+
+
+class Candidates(NamedTuple):
+    """A logit less its row's `log_normalizer` is a log-probability."""
+
+    ids: Ints  # [rows, beams, k], best first
+    logits: Floats
+    wanted_logits: Floats  # [rows, beams, wanted]
+    log_normalizer: Floats  # [rows, beams, 1]
+
+
+class Decoding(ABC):
+    """One batch in progress.
+
+    Beam b at position p writes cache slot `p * beams + b`, and nothing ever moves it. Choosing
+    parents only changes which slots a beam may see.
+    """
+
+    _rows: slice | Ints  # where the live rows lie in the bound step
+
+    def __init__(self, count: int, beams: int, vocabulary: int) -> None:
+        self.count, self.beams, self.vocabulary = count, beams, vocabulary
+        self._position = 0
+        self._ancestry = np.zeros((count, beams, 0), np.bool_)
+
+    def step(
+        self, tokens: Ints, parents: Ints | None = None, k: int = 1, wanted: Ints | None = None
+    ) -> Candidates:
+        """Feed [rows, beams] tokens, each continuing the beam in `parents` (by default its own).
+
+        The result is valid until the next call.
+        """
+        k, width = min(k, self.vocabulary), 0 if wanted is None else wanted.shape[2]
+        step = self._step_for(min(power_of_two(k), self.vocabulary), power_of_two(width))
+        inputs, rows = step.inputs, self._rows
+        inputs["tokens"][rows] = tokens
+        inputs["positions"].fill(self._position)
+        inputs["slots"].fill(self._position * self.beams)
+        inputs["target_mask"][rows] = self._descend(parents, step.shape.positions)
+        if wanted is not None:
+            inputs["wanted_ids"][rows, :, :width] = wanted
+        step.run()
+        self._position += 1
+        outputs = step.outputs
+        normalizer = outputs["log_normalizer"][rows]
+        if not math.isfinite(normalizer.sum()):
+            raise CheckFailed(
+                "the decoder gave a score that is not a finite number; "
+                "if this bundle is fp16, export it as fp32"
+            )
+        return Candidates(
+            outputs["top_ids"][rows, :, :k],
+            outputs["top_logits"][rows, :, :k],
+            outputs["wanted_logits"][rows, :, :width],
+            normalizer,
+        )
+
+    def keep(self, alive: NDArray[np.bool_]) -> Ints:
+        """Drop the other rows. Return the rows that remain, in their new order."""
+        self.count = int(alive.sum())
+        order = np.arange(self.count)
+        order[~alive[: self.count]] = self.count + np.flatnonzero(alive[self.count :])
+        self._ancestry = self._ancestry[order]
+        self._reorder(order)
+        return order
+
+    def _descend(self, parents: Ints | None, positions: int) -> NDArray[np.bool_]:
+        """Give each beam its parent's slots, and one of its own."""
+        if extra := positions * self.beams - self._ancestry.shape[2]:
+            self._ancestry = np.pad(self._ancestry, ((0, 0), (0, 0), (0, extra)))
+        if parents is not None:
+            self._ancestry = self._ancestry[np.arange(self.count)[:, None], parents]
+        for beam in range(self.beams):
+            self._ancestry[:, beam, self._position * self.beams + beam] = True
+        return self._ancestry
+
+    @abstractmethod
+    def _step_for(self, k: int, wanted: int) -> Step:
+        """A bound step with room for the current position."""
+
+    @abstractmethod
+    def _reorder(self, order: Ints) -> None:
+        """Rows from the end fill the gaps; every other row keeps its place."""
+
+
+class Engine(Protocol):
+    def start(self, sources: Sequence[Ids], beams: int) -> Decoding:
+        """Run the encoder."""
+
+    def release(self) -> None:
+        """Give back the memory that is held between batches."""
+
+
+def power_of_two(count: int) -> int:
+    """The least that is at least `count`."""
+    return 1 << max(count - 1, 0).bit_length()

@@ -1,0 +1,92 @@
+"""A bundle's two graphs, and how their inputs and outputs are laid out. See docs/bundle.md."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqport.runtime.buffers import Binding, HostBlock, Packet, View
+from seqport.runtime.sessions import Device, Session
+
+
+class Graphs:
+    """The memory and the cache are each one tensor: [2 * layers, batch, length, width]."""
+
+    def __init__(self, encoder: Session, decoder: Session) -> None:
+        self.encoder, self.decoder = encoder, decoder
+        outputs = encoder.get_outputs()
+        self.memory_names = [o.name for o in outputs if o.name.startswith("memory_")]
+        self.cache_names = [name.replace("memory", "cache") for name in self.memory_names]
+        self.width: int = outputs[0].shape[2]
+        self.dtype = np.float16 if outputs[0].type == "tensor(float16)" else np.float32
+
+    def state_shape(self, rows: int, length: int) -> tuple[int, int, int, int]:
+        return len(self.memory_names), rows, length, self.width
+
+    def bind_encoder(self, source: Mapping[str, View], memory: View) -> Binding:
+        outputs = dict(zip(self.memory_names, memory.unstack(), strict=True))
+        return Binding(self.encoder, source, outputs)
+
+
+class StepShape(NamedTuple):
+    rows: int
+    beams: int
+    source: int
+    positions: int
+    k: int
+    wanted: int
+
+
+class Step:
+    """The decoder bound at one shape. Fill `inputs`, run, and read `outputs`."""
+
+    def __init__(
+        self,
+        graphs: Graphs,
+        shape: StepShape,
+        source_mask: View,
+        memory: View,
+        cache: View,
+        device: Device | None = None,
+    ) -> None:
+        rows, beams, _, positions, k, wanted = self.shape = shape
+        hypotheses = rows * beams
+        self._sent = Packet(
+            {
+                "tokens": (np.int64, (rows, beams)),
+                "positions": (np.int64, (rows,)),
+                "slots": (np.int64, (rows,)),
+                "wanted_ids": (np.int64, (hypotheses, wanted)),
+                "target_mask": (np.bool_, (rows, beams, positions * beams)),
+            },
+            device,
+        )
+        self._received = Packet(
+            {
+                "top_ids": (np.int64, (hypotheses, k)),
+                "top_logits": (np.float32, (hypotheses, k)),
+                "wanted_logits": (np.float32, (hypotheses, wanted)),
+                "log_normalizer": (np.float32, (hypotheses, 1)),
+            },
+            device,
+        )
+        self.inputs = dict(self._sent.arrays)
+        self.inputs["wanted_ids"] = self.inputs["wanted_ids"].reshape(rows, beams, wanted)
+        self.inputs["target_mask"][:, :, 0] = True  # a padding row must attend to something
+        self.outputs = {n: a.reshape(rows, beams, -1) for n, a in self._received.arrays.items()}
+        caches = dict(zip(graphs.cache_names, cache.unstack(rows), strict=True))
+        inputs = {
+            **self._sent.views,
+            **dict(zip(graphs.memory_names, memory.unstack(rows), strict=True)),
+            **caches,
+            "source_mask": source_mask,
+            "k": HostBlock.view(np.array([k], np.int64)),  # it sets a shape, so the host reads it
+        }
+        # One buffer on both sides is what lets TensorScatter write in place.
+        in_place = {f"next_{name}": view for name, view in caches.items()}
+        self.binding = Binding(graphs.decoder, inputs, self._received.views | in_place)
+
+    def run(self, options: Any = None) -> None:
+        self._sent.upload()
+        self.binding.run(options)
+        self._received.download()

@@ -1,0 +1,40 @@
+"""The decoding loop at its plainest: one sentence, no binding, and every output of both graphs.
+
+It serves to look inside graphs that were given extra outputs.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqport.padding import Ids, pad
+from seqport.runtime.graphs import Graphs
+from seqport.runtime.sessions import Session
+
+Tensors = dict[str, NDArray[Any]]
+
+
+def run_plainly(graphs: Graphs, source: Ids, inputs: Ids, pad_id: int | None) -> Iterator[Tensors]:
+    """Yield the encoder's outputs, then the decoder's for each of `inputs`."""
+    ids, mask = pad([source], pad_id)
+    encoded = _run(graphs.encoder, {"source_ids": ids, "source_mask": mask})
+    yield encoded
+    feed = {"source_mask": mask, "k": np.array([1]), "wanted_ids": np.array([[0]])}
+    feed |= {name: encoded[name] for name in graphs.memory_names}
+    feed |= dict.fromkeys(
+        graphs.cache_names, np.zeros((1, len(inputs), graphs.width), graphs.dtype)
+    )
+    for position, token in enumerate(inputs):
+        feed["tokens"] = np.array([[token]])
+        feed["positions"] = feed["slots"] = np.array([position])
+        feed["target_mask"] = np.arange(len(inputs))[None, None] <= position
+        decoded = _run(graphs.decoder, feed)
+        feed |= {name: decoded[f"next_{name}"] for name in graphs.cache_names}
+        yield decoded
+
+
+def _run(session: Session, feed: Tensors) -> Tensors:
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(names, feed), strict=True))

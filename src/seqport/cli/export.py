@@ -1,0 +1,47 @@
+"""Write a checkpoint as a bundle, verified against the eager model."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import get_args
+
+from seqport.cli import flags
+from seqport.hints import Hints, Markers
+from seqport.manifest import Precision
+from seqport.text import one_line
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a checkpoint file, a folder, or a Hugging Face id")
+    add("-o", "--output", type=Path, required=True, metavar="BUNDLE")
+    add("--precision", choices=get_args(Precision), default="fp32")
+    add("--prefix", metavar="TEXT", help="put before every source, such as T5's task")
+    flags.add_languages(parser)
+    add("--max-source-tokens", type=int, metavar="N", help="default: 1024, or the model's limit")
+    add("--device", default="auto", metavar="D", help="verify here too, after the CPU")
+    add = parser.add_argument_group("for a bare state dict").add_argument
+    add("--heads", type=int, metavar="N", help="attention heads, which weights do not tell")
+    add("--source-vocab", metavar="F", help="SentencePiece .model, tokenizer.json or word list")
+    add("--target-vocab", metavar="F", help="likewise; without one, the bundle works in ids")
+    for role in "start", "end", "pad", "unknown":
+        add(f"--{role}-id", type=int, metavar="ID", help="default: the vocabulary's")
+    add("--source-markers", choices=get_args(Markers), help="around a source (default: end)")
+
+
+def run(args: Namespace) -> None:
+    from seqport.eval.parity import TOLERANCES
+    from seqport.pipeline import export
+
+    exported = export(
+        args.model,
+        args.output,
+        precision=args.precision,
+        device=args.device,
+        max_source_tokens=args.max_source_tokens,
+        **flags.given(args, Hints),
+    )
+    size = sum(record.bytes for record in exported.manifest.files.values())
+    print(f"bundle  {args.output} ({args.precision}, {size / 1e6:.1f} MB)")
+    for device, errors in exported.parity.items():
+        print(f"parity  {device}: {errors.describe(TOLERANCES[args.precision])}")
+    print("sample  {} -> {}".format(*map(one_line, exported.sample)))

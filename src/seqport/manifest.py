@@ -1,0 +1,148 @@
+"""`manifest.json`: everything about a bundle that its graphs do not say. See docs/bundle.md."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from seqport import records
+from seqport.errors import SeqportError
+from seqport.files import sha256
+from seqport.hints import Hints
+from seqport.options import SearchOptions
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+ENCODER = "encoder.onnx"
+DECODER = "decoder.onnx"
+REARRANGE = "rearrange.onnx"
+WEIGHTS = "weights.bin"
+SELFTEST = "selftest.json"
+
+Precision = Literal["fp32", "int8", "fp16"]
+VocabularyKind = Literal["sentencepiece", "tokenizers", "words", "ids"]
+
+
+@dataclass(frozen=True)
+class Origin:
+    location: str  # an absolute path, or a Hugging Face id
+    family: str
+    parameters: int
+    hints: Hints = field(default_factory=Hints)  # as given to export, so that eval can load it too
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    kind: VocabularyKind
+    size: int  # the model's; its tokenizer may know fewer ids
+    file: str | None = None
+    unknown_id: int | None = None
+    control_ids: tuple[int, ...] = ()  # never read from text, never written to it
+
+
+@dataclass(frozen=True)
+class SpecialIds:
+    start: int
+    end: tuple[int, ...]
+    pad: int | None = None  # masked wherever it stands in a source
+    before_source: tuple[int, ...] = ()
+    after_source: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Limits:
+    source_tokens: int
+    new_tokens: int
+
+
+@dataclass(frozen=True)
+class FileRecord:
+    bytes: int
+    sha256: str
+
+    @classmethod
+    def of(cls, path: Path) -> "FileRecord":
+        return cls(path.stat().st_size, sha256(path))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    model: Origin
+    precision: Precision
+    source_lang: str | None = None
+    target_lang: str | None = None
+    prefix: str = ""
+    source_vocabulary: Vocabulary
+    target_vocabulary: Vocabulary
+    special_ids: SpecialIds
+    limits: Limits
+    search: SearchOptions
+    files: dict[str, FileRecord] = field(default_factory=dict)
+    tools: dict[str, str] = field(default_factory=dict)
+    verified_on: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in self.files:
+            if not re.fullmatch(r"\w[\w.-]*", name):
+                raise SeqportError(f"{name!r} is not the name of a file inside the bundle")
+        special = self.special_ids
+        if not special.end:
+            raise SeqportError("there is no end id")
+        _require_within([special.start, *special.end], self.target_vocabulary, "target")
+        _require_within(
+            [*special.before_source, *special.after_source], self.source_vocabulary, "source"
+        )
+        self.admit(self.search)
+
+    def admit(self, options: SearchOptions) -> None:
+        """Refuse options that this model cannot honour."""
+        if options.max_new_tokens > self.limits.new_tokens:
+            raise SeqportError(
+                f"max_new_tokens is {options.max_new_tokens}, "
+                f"over this bundle's limit of {self.limits.new_tokens}"
+            )
+        _require_within(options.named_ids, self.target_vocabulary, "target")
+
+    def write(self, bundle: Path) -> None:
+        (bundle / MANIFEST).write_text(records.dumps(self, FORMAT_VERSION), encoding="utf-8")
+
+    @classmethod
+    def read(cls, bundle: Path) -> "Manifest":
+        """Read a bundle's manifest, and see that each of its files is there at full length."""
+        if not (bundle / MANIFEST).is_file():
+            cause = f"it has no {MANIFEST}" if bundle.exists() else "no such folder"
+            raise SeqportError(f"{bundle}: not a bundle ({cause})")
+        manifest = records.load(cls, bundle / MANIFEST, FORMAT_VERSION)
+        needed = ENCODER, DECODER, manifest.source_vocabulary.file, manifest.target_vocabulary.file
+        for name in needed:
+            if name is not None and name not in manifest.files:
+                raise SeqportError(f"{bundle / MANIFEST}: {name!r} is not among its files")
+        for name, record in manifest.files.items():
+            path = bundle / name
+            if not path.is_file():
+                raise SeqportError(f"{path}: missing from the bundle")
+            if (size := path.stat().st_size) != record.bytes:
+                raise SeqportError(f"{path}: damaged ({size:,} bytes, not {record.bytes:,})")
+        return manifest
+
+    @staticmethod
+    def listed_files(folder: Path) -> set[str] | None:
+        """The names of a bundle's files, whatever its version or state; None if it is no bundle."""
+        try:
+            data = json.loads((folder / MANIFEST).read_bytes())
+            is_ours = "format_version" in data and ENCODER in data["files"]
+            return {MANIFEST, *data["files"]} if is_ours else None
+        except (OSError, ValueError, LookupError, TypeError):
+            return None
+
+    def verify_checksums(self, bundle: Path) -> None:
+        for name, record in self.files.items():
+            if sha256(bundle / name) != record.sha256:
+                raise SeqportError(f"{bundle / name}: damaged (its SHA-256 is not the manifest's)")
+
+
+def _require_within(ids: list[int], vocabulary: Vocabulary, side: str) -> None:
+    for token in ids:
+        if not 0 <= token < vocabulary.size:
+            raise SeqportError(f"id {token} is outside the {side} vocabulary of {vocabulary.size}")

@@ -1,0 +1,145 @@
+"""Export, verify, publish. Nothing reaches the target folder that has not matched the eager model."""
+
+import dataclasses
+import logging
+import os
+from importlib import metadata
+from pathlib import Path
+from typing import Any, get_args
+
+import seqport
+from seqport.errors import SeqportError
+from seqport.eval import parity, probes
+from seqport.export.graphs import write_graphs
+from seqport.files import replacing_folder
+from seqport.hints import Hints
+from seqport.manifest import MANIFEST, FileRecord, Limits, Manifest, Origin, Precision
+from seqport.model.checkpoint import Checkpoint
+from seqport.model.importers import load_checkpoint
+from seqport.runtime.engines import choose_device
+from seqport.runtime.selftest import SelfTest
+from seqport.runtime.sessions import onnxruntime
+from seqport.runtime.settings import RunSettings
+from seqport.runtime.translator import Translator
+
+__all__ = ["Exported", "export"]
+
+log = logging.getLogger(__name__)
+
+DEFAULT_LIMIT = 1024  # tokens
+HIGHEST_LIMIT = 16384
+
+
+@dataclasses.dataclass(frozen=True)
+class Exported:
+    manifest: Manifest
+    parity: dict[str, parity.Errors]  # by device
+    sample: tuple[str, str]  # a source and its translation
+
+
+def export(
+    model: str | os.PathLike[str],
+    bundle: str | os.PathLike[str],
+    *,
+    precision: Precision = "fp32",
+    device: str = "auto",
+    max_source_tokens: int | None = None,
+    **hints: Any,
+) -> Exported:
+    """Write a verified bundle. `hints` are the fields of `Hints`: heads, prefix and so on.
+
+    It is verified on the CPU, and also on `device` if that is or finds a GPU.
+    """
+    _require_replaceable(Path(bundle))
+    if precision not in get_args(Precision):
+        raise SeqportError(f"the precision is one of {', '.join(get_args(Precision))}")
+    settings = RunSettings(device=device)
+    for name in "source_vocab", "target_vocab":
+        hints[name] = hints.get(name) and os.path.abspath(hints[name])
+    location, given = os.fspath(model), Hints(**hints)
+    log.info("loading %s", location)
+    checkpoint = load_checkpoint(location, given)
+    origin = Origin(
+        location=os.path.abspath(location) if os.path.exists(location) else location,
+        family=checkpoint.family,
+        parameters=sum(parameter.numel() for parameter in checkpoint.model.parameters()),
+        hints=given,
+    )
+    manifest = _describe(checkpoint, origin, precision, max_source_tokens)
+    devices = dict.fromkeys(["cpu", str(choose_device(settings.device, manifest))])
+    with replacing_folder(Path(bundle)) as staged:
+        log.info("tracing %s parameters to %s", f"{origin.parameters:,}", precision)
+        write_graphs(checkpoint.model, manifest, staged)
+        for name, content in checkpoint.files.items():
+            (staged / name).write_bytes(content)
+        _seal(manifest, staged)
+        exported = _verify(checkpoint, staged, list(devices))
+        _require_replaceable(Path(bundle))
+    return exported
+
+
+def _describe(
+    checkpoint: Checkpoint, origin: Origin, precision: Precision, source_tokens: int | None
+) -> Manifest:
+    positions = min(checkpoint.model.config.max_positions or HIGHEST_LIMIT, HIGHEST_LIMIT)
+    special = checkpoint.special_ids
+    fewest = len(special.before_source) + len(special.after_source) + 1
+    if source_tokens is not None and not fewest <= source_tokens <= positions:
+        raise SeqportError(
+            f"--max-source-tokens must be from {fewest} to {positions} for this model"
+        )
+    limits = Limits(
+        source_tokens=source_tokens or min(positions, DEFAULT_LIMIT),
+        new_tokens=min(positions, max(DEFAULT_LIMIT, source_tokens or 0)),
+    )
+    tools = {name: metadata.version(name) for name in ("torch", "onnx", "onnxscript")}
+    return Manifest(
+        model=origin,
+        precision=precision,
+        source_lang=checkpoint.source_lang,
+        target_lang=checkpoint.target_lang,
+        prefix=checkpoint.prefix,
+        source_vocabulary=checkpoint.source_vocabulary,
+        target_vocabulary=checkpoint.target_vocabulary,
+        special_ids=special,
+        limits=limits,
+        search=checkpoint.search.replace(
+            max_new_tokens=min(checkpoint.search.max_new_tokens, limits.new_tokens)
+        ),
+        tools={"seqport": seqport.__version__, **tools, "onnxruntime": onnxruntime().__version__},
+    )
+
+
+def _verify(checkpoint: Checkpoint, staged: Path, devices: list[str]) -> Exported:
+    errors = {}
+    for device in devices:
+        log.info("verifying on %s", device)
+        with Translator(staged, device, workers=1) as translator:
+            errors[device] = probes.verify(translator, checkpoint.oracle)
+            if device == "cpu":
+                texts = probes.probe_texts(translator)
+                SelfTest.record(translator, texts).write(staged)
+                sample = texts[0], translator.translate(texts[:1])[0].text
+            SelfTest.read(staged).run(translator)
+    kinds = tuple(device.partition(":")[0] for device in devices)
+    manifest = _seal(dataclasses.replace(translator.manifest, verified_on=kinds), staged)
+    return Exported(manifest, errors, sample)
+
+
+def _seal(manifest: Manifest, staged: Path) -> Manifest:
+    paths = [path for path in sorted(staged.iterdir()) if path.name != MANIFEST]
+    files = {path.name: manifest.files.get(path.name) or FileRecord.of(path) for path in paths}
+    sealed = dataclasses.replace(manifest, files=files)
+    sealed.write(staged)
+    return sealed
+
+
+def _require_replaceable(target: Path) -> None:
+    """Only an empty folder may go, or a bundle that holds nothing but its own files."""
+    if not target.exists() or (target.is_dir() and not any(target.iterdir())):
+        return
+    own = Manifest.listed_files(target)
+    if own is None:
+        raise SeqportError(f"{target} exists and is not a bundle, so it will not be replaced")
+    if others := sorted({path.name for path in target.iterdir()} - own - {".DS_Store"}):
+        raise SeqportError(f"{target} also holds {', '.join(others)}, so it will not be replaced")

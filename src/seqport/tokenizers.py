@@ -1,0 +1,128 @@
+"""Text to ids and back. Text never yields a control id, and decoding never fails."""
+
+import json
+import secrets
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+from seqport.errors import SeqportError, reading
+from seqport.manifest import Vocabulary
+from seqport.padding import Ids
+from seqport.text import read_lines
+
+
+class Tokenizer(ABC):
+    size: int
+    _silent: frozenset[int | None] = frozenset()
+
+    @abstractmethod
+    def encode(self, text: str) -> list[int]: ...
+
+    def decode(self, ids: Ids) -> str:
+        return self._join([i for i in ids if 0 <= i < self.size and i not in self._silent])
+
+    @abstractmethod
+    def _join(self, ids: list[int]) -> str: ...
+
+
+class SentencePieces(Tokenizer):
+    def __init__(self, path: Path, vocabulary: Vocabulary) -> None:
+        from sentencepiece import SentencePieceProcessor
+
+        with reading(path, "a SentencePiece model"):
+            self._pieces = SentencePieceProcessor(model_proto=path.read_bytes())
+        self.size = len(self._pieces)
+        self._silent = frozenset([self._pieces.unk_id(), *vocabulary.control_ids])
+
+    def encode(self, text: str) -> list[int]:
+        return list(self._pieces.encode(text))
+
+    def _join(self, ids: list[int]) -> str:
+        return str(self._pieces.decode(ids)) if ids else ""
+
+
+class TokenizerJson(Tokenizer):
+    def __init__(self, path: Path, vocabulary: Vocabulary) -> None:
+        import tokenizers
+
+        with reading(path, "a tokenizer.json"):
+            definition = json.loads(path.read_text(encoding="utf-8-sig"))
+            definition.update(truncation=None, padding=None, post_processor=None)
+            _disguise(definition, set(vocabulary.control_ids))
+            self._tokenizer = tokenizers.Tokenizer.from_str(json.dumps(definition))
+        self._tokenizer.encode_special_tokens = True
+        self.size = vocabulary.size
+        self._silent = frozenset([vocabulary.unknown_id, *vocabulary.control_ids])
+
+    def encode(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text).ids)
+
+    def _join(self, ids: list[int]) -> str:
+        return str(self._tokenizer.decode(ids))
+
+
+class Words(Tokenizer):
+    """One word a line, whose number from 0 is its id. Text is split at white space."""
+
+    def __init__(self, path: Path, vocabulary: Vocabulary) -> None:
+        self._words = list(read_lines(path))
+        self._silent = frozenset(vocabulary.control_ids)
+        self._ids = {word: i for i, word in enumerate(self._words) if i not in self._silent}
+        self._unknown = vocabulary.unknown_id
+        self.size = len(self._words)
+
+    def encode(self, text: str) -> list[int]:
+        return [self._id_of(word) for word in text.split()]
+
+    def _id_of(self, word: str) -> int:
+        if (found := self._ids.get(word, self._unknown)) is None:
+            raise SeqportError(f"{word!r:.40} is not in the vocabulary, which has no unknown id")
+        return found
+
+    def _join(self, ids: list[int]) -> str:
+        return " ".join(self._words[i] for i in ids)
+
+
+class Numbers(Tokenizer):
+    """For a model without a vocabulary: the text is the ids, in decimal."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.size = vocabulary.size
+
+    def encode(self, text: str) -> list[int]:
+        try:
+            return [int(word) for word in text.split()]
+        except ValueError:
+            raise SeqportError("this bundle has no vocabulary, so it takes ids: 3 7 1") from None
+
+    def _join(self, ids: list[int]) -> str:
+        return " ".join(map(str, ids))
+
+
+def open_tokenizer(bundle: Path, vocabulary: Vocabulary) -> Tokenizer:
+    if vocabulary.kind == "ids":
+        return Numbers(vocabulary)
+    path = bundle / str(vocabulary.file)
+    if vocabulary.kind == "sentencepiece":
+        return SentencePieces(path, vocabulary)
+    return (Words if vocabulary.kind == "words" else TokenizerJson)(path, vocabulary)
+
+
+def _disguise(definition: dict[str, Any], control_ids: set[int]) -> None:
+    """Respell the control tokens, since a model matches its own entry for "</s>" like any piece."""
+    mark, model = secrets.token_hex(8), definition["model"]
+
+    def spelling(token: str, token_id: int) -> str:
+        return token + mark if token_id in control_ids else token
+
+    for added in definition.get("added_tokens", []):
+        added["content"] = spelling(added["content"], added["id"])
+    if isinstance(model["vocab"], list):  # Unigram
+        model["vocab"] = [[spelling(t, i), score] for i, (t, score) in enumerate(model["vocab"])]
+        return
+    controls = {token for token, i in model["vocab"].items() if i in control_ids}
+    model["vocab"] = {spelling(token, i): i for token, i in model["vocab"].items()}
+    if "merges" in model:
+        pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
+        model["merges"] = [pair for pair in pairs if controls.isdisjoint([*pair, "".join(pair)])]

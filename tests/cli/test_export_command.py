@@ -1,0 +1,110 @@
+import json
+import shutil
+
+import pytest
+import torch
+
+from seqport.export import graphs
+from seqport.manifest import Manifest
+from seqport.model import layers
+from tests.support import bundles as altering
+from tests.support.paths import EXAMPLE, TINY
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_it_replaces_a_bundle_and_reports(cli, bundle, tmp_path):
+    target = altering.copy(bundle, tmp_path)
+    outcome = cli("export", TINY, "--heads", 4, "-o", target, "--max-source-tokens", 30)
+    assert outcome.status == 0
+    assert [line.split()[0] for line in outcome.out.splitlines()][:2] == ["bundle", "parity"]
+    assert "--start-id" in outcome.err
+    assert Manifest.read(target).limits.source_tokens == 30
+    assert list(tmp_path.iterdir()) == [target]
+    assert not (target / "source.model").exists()
+
+
+def test_a_wrong_graph_is_not_published(cli, bundle, tmp_path, monkeypatch):
+    traceable = graphs.traceable
+
+    def without_scaling(model, positions):
+        twin = traceable(model, positions)
+        next(
+            m for m in twin.modules() if isinstance(m, layers.CrossAttention)
+        ).attention.scale = 1.0
+        return twin
+
+    monkeypatch.setattr(graphs, "traceable", without_scaling)
+    target = altering.copy(bundle, tmp_path)
+    before = contents(tmp_path)
+    outcome = cli("export", TINY, "--heads", 4, "-o", target)
+    assert outcome.status == 1
+    assert "does not match the eager model" in outcome.err
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "manifest.json"])
+def test_a_folder_that_is_not_a_bundle_is_kept(cli, tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    assert cli("export", EXAMPLE, "-o", tmp_path).refused("not a bundle")
+    assert cli("export", EXAMPLE, "-o", tmp_path / name).refused("not a bundle")
+    assert contents(tmp_path) == {tmp_path / name: b"{}"}
+
+
+def test_a_users_file_inside_a_bundle_is_kept(cli, bundle, tmp_path):
+    target = altering.copy(bundle, tmp_path)
+    (target / "notes.txt").touch()
+    assert cli("export", EXAMPLE, "-o", target).refused("notes.txt")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "causes"),
+    [
+        (["absent.pt"], ["absent.pt", "no such file"]),
+        (["./absent/folder"], ["no such file"]),
+        (["."], ["config.json"]),
+        (["cut.safetensors", "--heads", 4], ["cut.safetensors"]),
+        (["cut.pt", "--heads", 4], ["cut.pt"]),
+        (["empty.pt", "--heads", 4], ["empty.pt"]),
+        (["text.pt", "--heads", 4], ["text.pt"]),
+        (["list.pt", "--heads", 4], ["no state dict"]),
+        (["other.pt", "--heads", 4], ["unknown weights: fc.weight", "missing"]),
+        ([TINY], ["--heads"]),
+        ([TINY, "--heads", 5], ["5 heads"]),
+        ([TINY, "--heads", 4, "--end-id", 13], ["--end-id 13"]),
+        ([TINY, "--heads", 4, "--source-vocab", EXAMPLE / "source.model"], ["3000", "has 11"]),
+        ([TINY, "--heads", 4, "--source-vocab", "text.model"], ["not a SentencePiece model"]),
+        ([TINY, "--heads", 4, "--source-vocab", "absent.txt"], ["absent.txt"]),
+        ([EXAMPLE, "--heads", 8], ["trained with 4 heads"]),
+        ([EXAMPLE, "--max-source-tokens", 5001], ["to 5000"]),
+        ([EXAMPLE, "--precision", "int4"], ["int4"]),
+        ([EXAMPLE, "--precision", "int8", "--device", "cuda"], ["fp16"]),
+    ],
+)
+def test_bad_input_gets_one_line(cli, tmp_path, monkeypatch, arguments, causes):
+    monkeypatch.chdir(tmp_path)
+    torch.save([1, 2], "list.pt")
+    torch.save({"fc.weight": torch.zeros(99)}, "other.pt")
+    (tmp_path / "cut.pt").write_bytes((tmp_path / "other.pt").read_bytes()[:500])
+    (tmp_path / "cut.safetensors").write_bytes(TINY.read_bytes()[:9000])
+    (tmp_path / "empty.pt").touch()
+    for name in "text.pt", "text.model":
+        (tmp_path / name).write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert cli("export", *arguments, "-o", "bundle").refused(*causes)
+    assert not (tmp_path / "bundle").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("config.json", {"model_type": "gpt2"}, "'gpt2' is not supported; these are: t5"),
+        ("generation_config.json", {"penalty_alpha": 0.6}, "penalty_alpha"),
+        ("generation_config.json", {"num_beams": 0}, "beams must be"),
+    ],
+)
+def test_what_we_lack_is_refused_by_name(cli, tiny_t5, tmp_path, name, change, cause):
+    path = shutil.copytree(tiny_t5, tmp_path / "model") / name
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    assert cli("export", path.parent, "-o", tmp_path / "bundle").refused(cause)

@@ -1,0 +1,104 @@
+"""The graphs as someone else's driver would meet them: by ONNX Runtime and the documented names."""
+
+import json
+import shutil
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from seqport import Translator
+from seqport.pipeline import export
+from tests.support.paths import EXAMPLE, ROOT, SAMPLE, TINY
+
+GRAPHS = "encoder.onnx", "decoder.onnx"
+
+
+def run(session, feed):
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(None, feed), strict=True))
+
+
+def test_the_tutorial_probabilities_come_through_onnx(bundles):
+    expected = json.loads(TINY.with_name("expected.json").read_text())
+    encoder, decoder = (onnxruntime.InferenceSession(bundles("ids") / name) for name in GRAPHS)
+    source, target = np.array(expected["source_ids"]), np.array(expected["target_ids"])
+    memory = run(encoder, {"source_ids": source, "source_mask": source != 0})
+    cache = {name.replace("memory", "cache"): np.zeros((3, 4, 16), "f") for name in memory}
+    for step in range(4):
+        feed = {
+            "tokens": target[:, [step]],
+            "positions": np.full(3, step),
+            "slots": np.full(3, step),
+            "source_mask": source != 0,
+            "target_mask": np.tile(np.arange(4) <= step, (3, 1, 1)),
+            "k": np.array([2]),
+            "wanted_ids": np.tile(np.arange(13), (3, 1)),
+        }
+        outputs = run(decoder, feed | memory | cache)
+        cache = {name: outputs[f"next_{name}"] for name in cache}
+        np.testing.assert_array_equal(outputs["wanted_logits"], outputs["logits"])
+        probabilities = np.exp(outputs["logits"] - outputs["log_normalizer"])
+        for row, steps in enumerate(expected["probabilities"]):
+            if step < len(steps):
+                np.testing.assert_allclose(probabilities[row], steps[step], atol=1e-5, rtol=0)
+                assert outputs["top_ids"][row].tolist() == np.argsort(steps[step])[:-3:-1].tolist()
+
+
+@pytest.mark.parametrize("model", ["en-zh", "t5"])
+@pytest.mark.parametrize("name", GRAPHS)
+def test_fp32_is_standard_onnx_with_fused_attention(bundles, model, name):
+    onnx.checker.check_model(bundles(model) / name, full_check=True)
+    graph = onnx.load(bundles(model) / name)
+    assert [(opset.domain, opset.version) for opset in graph.opset_import] == [("", 24)]
+    assert graph.ir_version == 10
+    operators = {node.op_type for node in graph.graph.node}
+    assert "Attention" in operators
+    assert "Softmax" not in operators
+
+
+def signature(bundle):
+    graphs = [onnx.load(bundle / name, load_external_data=False).graph for name in GRAPHS]
+    return [
+        (value.name, [axis.dim_param for axis in value.type.tensor_type.shape.dim])
+        for graph in graphs
+        for value in (*graph.input, *graph.output)
+        if not value.name.endswith("_2")
+    ]
+
+
+def test_every_family_and_precision_has_one_signature(bundles):
+    expected = signature(bundles("t5"))
+    assert ("target_mask", ["batch", "beams", "slots"]) in expected
+    assert ("cache_keys_0", ["batch", "slots", ""]) in expected
+    assert signature(bundles("en-zh")) == signature(bundles("en-zh", "int8")) == expected
+
+
+def test_a_tied_table_is_stored_once(bundles):
+    places = [
+        {entry.key: entry.value for entry in tensor.external_data}["offset"]
+        for name in GRAPHS
+        for tensor in onnx.load(bundles("t5") / name, load_external_data=False).graph.initializer
+        if tensor.dims == [96, 24]
+    ]
+    assert len(places) >= 2
+    assert len(set(places)) == 1
+
+
+def test_export_repeats_byte_for_byte_and_leaks_no_path(bundles, tmp_path):
+    export(shutil.copy(TINY, tmp_path), tmp_path / "again", heads=4, device="cpu")
+    for name in (*GRAPHS, "weights.bin"):
+        content = (tmp_path / "again" / name).read_bytes()
+        assert content == (bundles("ids") / name).read_bytes()
+        assert str(ROOT).encode() not in content
+        assert b"site-packages" not in content
+
+
+def test_int8_is_small_and_ignores_its_neighbours(bundles):
+    bundle = bundles("en-zh", "int8")
+    assert (bundle / "weights.bin").stat().st_size < 0.7 * (
+        EXAMPLE / "model.safetensors"
+    ).stat().st_size
+    alone, batched = (Translator(bundle, batch_size=n).translate(SAMPLE) for n in (1, 64))
+    assert sum(a.text == b.text for a, b in zip(alone, batched, strict=True)) >= 0.99 * len(SAMPLE)

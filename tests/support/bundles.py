@@ -1,0 +1,33 @@
+"""Altering a copy of a bundle, with its manifest kept in step."""
+
+import dataclasses
+import shutil
+from contextlib import contextmanager
+
+import onnx
+
+from seqport.manifest import FileRecord, Manifest
+
+
+def copy(bundle, folder):
+    return shutil.copytree(bundle, folder / "bundle")
+
+
+def reseal(bundle, manifest, **changes):
+    files = {name: FileRecord.of(bundle / name) for name in manifest.files}
+    dataclasses.replace(manifest, files=files, **changes).write(bundle)
+
+
+@contextmanager
+def editing(bundle, name):
+    """Yield a graph, weights included, and write it back."""
+    manifest, model = Manifest.read(bundle), onnx.load(bundle / name)
+    yield model.graph
+    onnx.save(model, bundle / name)
+    reseal(bundle, manifest)
+
+
+def rewrite_weight(graph, name, change):
+    [tensor] = [tensor for tensor in graph.initializer if tensor.name == name]
+    array = onnx.numpy_helper.to_array(tensor)
+    tensor.CopyFrom(onnx.numpy_helper.from_array(change(array).astype(array.dtype), name))

@@ -1,0 +1,22 @@
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+EXAMPLE = ROOT / "examples/en-zh"
+FIXTURES = ROOT / "tests/fixtures"
+TINY = FIXTURES / "reference/tiny.safetensors"
+SAMPLE = (EXAMPLE / "sample.en").read_text(encoding="utf-8").splitlines()
+SAMPLE_SET = [
+    *("--source", EXAMPLE / "sample.en"),
+    *("--reference", EXAMPLE / "sample.ref1.zh", "--reference", EXAMPLE / "sample.ref2.zh"),
+]
+
+
+def corpus(name):
+    """A file of the public corpora, which are not part of this repository."""
+    path = Path(os.environ.get("SEQPORT_DATA") or ROOT / "data", name)
+    if not path.exists():
+        pytest.skip(f"needs {name}: set DATA to the corpora's folder (see docs/development.md)")
+    return path
