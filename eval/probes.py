@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import random
 from typing import TYPE_CHECKING
 
+from seqport.codec import Codec
 from seqport.errors import CheckFailed, SeqportError
 from seqport.eval import eager, parity
+from seqport.padding import Ids
 from seqport.runtime.translator import Translator
 
 if TYPE_CHECKING:
@@ -26,50 +29,60 @@ _STEPS = 40
 _BEAMS = 1, 4
 
 
-def probe_texts(translator: Translator) -> list[str]:
-    """English if the vocabulary can spell it, and otherwise some of its own entries."""
-    vocabulary, special = translator.manifest.source_vocabulary, translator.manifest.special_ids
-    try:
-        ids = [i for text in SENTENCES for i in translator.codec.encode(text).ids]
-        if ids.count(vocabulary.unknown_id) < len(ids) / 4:  # type: ignore[arg-type]
-            return list(SENTENCES)
-    except SeqportError:
-        pass
-    rng, silent = random.Random(0), {*vocabulary.control_ids, vocabulary.unknown_id, special.pad}
-    entries = [i for i in range(translator.codec.source.size) if i not in silent]
-    room = max(1, translator.manifest.limits.source_tokens // 4)
-    return [
-        translator.codec.source.decode(rng.choices(entries, k=min(n, room))) for n in (3, 6, 11)
-    ]
+class Probes:
+    """Sources, and what the eager model makes of them."""
 
+    def __init__(self, codec: Codec, oracle: Oracle) -> None:
+        self.texts, self._start = _texts(codec), oracle.special.start
+        steps = min(_STEPS, codec.manifest.limits.new_tokens)
+        greedy = codec.manifest.search.replace(beams=1, max_new_tokens=steps)
+        self._batches = []
+        for sources in _sources(codec, self.texts):
+            outputs = eager.generate(oracle, sources, greedy)
+            targets = [list(itertools.islice(itertools.cycle(ids), steps)) for ids in outputs]
+            self._batches.append((sources, eager.score(oracle, sources, targets)))
 
-def verify(translator: Translator, oracle: Oracle) -> parity.Errors:
-    """Compare every step of the cached decoder with an uncached eager pass, or raise."""
-    manifest, tolerance = translator.manifest, parity.TOLERANCES[translator.manifest.precision]
-    expected, traces = [], []
-    steps = min(_STEPS, manifest.limits.new_tokens)
-    greedy = manifest.search.replace(beams=1, max_new_tokens=steps)
-    for sources in _batches(translator):
-        outputs = eager.generate(oracle, sources, greedy)
-        targets = [list(itertools.islice(itertools.cycle(ids), steps)) for ids in outputs]
-        scored = eager.score(oracle, sources, targets)
-        for beams in _BEAMS:
+    def pairs(self) -> list[tuple[Ids, Ids]]:
+        """Each source, with the decoder's inputs."""
+        return [
+            (source, [self._start, *line.ids[:-1]])
+            for batch in self._batches
+            for source, line in zip(*batch, strict=True)
+        ]
+
+    def verify(self, translator: Translator) -> parity.Errors:
+        """Compare every step of the cached decoder with an uncached eager pass, or raise."""
+        precision, expected, traces = translator.manifest.precision, [], []
+        for (sources, scored), beams in itertools.product(self._batches, _BEAMS):
             expected += scored
             traces += parity.trace(translator, sources, scored, beams)
-    errors = parity.compare(expected, traces)
-    if not errors.within(tolerance):
-        raise CheckFailed(
-            f"the {manifest.precision} export does not match the eager model on "
-            f"{translator.device}: {errors.describe(tolerance)}"
-        )
-    return errors
+        errors, tolerance = parity.compare(expected, traces), parity.TOLERANCES[precision]
+        if not errors.within(tolerance):
+            raise CheckFailed(
+                f"the {precision} export does not match the eager model on "
+                f"{translator.device}: {errors.describe(tolerance)}"
+            )
+        return errors
 
 
-def _batches(translator: Translator) -> list[list[list[int]]]:
-    manifest, special = translator.manifest, translator.manifest.special_ids
-    body = [i for text in probe_texts(translator) for i in translator.codec.source.encode(text)]
-    words = itertools.cycle(i for i in body if i != special.pad)
-    opening = [*special.before_source, *translator.codec.source.encode(manifest.prefix)]
+def _texts(codec: Codec) -> list[str]:
+    """English if the vocabulary can spell it, and otherwise some of its own entries."""
+    manifest, vocabulary = codec.manifest, codec.manifest.source_vocabulary
+    with contextlib.suppress(SeqportError):
+        ids = [i for text in SENTENCES for i in codec.encode(text).ids]
+        if sum(i == vocabulary.unknown_id for i in ids) < len(ids) / 4:
+            return list(SENTENCES)
+    silent = {*vocabulary.control_ids, vocabulary.unknown_id, manifest.special_ids.pad}
+    entries = [i for i in range(codec.source.size) if i not in silent]
+    rng, room = random.Random(0), max(1, manifest.limits.source_tokens // 4)
+    return [codec.source.decode(rng.choices(entries, k=min(n, room))) for n in (3, 6, 11)]
+
+
+def _sources(codec: Codec, texts: list[str]) -> list[list[list[int]]]:
+    manifest, special = codec.manifest, codec.manifest.special_ids
+    body = [i for text in texts for i in codec.source.encode(text) if i != special.pad]
+    words, opening = itertools.cycle(body), [*special.before_source]
+    opening += codec.source.encode(manifest.prefix)
 
     def source(length: int) -> list[int]:
         room = min(length, manifest.limits.source_tokens) - len(special.after_source)

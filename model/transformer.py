@@ -27,7 +27,7 @@ def padding_mask(ids: Tensor, pad_id: int = PAD_ID) -> Tensor:
 
 
 def causal_mask(positions: Tensor) -> Tensor:
-    """[length] -> [1, length, length]. Padding comes last, so this also hides it from real tokens."""
+    """[length] -> [1, length, length]. It also hides padding, which comes last."""
     return (positions <= positions[:, None])[None]
 
 
@@ -75,6 +75,8 @@ class DecoderLayer(nn.Module):
 class Stack(nn.Module):
     """What the encoder and the decoder have in common: everything around their layers."""
 
+    no_bias: Tensor
+
     def __init__(self, config: Config, vocab: int, bidirectional: bool) -> None:
         super().__init__()
         relative = config.positions == "relative"
@@ -83,6 +85,7 @@ class Stack(nn.Module):
         self.relative = RelativePositionBias(config, bidirectional) if relative else None
         self.dropout = nn.Dropout(config.dropout)
         self.norm = make_norm(config) if config.final_norm else nn.Identity()
+        self.register_buffer("no_bias", torch.zeros(()), persistent=False)
 
     def embed(
         self, ids: Tensor, positions: Tensor, key_positions: Tensor, mask: Tensor
@@ -91,7 +94,7 @@ class Stack(nn.Module):
         x = self.emb(ids)
         if self.pos is not None:
             x = self.pos(x, positions)
-        bias = self.relative(positions, key_positions) if self.relative else x.new_zeros(())
+        bias = self.relative(positions, key_positions) if self.relative else self.no_bias
         return self.dropout(x), score_bias(mask, bias)
 
 
@@ -118,7 +121,7 @@ class Decoder(Stack):
         """[batch, target] -> [batch, target, d_model]"""
         positions = torch.arange(ids.shape[1], device=ids.device)
         x, target_bias = self.embed(ids, positions[None], positions, causal_mask(positions))
-        source_bias = score_bias(_for_each_query(source_mask, ids), x.new_zeros(()))
+        source_bias = score_bias(_for_each_query(source_mask, ids), self.no_bias)
         for layer, source in zip(self.layers, memory, strict=True):
             x, _ = layer(x, target_bias, source, source_bias)
         return self.norm(x)
@@ -138,7 +141,7 @@ class Decoder(Stack):
         held = torch.arange(capacity // beams, device=tokens.device)
         slot_positions = held[:, None].expand(-1, beams).reshape(capacity)
         x, target_bias = self.embed(tokens, positions[:, None], slot_positions, target_mask)
-        source_bias = score_bias(_for_each_query(source_mask, tokens), x.new_zeros(()))
+        source_bias = score_bias(_for_each_query(source_mask, tokens), self.no_bias)
         written = []
         for layer, source, past in zip(self.layers, memory, cache, strict=True):
             x, present = layer(x, target_bias, source, source_bias, past, slots)
@@ -147,7 +150,7 @@ class Decoder(Stack):
 
 
 class Generator(nn.Module):
-    """Gives logits. Probabilities are mostly near zero, where a wrong one looks like a right one."""
+    """Gives logits: probabilities are mostly near zero, where wrong and right look alike."""
 
     def __init__(self, config: Config) -> None:
         super().__init__()
@@ -197,5 +200,5 @@ def make_model(
 
 
 def _for_each_query(mask: Tensor, queries: Tensor) -> Tensor:
-    """[batch, keys] -> [batch, queries, keys], since fused attention does not broadcast that axis."""
+    """[batch, keys] -> [batch, queries, keys]; fused attention does not broadcast that axis."""
     return mask[:, None].expand(-1, queries.shape[1], -1)

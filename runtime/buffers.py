@@ -51,7 +51,7 @@ class HostBlock:
 
 
 class DeviceBlock:
-    """Memory that NumPy cannot see. It is not a session's, where a captured graph's scratch lies."""
+    """Memory on a device, outside the sessions' arenas, where captured graphs keep scratch."""
 
     def __init__(self, size: int, device: Device) -> None:
         self.size, self.device = size, device

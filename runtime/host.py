@@ -15,10 +15,10 @@ _GROWTH = 8  # positions; attention pays for the cache's capacity, not for what 
 
 class HostEngine:
     def __init__(self, graphs: Graphs, manifest: Manifest) -> None:
-        self._graphs, self._manifest = graphs, manifest
+        self.graphs, self._manifest = graphs, manifest
 
     def start(self, sources: Sequence[Ids], beams: int) -> Decoding:
-        return HostDecoding(self._graphs, self._manifest, sources, beams)
+        return HostDecoding(self.graphs, self._manifest, sources, beams)
 
     def release(self) -> None:
         """Nothing outlives a batch."""

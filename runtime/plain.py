@@ -37,4 +37,5 @@ def run_plainly(graphs: Graphs, source: Ids, inputs: Ids, pad_id: int | None) ->
 
 def _run(session: Session, feed: Tensors) -> Tensors:
     names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(names, feed), strict=True))
+    taken = {each.name: feed[each.name] for each in session.get_inputs()}
+    return dict(zip(names, session.run(names, taken), strict=True))

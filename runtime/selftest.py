@@ -41,7 +41,7 @@ class SelfTest:
 
     @classmethod
     def record(cls, translator: Translator, texts: Sequence[str]) -> "SelfTest":
-        """Each case stops before any choice so close that another device might make it otherwise."""
+        """Each case stops before any choice that another device might make otherwise."""
         found = (next(_firm_cases(translator, t, beams), None) for t in texts for beams in (1, 4))
         return cls(tuple(case for case in found if case))
 

@@ -33,6 +33,7 @@ def bundles(tmp_path_factory, tiny_t5):
         "en-zh": (EXAMPLE, {}),
         "ids": (TINY, {"heads": 4}),
         "t5": (tiny_t5, {}),
+        "t5-overflowing": (tiny.overflowing_t5(tmp_path_factory.mktemp("t5")), {}),
         "t5-small": ("google-t5/t5-small", {"source_lang": "en", "target_lang": "de"}),
     }
 

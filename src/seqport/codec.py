@@ -20,7 +20,7 @@ class Source(NamedTuple):
 
 class Codec:
     def __init__(self, bundle: Path, manifest: Manifest) -> None:
-        self._manifest = manifest
+        self.manifest = manifest
         self.source = self.target = open_tokenizer(bundle, manifest.source_vocabulary)
         if manifest.target_vocabulary != manifest.source_vocabulary:
             self.target = open_tokenizer(bundle, manifest.target_vocabulary)
@@ -41,12 +41,12 @@ class Codec:
             raise SeqportError("not valid Unicode") from None
         if not text.strip():
             return []
-        special = self._manifest.special_ids
-        body = self.source.encode(self._manifest.prefix + text)
+        special = self.manifest.special_ids
+        body = self.source.encode(self.manifest.prefix + text)
         return [*special.before_source, *body, *special.after_source]
 
     def _fit(self, ids: list[int], truncate: bool) -> Source:
-        manifest, limit = self._manifest, self._manifest.limits.source_tokens
+        manifest, limit = self.manifest, self.manifest.limits.source_tokens
         if min(ids) < 0 or max(ids) >= manifest.source_vocabulary.size:
             raise SeqportError(f"ids must be from 0 to {manifest.source_vocabulary.size - 1}")
         if ids.count(manifest.special_ids.pad) == len(ids):  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""Export, verify, publish. Nothing reaches the target folder that has not matched the eager model."""
+"""Export, verify, publish. Only what matched the eager model reaches the target folder."""
 
 import dataclasses
 import logging
@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any, get_args
 
 import seqport
+from seqport.codec import Codec
 from seqport.errors import SeqportError
-from seqport.eval import parity, probes
+from seqport.eval import parity
+from seqport.eval.probes import Probes
 from seqport.export.graphs import write_graphs
 from seqport.files import replacing_folder
 from seqport.hints import Hints
@@ -68,12 +70,13 @@ def export(
     manifest = _describe(checkpoint, origin, precision, max_source_tokens)
     devices = dict.fromkeys(["cpu", str(choose_device(settings.device, manifest))])
     with replacing_folder(Path(bundle)) as staged:
-        log.info("tracing %s parameters to %s", f"{origin.parameters:,}", precision)
-        write_graphs(checkpoint.model, manifest, staged)
         for name, content in checkpoint.files.items():
             (staged / name).write_bytes(content)
+        probes = Probes(Codec(staged, manifest), checkpoint.oracle)
+        log.info("tracing %s parameters to %s", f"{origin.parameters:,}", precision)
+        write_graphs(checkpoint.model, manifest, staged, probes.pairs())
         _seal(manifest, staged)
-        exported = _verify(checkpoint, staged, list(devices))
+        exported = _verify(probes, staged, list(devices))
         _require_replaceable(Path(bundle))
     return exported
 
@@ -110,16 +113,15 @@ def _describe(
     )
 
 
-def _verify(checkpoint: Checkpoint, staged: Path, devices: list[str]) -> Exported:
+def _verify(probes: Probes, staged: Path, devices: list[str]) -> Exported:
     errors = {}
     for device in devices:
         log.info("verifying on %s", device)
         with Translator(staged, device, workers=1) as translator:
-            errors[device] = probes.verify(translator, checkpoint.oracle)
+            errors[device] = probes.verify(translator)
             if device == "cpu":
-                texts = probes.probe_texts(translator)
-                SelfTest.record(translator, texts).write(staged)
-                sample = texts[0], translator.translate(texts[:1])[0].text
+                SelfTest.record(translator, probes.texts).write(staged)
+                sample = probes.texts[0], translator.translate(probes.texts[:1])[0].text
             SelfTest.read(staged).run(translator)
     kinds = tuple(device.partition(":")[0] for device in devices)
     manifest = _seal(dataclasses.replace(translator.manifest, verified_on=kinds), staged)

@@ -20,7 +20,7 @@ def test_the_base_model_has_the_reference_size():
 
 
 def test_a_tutorial_state_dict_gives_the_tutorial_probabilities():
-    model = make_model(11, 13, d_model=16, heads=EXPECTED["heads"], d_ff=32, layers=2).eval()
+    model = make_model(11, 13, d_model=16, heads=EXPECTED["heads"], d_ff=24, layers=2).eval()
     model.load_state_dict(load_file(TINY))
     logits = model(torch.tensor(EXPECTED["source_ids"]), torch.tensor(EXPECTED["target_ids"]))
     for row, expected in zip(logits.softmax(-1).detach(), EXPECTED["probabilities"], strict=True):

@@ -49,11 +49,11 @@ def t5(folder, **changes):
     config = transformers.T5Config(
         **(sizes | changes), relative_attention_max_distance=24, decoder_start_token_id=0
     )
-    model = randomize(transformers.T5ForConditionalGeneration(config))
+    model = randomize(transformers.T5ForConditionalGeneration(config), seed=1)
     with torch.no_grad():
-        model.shared.weight *= 2
-        model.decoder.final_layer_norm.weight *= 4 * torch.tensor([1, -1]).repeat(12)
-        model.shared.weight[config.eos_token_id] *= 1.6  # so that outputs end, at mixed lengths
+        model.shared.weight *= 4
+        model.decoder.final_layer_norm.weight *= 2 * torch.tensor([1, -1]).repeat(12)
+        model.shared.weight[config.eos_token_id] *= 2.5  # so that outputs end, at mixed lengths
     model.save_pretrained(folder)
     (folder / "spiece.model").write_bytes(sentencepiece(pad_id=0, eos_id=1, unk_id=2, bos_id=-1))
     return folder
@@ -62,3 +62,11 @@ def t5(folder, **changes):
 def sources(count, vocabulary, longest=20, seed=0):
     rng = random.Random(seed)
     return [rng.choices(range(3, vocabulary), k=rng.randint(1, longest)) for _ in range(count)]
+
+
+def overflowing_t5(folder, weight="layer.2.DenseReluDense.wo"):
+    """One sublayer's output passes 65,504, as the feed-forward of the real T5 does."""
+    model = transformers.T5ForConditionalGeneration.from_pretrained(t5(folder))
+    model.get_parameter(f"decoder.block.0.{weight}.weight").data *= 4e4
+    model.save_pretrained(folder)
+    return folder

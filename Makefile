@@ -1,0 +1,98 @@
+PYTHON ?= python3
+MODEL ?= examples/en-zh
+PRECISION ?= fp32
+BUNDLE ?= build/$(basename $(notdir $(MODEL:/=)))$(if $(filter fp32,$(PRECISION)),,-$(PRECISION))
+DEVICE ?= auto
+DATA ?= data
+# onnxruntime-gpu where there is an NVIDIA driver.
+RUNTIME ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo cuda || echo cpu)
+
+ifeq ($(MODEL:/=),examples/en-zh)
+SOURCE ?= examples/en-zh/sample.en
+REFERENCES ?= examples/en-zh/sample.ref1.zh examples/en-zh/sample.ref2.zh
+endif
+
+export ORT_DISABLE_TELEMETRY ?= 1
+export SEQPORT_DATA := $(abspath $(DATA))
+
+PY := .venv/bin/python
+PIP := $(PY) -m pip install --quiet --disable-pip-version-check -c constraints.txt
+ENV := .venv/.$(RUNTIME)
+DOUBLE := build/cuda-double
+EVAL = $(PY) -m seqport eval "$(BUNDLE)" --source "$(SOURCE)" --reference $(REFERENCES) \
+	--device $(DEVICE) $(EVAL_ARGS)
+
+# With no environment of its own yet, a GPU target uses one that is ready, and installs nothing.
+READY = import torch, onnxscript, transformers, pytest, onnxruntime as o; \
+	o.get_available_providers().index("CUDAExecutionProvider")
+GPU_PY = $(shell [ ! -e $(ENV) ] && $(PYTHON) -c '$(READY)' 2>/dev/null && echo $(PYTHON) || echo $(PY))
+ON_GPU = py=$(GPU_PY); [ $$py != $(PY) ] || $(MAKE) $(ENV) && PYTHONPATH=src:$$PYTHONPATH $$py
+
+.PHONY: help export eval test test-hub test-cuda test-install test-full test-gpu lint bench
+.SILENT:
+MAKEFLAGS += --no-print-directory
+
+help: ## list these targets
+	awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' Makefile
+
+export: $(ENV) ## export and verify MODEL; also takes PRECISION, BUNDLE and ARGS
+	$(PY) -m seqport export "$(MODEL)" -o "$(BUNDLE)" --precision $(PRECISION) --device $(DEVICE) $(ARGS)
+	$(if $(SOURCE),$(EVAL))
+
+eval: $(ENV) ## gate BUNDLE on SOURCE and REFERENCES; also takes EVAL_ARGS
+	$(if $(SOURCE),,$(error give SOURCE=FILE REFERENCES="FILE..."))
+	[ -e "$(BUNDLE)" ] || $(MAKE) export SOURCE=
+	$(EVAL) --report "$(BUNDLE)-report"
+
+test: $(ENV) ## the tests that need no download
+	$(PY) -m pytest -q
+
+test-hub: $(ENV) ## short tests on t5-small
+	$(PY) -m pytest -q -m hub
+
+test-cuda: $(DOUBLE)/libcudart.so.13 ## the CUDA driver, over a stand-in for the CUDA libraries
+	PYTHONPATH=$(DOUBLE)/packages LD_LIBRARY_PATH=$(DOUBLE) $(PY) -m pytest -q -m double
+
+test-install: $(ENV) ## install from a wheel and a git URL into new environments
+	$(PY) -m pytest -q -m install
+
+test-full: $(ENV) ## whole corpora and large checkpoints; takes DATA
+	$(PY) -m pytest -v -s -m full
+
+test-gpu: ## every family and precision on a real GPU
+	$(ON_GPU) -m pytest -q -m gpu
+
+lint: $(ENV) ## ruff, mypy and the import rules
+	$(PY) -m ruff check .
+	$(PY) -m ruff format --check .
+	$(PY) -m mypy
+	.venv/bin/lint-imports
+
+bench: ## compare with other engines; takes DATA, DEVICE=cuda and ARGS
+ifneq ($(filter cuda%,$(DEVICE)),)
+	$(ON_GPU) -m benchmarks.cuda --device $(DEVICE) $(ARGS)
+else
+	$(MAKE) .venv/.bench
+	$(PY) -m benchmarks.cpu --data "$(DATA)" $(ARGS)
+endif
+
+# The two builds of ONNX Runtime overwrite each other's files, so both go before one comes.
+$(ENV): pyproject.toml constraints.txt
+	echo "installing into .venv" >&2
+	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed")'
+	[ -x $(PY) ] || $(PYTHON) -m venv .venv
+	[ -e $@ ] || $(PY) -m pip uninstall -qqy onnxruntime onnxruntime-gpu
+	rm -f .venv/.cpu .venv/.cuda
+	$(PIP) -e ".[$(RUNTIME),export,dev]"
+	touch $@
+
+.venv/.bench: $(ENV)
+	$(PIP) -e ".[bench]"
+	touch $@
+
+$(DOUBLE)/packages: constraints.txt | $(ENV)
+	rm -rf $@
+	$(PIP) --no-deps --target $@ onnxruntime-gpu 'nvidia-cuda-runtime==13.0.*' 'nvidia-cuda-crt==13.0.*'
+
+$(DOUBLE)/libcudart.so.13: tests/cuda/double.c tests/cuda/build_double.py $(DOUBLE)/packages
+	$(PY) tests/cuda/build_double.py $(DOUBLE)/packages $(DOUBLE)

@@ -1,0 +1,1 @@
+"""Speed and memory, beside other engines. `make bench` runs them."""

@@ -1,0 +1,272 @@
+"""The real driver and the real CUDA provider, over libraries that record calls and compute nothing.
+
+Each claim is a function, so that it can also be seen to fail on a driver broken on purpose.
+"""
+
+import ctypes
+import os
+import re
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from seqport import SeqportError, Translator
+from seqport.runtime import buffers, capture, cuda, engines, graphs, sessions
+from seqport.runtime.buffers import Binding, DeviceBlock, View
+from tests.support import tiny
+
+pytestmark = pytest.mark.double
+
+SOURCES = [[3, 4, 5], [6, 7], [8]]
+BEAMS = 2
+SHAPE_ARITHMETIC = {"Shape", "Squeeze", "Unsqueeze", "Reshape", "Concat", "Mul", "Div", "Slice"}
+each_bundle = pytest.mark.parametrize(
+    ("model", "precision"), [(m, p) for m in ("en-zh", "t5") for p in ("fp32", "fp16")]
+)
+
+
+def double():
+    library = ctypes.CDLL("libcudart.so.13")
+    library.double_trace.restype = ctypes.c_char_p
+    return library
+
+
+def traced(action):
+    double().double_start()
+    action()
+    return double().double_trace().decode().splitlines()
+
+
+def warm_decoding(bundle, **settings):
+    settings = {"cuda_graphs": False} | settings
+    decoding = Translator(bundle, "cuda", **settings).runner.engine.start(SOURCES, BEAMS)
+    for _ in range(2):
+        step(decoding)
+    return decoding
+
+
+def step(decoding, token=1):
+    decoding.step(np.full((len(SOURCES), BEAMS), token), np.zeros((len(SOURCES), BEAMS), int), 4)
+
+
+def warm_step(bundle, **settings):
+    decoding = warm_decoding(bundle, **settings)
+    return traced(lambda: step(decoding))
+
+
+def copies(trace):
+    found = (re.match(r"cudaMemcpy\w* (\w+) (\d+)", call) for call in trace)
+    return [(match[1], int(match[2])) for match in found if match]
+
+
+def only_shapes_are_on_the_cpu(bundle, monkeypatch):
+    def recording():
+        options = sessions.session_options()
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+        return options
+
+    monkeypatch.setattr(engines, "session_options", recording)
+    opened = Translator(bundle, "cuda", cuda_graphs=False).runner.engine.graphs
+    for session in opened.encoder, opened.decoder:
+        placed = [
+            (part.ep_name, node)
+            for part in session.get_provider_graph_assignment_info()
+            for node in part.get_nodes()
+        ]
+        on_cpu = [node for provider, node in placed if provider != sessions.CUDA_PROVIDER]
+        assert len(on_cpu) < len(placed)
+        for node in on_cpu:
+            assert node.op_type in SHAPE_ARITHMETIC, "arithmetic on the CPU"
+            assert not re.search(r"layers|emb|generator", node.name), "arithmetic on the CPU"
+
+
+def a_warm_step_allocates_nothing(bundle):
+    assert not [call for call in warm_step(bundle) if "Malloc" in call], "an allocation"
+
+
+def a_warm_step_copies_only_its_two_packets(bundle):
+    trace = warm_step(bundle)
+    assert any(call.startswith("kernel") for call in trace)
+    assert not [call for call in trace if call.startswith("BAD")]
+    moved = [(way, size) for way, size in copies(trace) if way != "D2D" or size > 256]
+    assert [way for way, _ in moved] == ["H2D", "D2H"], "another copy"
+    assert all(size < 1024 for _, size in moved), "another copy"
+
+
+def bytes_moved_ignore_the_model(narrow, wide):
+    crossing = [[c for c in copies(warm_step(b)) if c[0] != "D2D"] for b in (narrow, wide)]
+    assert crossing[0] == crossing[1], "traffic grows"
+
+
+def new_tokens_reach_the_device(bundle, **settings):
+    decoding = warm_decoding(bundle, **settings)
+    view = decoding._step_for(4, 1).binding._alive[0]["tokens"]
+    assert view.block.device.kind == "cuda", "stale tokens"
+    for token in 5, 6:
+        step(decoding, token)  # the double's device memory can be read from here
+        held = ctypes.c_int64.from_address(view.block.address + view.offset).value
+        assert held == token, "stale tokens"
+
+
+def a_captured_step_is_one_launch(bundle):
+    trace = warm_step(bundle, cuda_graphs=True)
+    launches = [call for call in trace if re.search("kernel|emm|Matmul|Launch", call)]
+    assert launches == ["cudaGraphLaunch"], "more launches"
+    assert [way for way, _ in copies(trace)] == ["H2D", "D2H"]
+
+
+@each_bundle
+def test_the_driver(bundles, monkeypatch, model, precision):
+    bundle = bundles(model, precision)
+    a_warm_step_allocates_nothing(bundle)
+    a_warm_step_copies_only_its_two_packets(bundle)
+    bytes_moved_ignore_the_model(bundles("ids", precision), bundle)
+    new_tokens_reach_the_device(bundle)
+    new_tokens_reach_the_device(bundle, cuda_graphs=True)
+    a_captured_step_is_one_launch(bundle)
+    only_shapes_are_on_the_cpu(bundle, monkeypatch)
+
+
+def test_caught_operators_on_the_cpu(bundles, monkeypatch):
+    monkeypatch.setattr(cuda, "find_gpu", lambda *_: sessions.Device("cuda"))
+    with pytest.raises(AssertionError, match="arithmetic on the CPU"):
+        only_shapes_are_on_the_cpu(bundles("en-zh", "int8"), monkeypatch)
+
+
+def test_caught_allocating_each_step(bundle, monkeypatch):
+    upload = buffers.Packet.upload
+
+    def through_a_new_buffer(packet):
+        DeviceBlock(64, sessions.Device("cuda"))
+        upload(packet)
+
+    monkeypatch.setattr(buffers.Packet, "upload", through_a_new_buffer)
+    with pytest.raises(AssertionError, match="an allocation"):
+        a_warm_step_allocates_nothing(bundle)
+
+
+def test_caught_copying_the_cache(bundle, monkeypatch):
+    def apart(session, inputs, outputs):
+        for name, view in outputs.items():
+            if name.startswith("next_"):
+                outputs[name] = View(DeviceBlock(2**20, view.block.device), view.dtype, view.shape)
+        return Binding(session, inputs, outputs)
+
+    monkeypatch.setattr(graphs, "Binding", apart)
+    with pytest.raises(AssertionError, match="another copy"):
+        a_warm_step_copies_only_its_two_packets(bundle)
+
+
+def test_caught_downloading_the_logits(bundles, monkeypatch):
+    def with_logits(session, inputs, outputs):
+        binding = Binding(session, inputs, outputs)
+        if "top_ids" in outputs:
+            binding.raw.bind_output("logits", "cpu")
+        return binding
+
+    narrow, wide = bundles("ids"), bundles("en-zh")
+    monkeypatch.setattr(graphs, "Binding", with_logits)
+    with pytest.raises(AssertionError, match="another copy"):
+        a_warm_step_copies_only_its_two_packets(wide)
+    with pytest.raises(AssertionError, match="traffic grows"):
+        bytes_moved_ignore_the_model(narrow, wide)
+
+
+@pytest.mark.parametrize("fault", ["bound on the host", "never uploaded"])
+def test_caught_stale_tokens(bundle, monkeypatch, fault):
+    if fault == "never uploaded":
+        monkeypatch.setattr(buffers.Packet, "upload", lambda packet: None)
+    else:
+        monkeypatch.setattr(graphs, "Packet", lambda layout, _: buffers.Packet(layout, None))
+    with pytest.raises(AssertionError, match="stale tokens"):
+        new_tokens_reach_the_device(bundle)
+
+
+def test_caught_never_capturing(bundle, monkeypatch):
+    monkeypatch.setattr(engines, "Recorder", lambda: capture.Recorder(max_graphs=0))
+    with pytest.raises(AssertionError, match="more launches"):
+        a_captured_step_is_one_launch(bundle)
+
+
+@pytest.mark.parametrize(("tf32", "expected"), [(False, "0"), (True, "1")])
+def test_tf32_is_off_unless_asked_for(bundle, tf32, expected):
+    decoder = Translator(bundle, "cuda", tf32=tf32).runner.engine.graphs.decoder
+    assert decoder.get_provider_options()[sessions.CUDA_PROVIDER]["use_tf32"] == expected
+
+
+def test_one_thread_makes_every_call(bundle, monkeypatch):
+    callers, run = set(), Binding.run
+    monkeypatch.setattr(Binding, "run", lambda *a: (callers.add(threading.get_ident()), run(*a)))
+    translator = Translator(bundle, "cuda", threads=4, cuda_graphs=True, batch_size=1)
+    clients = [
+        threading.Thread(target=translator.translate, args=[SOURCES], kwargs={"max_new_tokens": 40})
+        for _ in range(4)
+    ]
+    for action in threading.Thread.start, threading.Thread.join:
+        for client in clients:
+            action(client)
+    assert len(callers) == 1
+    assert callers.isdisjoint(client.ident for client in clients)
+
+
+def test_the_numbered_gpu_gets_every_allocation(bundle):
+    trace = traced(lambda: Translator(bundle, "cuda:1").translate(SOURCES, max_new_tokens=2))
+    assert {call.split()[-1] for call in trace if call.startswith("cudaMalloc ")} == {"device=1"}
+    with pytest.raises(SeqportError, match=r"no cuda:2: .* sees 2 GPU"):
+        Translator(bundle, "cuda:2")
+
+
+def test_int8_is_refused_and_auto_falls_back(bundles):
+    with pytest.raises(SeqportError, match="--precision fp16"):
+        Translator(bundles("en-zh", "int8"), "cuda")
+    assert Translator(bundles("en-zh", "int8")).device == "cpu"
+    assert Translator(bundles("en-zh")).device == "cuda:0"
+
+
+def test_a_full_gpu_halves_the_batch_then_fails_clearly(bundle):
+    translator, sources = Translator(bundle, "cuda"), tiny.sources(200, 90)
+    try:
+        double().double_limit(ctypes.c_size_t(4 * 2**20))  # the memory of 256 rows takes 24 MiB
+        assert len(translator.translate(sources, max_new_tokens=2)) == 200
+        double().double_limit(ctypes.c_size_t(2**10))
+        with pytest.raises(SeqportError, match="cuda:0 has not enough memory for one sentence"):
+            translator.translate([[5] * 900], max_new_tokens=2)
+    finally:
+        double().double_limit(ctypes.c_size_t(-1))
+
+
+def test_the_memory_limit_holds(bundle):
+    def allocated(**limit):
+        sources = tiny.sources(500, 90)
+        trace = traced(
+            lambda: Translator(bundle, "cuda", **limit).translate(sources, max_new_tokens=2)
+        )
+        return sum(int(call.split()[1]) for call in trace if call.startswith("cudaMalloc ")) / 2**20
+
+    assert allocated(gpu_memory_mb=64) <= 64 < allocated()
+    with pytest.raises(SeqportError, match="limit above"):
+        Translator(bundle, "cuda", gpu_memory_mb=8)
+
+
+@pytest.mark.parametrize(
+    ("missing", "fix"), [("libcuda.so.1", "NVIDIA driver"), ("libcublas.so.13", "seqport[cuda]")]
+)
+def test_a_missing_library_is_named_with_its_fix(bundle, tmp_path, missing, fix):
+    for library in Path(os.environ["LD_LIBRARY_PATH"]).resolve().glob("*.so.*"):
+        (tmp_path / library.name).write_bytes(
+            b"" if library.name == missing else library.read_bytes()
+        )
+    run = subprocess.run(
+        [sys.executable, "-m", "seqport", "check", bundle, "--device", "cuda"],
+        env=os.environ | {"LD_LIBRARY_PATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    [line] = run.stderr.splitlines()
+    assert run.returncode == 2
+    assert f"{missing} is missing" in line
+    assert fix in line

@@ -1,0 +1,37 @@
+import onnx
+import pytest
+
+from seqport import CheckFailed, Translator
+from seqport.pipeline import export
+from tests.support import tiny
+from tests.support.paths import SAMPLE
+
+HALF, SINGLE = onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT
+
+
+def product_types(bundle):
+    graph = onnx.load(bundle / "decoder.onnx", load_external_data=False).graph
+    types = {tensor.name: tensor.data_type for tensor in graph.initializer}
+    products = (node for node in graph.node if node.op_type in ("MatMul", "Gemm"))
+    return {node.name.partition("/")[0]: types[node.input[1]] for node in products}
+
+
+def test_fp16_is_half_the_size_and_says_the_same(bundles, translator):
+    half = bundles("en-zh", "fp16")
+    onnx.checker.check_model(half / "decoder.onnx", full_check=True)
+    assert set(product_types(half).values()) == {HALF}
+    sizes = [(folder / "weights.bin").stat().st_size for folder in (half, translator.path)]
+    assert sizes[0] < 0.51 * sizes[1]
+    ours, theirs = Translator(half, "cpu").translate(SAMPLE), translator.translate(SAMPLE)
+    assert sum(a.text == b.text for a, b in zip(ours, theirs, strict=True)) >= 0.97 * len(SAMPLE)
+
+
+def test_what_would_overflow_stays_in_fp32(bundles):
+    types = product_types(bundles("t5-overflowing", "fp16"))
+    assert [name for name, kind in types.items() if kind == SINGLE] == ["decoder.layers.0.ffn.w2"]
+
+
+def test_a_cache_that_would_overflow_is_refused(tmp_path):
+    model = tiny.overflowing_t5(tmp_path / "model", "layer.0.SelfAttention.v")
+    with pytest.raises(CheckFailed, match=r"decoder\.layers\.0\.self_mha.* export as fp32"):
+        export(model, tmp_path / "bundle", precision="fp16", device="cpu")

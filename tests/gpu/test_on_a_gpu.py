@@ -1,0 +1,122 @@
+"""Values from a real GPU, against eager PyTorch on the CPU. Without a GPU these fail, not skip."""
+
+import functools
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from seqport import CheckFailed, SearchOptions, SeqportError, Translator
+from seqport.eval import eager, parity
+from seqport.eval.probes import Probes
+from seqport.export import fp16
+from seqport.manifest import Manifest
+from seqport.model.importers import load_checkpoint
+from seqport.pipeline import export
+from tests.support import tiny
+from tests.support.paths import EXAMPLE, SAMPLE
+from tests.support.searching import without_end
+
+pytestmark = pytest.mark.gpu
+
+FAMILIES = "en-zh", "ids", "t5"
+BUNDLES = [(m, p) for m in FAMILIES for p in ("fp32", "fp16")] + [("t5-overflowing", "fp16")]
+SEARCHES = [
+    SearchOptions(max_new_tokens=70),
+    SearchOptions(beams=4, max_new_tokens=40),
+    SearchOptions(beams=2, max_new_tokens=40, no_repeat_ngram_size=3, repetition_penalty=1.2),
+]
+each_bundle = pytest.mark.parametrize(("model", "precision"), BUNDLES)
+captured_or_not = pytest.mark.parametrize("cuda_graphs", [False, True], ids=["plain", "captured"])
+
+
+@functools.cache
+def oracle_of(origin):
+    return load_checkpoint(origin.location, origin.hints).oracle
+
+
+@functools.cache
+def eager_outputs(origin, sources, options):
+    return eager.generate(oracle_of(origin), sources, options)
+
+
+def sources_for(translator):
+    if translator.manifest.source_lang == "en":
+        sources = [translator.codec.encode(line).ids for line in SAMPLE[:50]]
+    else:
+        sources = tiny.sources(14, translator.manifest.source_vocabulary.size, longest=70)
+    return tuple(map(tuple, sources))
+
+
+@each_bundle
+@captured_or_not
+def test_every_step_matches_eager(bundles, model, precision, cuda_graphs):
+    translator = Translator(bundles(model, precision), "cuda", cuda_graphs=cuda_graphs)
+    errors = Probes(translator.codec, oracle_of(translator.manifest.model)).verify(translator)
+    print(model, precision, errors.describe(parity.TOLERANCES[precision]))
+    assert errors.steps > 800
+
+
+@each_bundle
+@captured_or_not
+def test_searches_match_eager_alone_and_batched(bundles, model, precision, cuda_graphs):
+    translator = Translator(bundles(model, precision), "cuda", cuda_graphs=cuda_graphs)
+    origin, sources = translator.manifest.model, sources_for(translator)
+    same = []
+    for size in len(sources), 1, 3, len(sources):  # buckets come back after others have run
+        for options in SEARCHES:
+            expected = without_end(eager_outputs(origin, sources, options), oracle_of(origin))
+            parts = (sources[i : i + size] for i in range(0, len(sources), size))
+            results = [result for part in parts for result in translator.translate(part, options)]
+            same += [r.token_ids == ids for r, ids in zip(results, expected, strict=True)]
+    print(model, precision, f"{sum(same)} of {len(same)} outputs are eager's")
+    # Random weights give long outputs full of near-ties, and fp16 overturns some.
+    least = 1 if precision == "fp32" else 0.97 if model == "en-zh" else 0.75
+    assert sum(same) >= least * len(same)
+
+
+@each_bundle
+def test_capture_changes_nothing(bundles, model, precision):
+    plain, captured = (
+        Translator(bundles(model, precision), "cuda", cuda_graphs=on, batch_size=5)
+        for on in (False, True)
+    )
+    for options in SEARCHES * 2:
+        sources = sources_for(plain)
+        assert captured.translate(sources, options) == plain.translate(sources, options)
+
+
+@each_bundle
+def test_a_self_test_from_the_cpu_passes(cli, bundles, model, precision):
+    outcome = cli("check", bundles(model, precision), "--device", "cuda")
+    assert outcome.status == 0, outcome.err
+    assert "pass on cuda:0" in outcome.out
+
+
+def test_export_records_that_the_gpu_verified_it(tmp_path):
+    export(EXAMPLE, tmp_path / "bundle", precision="fp16")
+    assert Manifest.read(tmp_path / "bundle").verified_on == ("cpu", "cuda")
+
+
+def test_overflow_is_an_error_and_never_a_translation(tmp_path, monkeypatch):
+    monkeypatch.setattr(fp16, "SAFE_PEAK", float("inf"))
+    with pytest.raises(CheckFailed, match=r"not a finite number|does not match"):
+        export(tiny.overflowing_t5(tmp_path / "model"), tmp_path / "bundle", precision="fp16")
+
+
+def test_threads_share_translators_that_capture(bundle, translator):
+    pair = [Translator(bundle, "cuda", cuda_graphs=True) for _ in range(2)]
+    with ThreadPoolExecutor(8) as pool:
+        parts = pool.map(lambda n: pair[n % 2].translate(SAMPLE[:n]), range(1, 40))
+        texts = [[result.text for result in part] for part in parts]
+    expected = [result.text for result in translator.translate(SAMPLE)]
+    assert texts == [expected[:n] for n in range(1, 40)]
+
+
+@captured_or_not
+def test_a_memory_limit_changes_only_the_batches(bundle, translator, cuda_graphs):
+    cramped = Translator(bundle, "cuda", gpu_memory_mb=64, cuda_graphs=cuda_graphs)
+    got, expected = (t.translate(SAMPLE * 4, beams=4) for t in (cramped, translator))
+    assert [result.text for result in got] == [result.text for result in expected]
+    with pytest.raises(SeqportError, match="not enough memory for one sentence"):
+        cramped.translate([[5] * 1000], beams=64, min_new_tokens=200)
+    assert cramped.translate(SAMPLE[:1], beams=4)[0].text == expected[0].text
