@@ -61,7 +61,7 @@ def session_options(threads: int = 1) -> Any:
     # Each session has a pool, and a finished one would spin against the other's.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # Without VNNI, the usual int8 kernel saturates on weights of full range.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.add_session_config_entry("session.x64quantprecision", "0")
     return options
 
 

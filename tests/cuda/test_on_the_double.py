@@ -4,12 +4,15 @@ Each claim is a function, so that it can also be seen to fail on a driver broken
 """
 
 import ctypes
+import multiprocessing
 import os
 import re
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -85,7 +88,14 @@ def only_shapes_are_on_the_cpu(bundle, monkeypatch):
 
 
 def a_warm_step_allocates_nothing(bundle):
-    assert not [call for call in warm_step(bundle) if "Malloc" in call], "an allocation"
+    """An arena may serve a new buffer without a call to CUDA, so ours are counted too."""
+    decoding = warm_decoding(bundle)
+    with mock.patch.object(
+        DeviceBlock, "__init__", autospec=True, side_effect=DeviceBlock.__init__
+    ) as new:
+        trace = traced(lambda: step(decoding))
+    assert not new.called, "an allocation"
+    assert not [call for call in trace if "Malloc" in call], "an allocation"
 
 
 def a_warm_step_copies_only_its_two_packets(bundle):
@@ -202,15 +212,15 @@ def test_one_thread_makes_every_call(bundle, monkeypatch):
     callers, run = set(), Binding.run
     monkeypatch.setattr(Binding, "run", lambda *a: (callers.add(threading.get_ident()), run(*a)))
     translator = Translator(bundle, "cuda", threads=4, cuda_graphs=True, batch_size=1)
-    clients = [
-        threading.Thread(target=translator.translate, args=[SOURCES], kwargs={"max_new_tokens": 40})
-        for _ in range(4)
-    ]
-    for action in threading.Thread.start, threading.Thread.join:
-        for client in clients:
-            action(client)
+
+    def client(_):
+        translator.translate(SOURCES, max_new_tokens=40)
+        return threading.get_ident()
+
+    with ThreadPoolExecutor(4) as pool:
+        clients = set(pool.map(client, range(4)))
     assert len(callers) == 1
-    assert callers.isdisjoint(client.ident for client in clients)
+    assert callers.isdisjoint(clients)
 
 
 def test_the_numbered_gpu_gets_every_allocation(bundle):
@@ -227,27 +237,37 @@ def test_int8_is_refused_and_auto_falls_back(bundles):
     assert Translator(bundles("en-zh")).device == "cuda:0"
 
 
+def in_a_new_process(function, *arguments):
+    """Arenas outlive their sessions, and what they hold would hide a test's allocations."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)
+
+
+def translate_on_a_full_gpu(bundle, largest_allocation, sources):
+    translator = Translator(bundle, "cuda")
+    translator.translate(SOURCES, max_new_tokens=2)
+    double().double_limit(ctypes.c_size_t(largest_allocation))
+    return len(translator.translate(sources, max_new_tokens=2))
+
+
 def test_a_full_gpu_halves_the_batch_then_fails_clearly(bundle):
-    translator, sources = Translator(bundle, "cuda"), tiny.sources(200, 90)
-    try:
-        double().double_limit(ctypes.c_size_t(4 * 2**20))  # the memory of 256 rows takes 24 MiB
-        assert len(translator.translate(sources, max_new_tokens=2)) == 200
-        double().double_limit(ctypes.c_size_t(2**10))
-        with pytest.raises(SeqportError, match="cuda:0 has not enough memory for one sentence"):
-            translator.translate([[5] * 900], max_new_tokens=2)
-    finally:
-        double().double_limit(ctypes.c_size_t(-1))
+    sources = tiny.sources(200, 90)  # the memory of 256 rows takes 24 MiB
+    assert in_a_new_process(translate_on_a_full_gpu, bundle, 4 * 2**20, sources) == 200
+    with pytest.raises(SeqportError, match="cuda:0 has not enough memory for one sentence"):
+        in_a_new_process(translate_on_a_full_gpu, bundle, 2**10, [[5] * 900])
+
+
+def megabytes_allocated(bundle, limit):
+    double().double_start()
+    translator = Translator(bundle, "cuda", gpu_memory_mb=limit)
+    translator.translate(tiny.sources(500, 90), max_new_tokens=2)
+    sizes = re.findall(rb"cudaMalloc (\d+)", double().double_trace())
+    return sum(map(int, sizes)) / 2**20
 
 
 def test_the_memory_limit_holds(bundle):
-    def allocated(**limit):
-        sources = tiny.sources(500, 90)
-        trace = traced(
-            lambda: Translator(bundle, "cuda", **limit).translate(sources, max_new_tokens=2)
-        )
-        return sum(int(call.split()[1]) for call in trace if call.startswith("cudaMalloc ")) / 2**20
-
-    assert allocated(gpu_memory_mb=64) <= 64 < allocated()
+    limited, free = (in_a_new_process(megabytes_allocated, bundle, n) for n in (64, None))
+    assert limited <= 64 < free
     with pytest.raises(SeqportError, match="limit above"):
         Translator(bundle, "cuda", gpu_memory_mb=8)
 
