@@ -1,5 +1,6 @@
 """Adding operators to a graph as if calling functions."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,8 @@ class Builder:
         return add
 
     def constant(self, array: Any, name: str = "constant") -> ir.Value:
-        name = f"{self._scope}.{name}_{len(self._graph.initializers)}"
+        names = (f"{self._scope}.{name}_{number}" for number in itertools.count())
+        name = next(each for each in names if each not in self._graph.initializers)
         tensor = ir.Tensor(np.asarray(array), name=name)
         value = ir.val(name, tensor.dtype, tensor.shape, const_value=tensor)
         self._graph.register_initializer(value)

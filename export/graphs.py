@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import onnx_ir as ir
-
 from seqport.export import fp16, int8, storage
 from seqport.export.builder import tidy
+from seqport.export.heads import separate_heads
+from seqport.export.helpers import rearranging_graph, saturation_graph
 from seqport.export.merging import merge_products
 from seqport.export.operators import traceable
 from seqport.export.ranges import measure_peaks
 from seqport.export.ranking import add_ranking
-from seqport.export.rearrange import rearranging_graph
 from seqport.export.tracing import trace_decoder, trace_encoder
-from seqport.manifest import DECODER, ENCODER, REARRANGE, Manifest
+from seqport.manifest import DECODER, ENCODER, REARRANGE, SATURATION, Manifest
 from seqport.model.transformer import Transformer
 from seqport.padding import Ids
 
@@ -25,16 +24,22 @@ def write_graphs(
     limits = manifest.limits
     twin = traceable(model, max(limits.source_tokens, limits.new_tokens))
     models = {ENCODER: trace_encoder(twin), DECODER: trace_decoder(twin)}
-    if manifest.precision == "fp16":
+    encoder, decoder, precision = models[ENCODER].graph, models[DECODER].graph, manifest.precision
+    if precision != "fp32":
         merge_products(models[DECODER])
+    if precision == "fp16":
         peaks = measure_peaks(models, samples, manifest.special_ids.pad, folder)
-        for name, each in models.items():
-            fp16.halve(each.graph, peaks[name])
-    elif manifest.precision == "int8":
-        for each in models.values():
-            int8.quantize(each.graph)
-    add_ranking(models[DECODER].graph)
+        fp16.halve(encoder, peaks[ENCODER])
+        fp16.halve(decoder, peaks[DECODER])
+    if precision == "int8":
+        int8.quantize(encoder)
+        int8.quantize(decoder)
+        heads = model.config.heads
+        separate_heads(encoder, decoder, heads, model.config.d_attention // heads)
+        models[SATURATION] = saturation_graph()
+    else:
+        models[REARRANGE] = rearranging_graph(fp16.HALF if precision == "fp16" else fp16.SINGLE)
+    add_ranking(decoder, model.config.target_vocab, by_blocks=precision == "int8")
     for each in models.values():
         tidy(each)
-    state = ir.DataType.FLOAT16 if manifest.precision == "fp16" else ir.DataType.FLOAT
-    storage.save(models | {REARRANGE: rearranging_graph(state)}, folder)
+    storage.save(models, folder)

@@ -31,11 +31,12 @@ def _product(node: ir.Node) -> ir.Value:
     if by_rows:  # the generator, whose matrix may also be the embedding table
         zeros = np.zeros(scales.size, np.int8)
         inputs = rows, step, zero, op.constant(matrix, "weight"), scales.ravel(), zeros
-        y = op.QGemm(*inputs, transB=1, domain=RUNTIME_DOMAIN)
+        y = op.Mul(op.QGemm(*inputs, transB=1, domain=RUNTIME_DOMAIN), magnitude)
     else:
-        inputs = rows, op.constant(matrix, "weight"), step, scales.ravel(), zero
-        y = op.MatMulIntegerToFloat(*inputs, domain=RUNTIME_DOMAIN)
-    y = op.Mul(y, magnitude)
+        scales = step * scales.ravel()
+        y = op.MatMulIntegerToFloat(
+            rows, op.constant(matrix, "weight"), magnitude, scales, zero, domain=RUNTIME_DOMAIN
+        )
     return op.Add(y, *bias) if bias else y
 
 
@@ -49,11 +50,13 @@ def _lookup(node: ir.Node) -> ir.Value:
 def _quantize_rows(
     op: Builder, x: ir.Value
 ) -> tuple[ir.Value, ir.Value, tuple[np.float32, np.uint8]]:
-    """A row of zeros divides to NaN, which becomes some integer, and is multiplied back to zero."""
     producer = x.producer()
-    never_negative = producer is not None and producer.op_type == "Relu"
-    magnitude = op.ReduceMax(x if never_negative else op.Abs(x), [-1])
-    grid = _UNSIGNED if never_negative else _SIGNED
+    if producer is not None and producer.op_type == "Relu":  # clipping at zero does its work
+        x, grid = producer.inputs[0], _UNSIGNED  # type: ignore[assignment]
+        magnitude = op.Relu(op.ReduceMax(x, [-1]))
+    else:
+        grid, magnitude = _SIGNED, op.ReduceMax(op.Abs(x), [-1])
+    # A magnitude of zero divides to some integer, which is multiplied back to zero.
     return op.QuantizeLinear(op.Div(x, magnitude), *grid), magnitude, grid
 
 

@@ -1,4 +1,4 @@
-"""Rewrite: linear layers that read one input become one product, for fewer kernel launches."""
+"""Rewrite: linear layers that read one input become one product, for fewer and wider kernels."""
 
 from collections import defaultdict
 

@@ -15,9 +15,9 @@ OPSET = 24  # TensorScatter needs it, and CUDA has no Attention kernel for 25
 
 
 @torch.library.custom_op("seqport::attention", mutates_args=())
-def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, heads: int, scale: float) -> Tensor:
+def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, heads: int) -> Tensor:
     q, k, v = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (q, k, v))
-    attended = nn.functional.scaled_dot_product_attention(q, k, v, bias, scale=scale)
+    attended = nn.functional.scaled_dot_product_attention(q, k, v, bias, scale=1)
     return attended.transpose(1, 2).flatten(2)
 
 
@@ -30,8 +30,8 @@ attention.register_fake(lambda q, *_: torch.empty_like(q))
 write_cache.register_fake(lambda cache, *_: torch.empty_like(cache))
 
 
-def _attention(q: Any, k: Any, v: Any, bias: Any, heads: int, scale: float) -> Any:
-    return op.Attention(q, k, v, bias, q_num_heads=heads, kv_num_heads=heads, scale=scale)[0]
+def _attention(q: Any, k: Any, v: Any, bias: Any, heads: int) -> Any:
+    return op.Attention(q, k, v, bias, q_num_heads=heads, kv_num_heads=heads, scale=1.0)[0]
 
 
 def _write_cache(cache: Any, update: Any, slots: Any) -> Any:
@@ -45,12 +45,14 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {
 
 
 class FusedAttention(nn.Module):
-    def __init__(self, heads: int, scale: float) -> None:
+    """Its queries come already scaled: the CPU's vector-by-matrix kernel takes no factor."""
+
+    def __init__(self, heads: int) -> None:
         super().__init__()
-        self.heads, self.scale = heads, scale
+        self.heads = heads
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-        return attention(queries, keys, values, bias, self.heads, self.scale)
+        return attention(queries, keys, values, bias, self.heads)
 
 
 class InPlaceCacheWriter(nn.Module):
@@ -63,8 +65,9 @@ def traceable(model: Transformer, positions: int) -> Transformer:
     twin = copy.deepcopy(model, {id(t): t for t in (*model.parameters(), *model.buffers())})
     for module in list(twin.modules()):
         if isinstance(module, MultiHeadAttention):
-            fused = FusedAttention(module.attention.heads, module.attention.scale)
-            module.add_module("attention", fused)
+            for name, weight in list(module.W_Q.named_parameters()):
+                setattr(module.W_Q, name, nn.Parameter(weight * module.attention.scale, False))
+            module.add_module("attention", FusedAttention(module.attention.heads))
         if isinstance(module, SelfAttention):
             module.add_module("write", InPlaceCacheWriter())
     for stack in twin.encoder, twin.decoder:

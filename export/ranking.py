@@ -1,21 +1,27 @@
 """Rewrite: end the decoder with the few scores that a search reads, so that logits stay put."""
 
+import numpy as np
 import onnx_ir as ir
 
 from seqport.export.builder import Builder
 
+_BLOCK = 128
 
-def add_ranking(graph: ir.Graph) -> None:
+
+def add_ranking(graph: ir.Graph, vocabulary: int, by_blocks: bool) -> None:
+    """`by_blocks` is for the CPU alone: on CUDA its ReduceMax would need cuDNN."""
     logits, op = graph.outputs[0], Builder(graph, "ranking")
     k = ir.val("k", ir.DataType.INT64, [1])
     wanted_ids = ir.val("wanted_ids", ir.DataType.INT64, ["hypotheses", "wanted"])
     graph.inputs.extend([k, wanted_ids])
 
-    top_logits, top_ids = op.TopK(logits, k, outputs=2)
+    top_logits, top_ids = (
+        _top_by_blocks(op, logits, k, vocabulary) if by_blocks else op.TopK(logits, k, outputs=2)
+    )
     # LogSoftmax is one fused kernel on both devices, and ReduceLogSumExp is on neither.
     first = [0], [1], [1]
     best = op.GatherElements(op.LogSoftmax(logits), op.Slice(top_ids, *first), axis=1)
-    outputs = (
+    outputs: tuple[tuple[str, ir.Value, str | int], ...] = (
         ("top_ids", top_ids, "candidates"),
         ("top_logits", top_logits, "candidates"),
         ("wanted_logits", op.GatherElements(logits, wanted_ids, axis=1), "wanted"),
@@ -25,3 +31,18 @@ def add_ranking(graph: ir.Graph) -> None:
         value.name, value.shape = name, ir.Shape(["hypotheses", width])
         value.dtype = ir.DataType.INT64 if value is top_ids else ir.DataType.FLOAT
         graph.outputs.insert(place, value)
+
+
+def _top_by_blocks(
+    op: Builder, logits: ir.Value, k: ir.Value, vocabulary: int
+) -> tuple[ir.Value, ir.Value]:
+    """The best k lie in the k blocks with the highest maxima, and a maximum is quick to find."""
+    count = -(-vocabulary // _BLOCK)
+    if spare := count * _BLOCK - vocabulary:
+        logits = op.Pad(logits, [0, 0, 0, spare], np.float32(-np.inf))
+    blocks = op.Reshape(logits, [0, count, _BLOCK])
+    _, chosen = op.TopK(op.ReduceMax(blocks, [2]), op.Min(k, [count]), axis=1, outputs=2)
+    contenders = op.Flatten(op.GatherND(blocks, chosen, batch_dims=1))
+    ids = op.Flatten(op.Add(op.Mul(chosen, _BLOCK), np.arange(_BLOCK)))
+    top_logits, places = op.TopK(contenders, k, outputs=2)
+    return top_logits, op.GatherElements(ids, places, axis=1)

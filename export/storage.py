@@ -36,7 +36,7 @@ def _store(
         file.write(bytes(-file.tell() % _ALIGNMENT))
         offsets[digest] = file.tell()
         file.write(data)
-    shape, name = ir.Shape(tensor.shape), str(tensor.name)
+    shape, name = ir.Shape(tensor.shape.numpy()), str(tensor.name)
     return ir.ExternalTensor(
         WEIGHTS, offsets[digest], data.nbytes, tensor.dtype, shape=shape, name=name
     )
@@ -47,5 +47,5 @@ def _forget_origins(model: ir.Model) -> None:
     graph = model.graph
     values = [*graph.inputs, *graph.initializers.values(), *(v for n in graph for v in n.outputs)]
     for item in (model, graph, *graph, *values):
-        item.metadata_props.clear()  # type: ignore[attr-defined]
+        item.metadata_props.clear()  # type: ignore[union-attr]
     model.producer_name, model.producer_version = "seqport", None

@@ -46,7 +46,7 @@ class RelativePositionBias(nn.Module):
         self.register_buffer("buckets", buckets, persistent=False)
 
     def forward(self, query_positions: Tensor, key_positions: Tensor) -> Tensor:
-        """[batch, queries] and [keys] -> [batch, heads, queries, keys]"""
+        """[batch, queries] and [..., keys] -> [batch, heads, queries, keys]"""
         offsets = (key_positions - query_positions[:, :, None]).clamp(-self.reach, self.reach)
         by_offset = self.scores(self.buckets)
         return nn.functional.embedding(offsets + self.reach, by_offset).permute(0, 3, 1, 2)

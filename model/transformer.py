@@ -4,6 +4,7 @@ Every mask is true where attention is allowed.
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -130,16 +131,14 @@ class Decoder(Stack):
         self,
         tokens: Tensor,  # [batch, beams]
         positions: Tensor,  # [batch]
-        slots: Tensor,  # [batch]: where a sentence's first beam is written, positions * beams
+        slots: Tensor,  # [batch]: the first free slot, from which a sentence's beams are written
         source_mask: Tensor,  # [batch, source]
         target_mask: Tensor,  # [batch, beams, cache]: a beam's own slot and its ancestors'
         memory: Sequence[KeyValue],
         cache: Sequence[KeyValue],
     ) -> tuple[Tensor, list[KeyValue]]:
         """Decode one position. A sentence's beams are its queries, and share one cache."""
-        beams, capacity = tokens.shape[1], target_mask.shape[2]
-        held = torch.arange(capacity // beams, device=tokens.device)
-        slot_positions = held[:, None].expand(-1, beams).reshape(capacity)
+        slot_positions = target_mask.cumsum(2) - 1  # a beam sees one slot for each position
         x, target_bias = self.embed(tokens, positions[:, None], slot_positions, target_mask)
         source_bias = score_bias(_for_each_query(source_mask, tokens), self.no_bias)
         written = []
@@ -172,7 +171,8 @@ class Transformer(nn.Module):
     def encode(self, source: Tensor, source_mask: Tensor) -> list[KeyValue]:
         """Return the memory: the keys and values that each decoder layer reads the source by."""
         encoded = self.encoder(source, source_mask)
-        return [layer.cross_mha.project(encoded) for layer in self.decoder.layers]
+        layers = cast(Sequence[DecoderLayer], self.decoder.layers)
+        return [layer.cross_mha.project(encoded) for layer in layers]
 
     def forward(self, source: Tensor, target: Tensor, source_mask: Tensor | None = None) -> Tensor:
         """[batch, source] and [batch, target] ids -> [batch, target, vocabulary] logits"""

@@ -28,7 +28,8 @@ class SourceBucket:
         self.memory, shape = memory, memory.shape[1:3]
         layout = {"source_ids": (np.int64, shape), "source_mask": (np.bool_, shape)}
         self.packet = Packet(layout, memory.block.device)
-        self.encoder = graphs.bind_encoder(self.packet.views, memory)
+        outputs = dict(zip(graphs.memory_names, memory.unstack(), strict=True))
+        self.encoder = Binding(graphs.encoder, self.packet.views, outputs)
 
 
 class BucketEngine:
@@ -76,7 +77,7 @@ class BucketEngine:
         if key not in self._steps:
             if len(self._steps) == _MAX_STEPS:
                 self._steps.popitem()  # the earliest are the ones captured
-            state = source.packet.views["source_mask"], source.memory, cache
+            state = source.packet.views["source_mask"], source.memory.unstack(), cache.unstack()
             make = self._recorder.step if self._recorder else Step
             self._steps[key] = make(self.graphs, shape, *state, self._device)
         return self._steps[key]
@@ -139,7 +140,7 @@ class BucketDecoding(Decoding):
         if self._position * self.beams == self._cache.shape[2]:
             self._grow()
         rows, length = self._source.memory.shape[1:3]
-        shape = StepShape(rows, self.beams, length, self._cache.shape[2] // self.beams, k, wanted)
+        shape = StepShape(rows, self.beams, length, self._cache.shape[2], k, wanted)
         return self._engine.step(shape, self._source, self._cache)
 
     def _grow(self) -> None:

@@ -30,11 +30,10 @@ class View:
     shape: Shape
     offset: int = 0
 
-    def unstack(self, rows: int | None = None) -> Iterator["View"]:
-        """The tensors along the first axis, or the first `rows` of each."""
-        count, held, *rest = self.shape
-        stride = held * math.prod(rest) * np.dtype(self.dtype).itemsize
-        shape = (held if rows is None else rows, *rest)
+    def unstack(self) -> Iterator["View"]:
+        """The tensors along the first axis."""
+        count, shape = self.shape[0], self.shape[1:]
+        stride = math.prod(shape) * np.dtype(self.dtype).itemsize
         return (View(self.block, self.dtype, shape, self.offset + i * stride) for i in range(count))
 
 

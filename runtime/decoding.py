@@ -28,8 +28,8 @@ class Candidates(NamedTuple):
 class Decoding(ABC):
     """One batch in progress.
 
-    Beam b at position p writes cache slot `p * beams + b`, and nothing ever moves it. Choosing
-    parents only changes which slots a beam may see.
+    At each step a sentence's beams write the next free slots of its cache. Choosing parents moves
+    nothing: it only changes which slots a beam may see.
     """
 
     _rows: slice | Ints  # where the live rows lie in the bound step
@@ -38,6 +38,7 @@ class Decoding(ABC):
         self.count, self.beams, self.vocabulary = count, beams, vocabulary
         self._position = 0
         self._ancestry = np.zeros((count, beams, 0), np.bool_)
+        self._next_slots = np.tile(np.arange(beams), (count, 1))
 
     def step(
         self, tokens: Ints, parents: Ints | None = None, k: int = 1, wanted: Ints | None = None
@@ -51,12 +52,13 @@ class Decoding(ABC):
         inputs, rows = step.inputs, self._rows
         inputs["tokens"][rows] = tokens
         inputs["positions"].fill(self._position)
-        inputs["slots"].fill(self._position * self.beams)
-        inputs["target_mask"][rows] = self._descend(parents, step.shape.positions)
+        inputs["slots"][rows] = self._next_slots[:, 0]
+        inputs["target_mask"][rows] = self._descend(parents, step.shape.slots)
         if wanted is not None:
             inputs["wanted_ids"][rows, :, :width] = wanted
         step.run()
         self._position += 1
+        self._next_slots += self.beams
         outputs = step.outputs
         normalizer = outputs["log_normalizer"][rows]
         if not math.isfinite(normalizer.sum()):
@@ -76,19 +78,33 @@ class Decoding(ABC):
         self.count = int(alive.sum())
         order = np.arange(self.count)
         order[~alive[: self.count]] = self.count + np.flatnonzero(alive[self.count :])
-        self._ancestry = self._ancestry[order]
+        self._ancestry, self._next_slots = self._ancestry[order], self._next_slots[order]
         self._reorder(order)
         return order
 
-    def _descend(self, parents: Ints | None, positions: int) -> NDArray[np.bool_]:
+    def _descend(self, parents: Ints | None, slots: int) -> NDArray[np.bool_]:
         """Give each beam its parent's slots, and one of its own."""
-        if extra := positions * self.beams - self._ancestry.shape[2]:
+        rows = np.arange(self.count)[:, None]
+        if extra := slots - self._ancestry.shape[2]:
             self._ancestry = np.pad(self._ancestry, ((0, 0), (0, 0), (0, extra)))
         if parents is not None:
-            self._ancestry = self._ancestry[np.arange(self.count)[:, None], parents]
-        for beam in range(self.beams):
-            self._ancestry[:, beam, self._position * self.beams + beam] = True
+            self._ancestry = self._ancestry[rows, parents]
+        self._ancestry[rows, np.arange(self.beams), self._next_slots] = True
         return self._ancestry
+
+    def _close_gaps(self) -> tuple[Ints, Ints, Ints]:
+        """Free the slots that no beam sees any more, as most are once beams share ancestors.
+
+        The others keep their order. Return the row, old place and new place of each that moves.
+        """
+        seen = self._ancestry.any(axis=1)
+        places = seen.cumsum(axis=1) - 1
+        rows, old = np.nonzero(seen & (places != np.arange(seen.shape[1])))
+        new, visibility = places[rows, old], self._ancestry[rows, :, old]
+        self._ancestry[rows, :, old] = False
+        self._ancestry[rows, :, new] = visibility
+        self._next_slots = places[:, -1:] + 1 + np.arange(self.beams)
+        return rows, old, new
 
     @abstractmethod
     def _step_for(self, k: int, wanted: int) -> Step:

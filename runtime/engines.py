@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from seqport.errors import SeqportError
-from seqport.manifest import DECODER, ENCODER, REARRANGE, WEIGHTS, Manifest
+from seqport.manifest import DECODER, ENCODER, REARRANGE, SATURATION, WEIGHTS, Manifest
 from seqport.runtime import cuda
 from seqport.runtime.buckets import BucketEngine
 from seqport.runtime.capture import Recorder
@@ -32,10 +32,16 @@ def choose_device(name: str, manifest: Manifest) -> Device:
 
 
 def open_on_cpu(bundle: Path, manifest: Manifest, threads: int) -> Engine:
-    sessions = (
-        open_session(bundle / name, session_options(threads)) for name in (ENCODER, DECODER)
-    )
-    return HostEngine(Graphs(*sessions), manifest)
+    options = session_options(threads)
+    if SATURATION in manifest.files and _saturates(bundle):
+        # Unsigned weights, whose kernel is exact everywhere and half as fast.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    graphs = Graphs(*(open_session(bundle / name, options) for name in (ENCODER, DECODER)))
+    return HostEngine(graphs, manifest, threads)
+
+
+def _saturates(bundle: Path) -> bool:
+    return bool(open_session(bundle / SATURATION, session_options()).run(None, {})[0])
 
 
 def open_on_cuda(bundle: Path, manifest: Manifest, device: Device, settings: RunSettings) -> Engine:

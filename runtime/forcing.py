@@ -43,4 +43,6 @@ def follow(decoding: Decoding, batch: Sequence[Guided]) -> list[Trace]:
         traces.wanted[live, step] = (top.wanted_logits - top.log_normalizer)[:, beam]
         if (alive := lengths[live] > step + 1).any() and not alive.all():
             live = live[decoding.keep(alive)]
-    return [Trace(*(part[row, :length] for part in traces)) for row, length in enumerate(lengths)]
+    return [
+        Trace._make(part[row, :length] for part in traces) for row, length in enumerate(lengths)
+    ]

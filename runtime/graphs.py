@@ -1,38 +1,38 @@
 """A bundle's two graphs, and how their inputs and outputs are laid out. See docs/bundle.md."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqport.runtime.buffers import Binding, HostBlock, Packet, View
+from seqport.runtime.buffers import Binding, HostBlock, Packet, Shape, View
 from seqport.runtime.sessions import Device, Session
 
 
 class Graphs:
-    """The memory and the cache are each one tensor: [2 * layers, batch, length, width]."""
+    """The memory and the cache are tensors of [batch, length, width], two for each layer.
+
+    An int8 bundle's are [batch, 1, heads, length, size].
+    """
 
     def __init__(self, encoder: Session, decoder: Session) -> None:
         self.encoder, self.decoder = encoder, decoder
         outputs = encoder.get_outputs()
         self.memory_names = [o.name for o in outputs if o.name.startswith("memory_")]
         self.cache_names = [name.replace("memory", "cache") for name in self.memory_names]
-        self.width: int = outputs[0].shape[2]
+        _, *self._heads, _, self._width = outputs[0].shape
         self.dtype = np.float16 if outputs[0].type == "tensor(float16)" else np.float32
 
-    def state_shape(self, rows: int, length: int) -> tuple[int, int, int, int]:
-        return len(self.memory_names), rows, length, self.width
-
-    def bind_encoder(self, source: Mapping[str, View], memory: View) -> Binding:
-        outputs = dict(zip(self.memory_names, memory.unstack(), strict=True))
-        return Binding(self.encoder, source, outputs)
+    def state_shape(self, rows: int, length: int) -> Shape:
+        """The shape of all the memory, or all the cache, stacked."""
+        return len(self.memory_names), rows, *self._heads, length, self._width
 
 
 class StepShape(NamedTuple):
     rows: int
     beams: int
     source: int
-    positions: int
+    slots: int
     k: int
     wanted: int
 
@@ -45,11 +45,11 @@ class Step:
         graphs: Graphs,
         shape: StepShape,
         source_mask: View,
-        memory: View,
-        cache: View,
+        memory: Iterable[View],
+        cache: Iterable[View],
         device: Device | None = None,
     ) -> None:
-        rows, beams, _, positions, k, wanted = self.shape = shape
+        rows, beams, _, slots, k, wanted = self.shape = shape
         hypotheses = rows * beams
         self._sent = Packet(
             {
@@ -57,7 +57,7 @@ class Step:
                 "positions": (np.int64, (rows,)),
                 "slots": (np.int64, (rows,)),
                 "wanted_ids": (np.int64, (hypotheses, wanted)),
-                "target_mask": (np.bool_, (rows, beams, positions * beams)),
+                "target_mask": (np.bool_, (rows, beams, slots)),
             },
             device,
         )
@@ -74,10 +74,10 @@ class Step:
         self.inputs["wanted_ids"] = self.inputs["wanted_ids"].reshape(rows, beams, wanted)
         self.inputs["target_mask"][:, :, 0] = True  # a padding row must attend to something
         self.outputs = {n: a.reshape(rows, beams, -1) for n, a in self._received.arrays.items()}
-        caches = dict(zip(graphs.cache_names, cache.unstack(rows), strict=True))
+        caches = dict(zip(graphs.cache_names, cache, strict=True))
         inputs = {
             **self._sent.views,
-            **dict(zip(graphs.memory_names, memory.unstack(rows), strict=True)),
+            **dict(zip(graphs.memory_names, memory, strict=True)),
             **caches,
             "source_mask": source_mask,
             "k": HostBlock.view(np.array([k], np.int64)),  # it sets a shape, so the host reads it

@@ -6,55 +6,73 @@ import numpy as np
 
 from seqport.manifest import Manifest
 from seqport.padding import Ids, pad
+from seqport.runtime.batching import Budget, plan_batches
 from seqport.runtime.buffers import HostBlock
 from seqport.runtime.decoding import Decoding, Ints
 from seqport.runtime.graphs import Graphs, Step, StepShape
 
-_GROWTH = 8  # positions; attention pays for the cache's capacity, not for what it holds
+_ENCODED_AT_ONCE = 256  # tokens a thread: wide products, whose activations still fit its cache
 
 
 class HostEngine:
-    def __init__(self, graphs: Graphs, manifest: Manifest) -> None:
-        self.graphs, self._manifest = graphs, manifest
+    def __init__(self, graphs: Graphs, manifest: Manifest, threads: int = 1) -> None:
+        self.graphs, self.manifest = graphs, manifest
+        self.chunk = Budget(_ENCODED_AT_ONCE * threads, _ENCODED_AT_ONCE * threads)
 
     def start(self, sources: Sequence[Ids], beams: int) -> Decoding:
-        return HostDecoding(self.graphs, self._manifest, sources, beams)
+        return HostDecoding(self, sources, beams)
 
     def release(self) -> None:
         """Nothing outlives a batch."""
 
 
 class HostDecoding(Decoding):
-    def __init__(
-        self, graphs: Graphs, manifest: Manifest, sources: Sequence[Ids], beams: int
-    ) -> None:
-        super().__init__(len(sources), beams, manifest.target_vocabulary.size)
-        self._graphs, self._rows = graphs, slice(None)
-        ids, self._mask = pad(sources, manifest.special_ids.pad)
-        self._memory = np.empty(graphs.state_shape(*ids.shape), graphs.dtype)
-        self._cache = np.zeros(graphs.state_shape(self.count, 0), graphs.dtype)
+    """Attention pays for the cache's capacity, so the cache is kept dense and grows in steps."""
+
+    def __init__(self, engine: HostEngine, sources: Sequence[Ids], beams: int) -> None:
+        super().__init__(len(sources), beams, engine.manifest.target_vocabulary.size)
+        self._graphs, self._rows = engine.graphs, slice(None)
         self._step: Step | None = None
-        source = {"source_ids": HostBlock.view(ids), "source_mask": HostBlock.view(self._mask)}
-        graphs.bind_encoder(source, HostBlock.view(self._memory)).run()
+        ids, self._mask = pad(sources, engine.manifest.special_ids.pad)
+        # A NaN would poison attention even where it is masked, so nothing is left unset.
+        self._memory = np.zeros(self._graphs.state_shape(*ids.shape), self._graphs.dtype)
+        self._cache = list(np.zeros(self._graphs.state_shape(self.count, 0), self._graphs.dtype))
+        for rows in plan_batches([len(source) for source in sources], engine.chunk):
+            self._encode(ids, rows, len(sources[rows[0]]))
+
+    def _encode(self, ids: Ints, rows: list[int], length: int) -> None:
+        source = {"source_ids": ids[rows, :length], "source_mask": self._mask[rows, :length]}
+        encoded = self._graphs.encoder.run(self._graphs.memory_names, source)
+        for memory, part in zip(self._memory, encoded, strict=True):
+            memory[rows, ..., :length, :] = part
 
     def _step_for(self, k: int, wanted: int) -> Step:
-        if self._position * self.beams == self._cache.shape[2]:
-            self._grow()
-        positions = self._cache.shape[2] // self.beams
-        shape = StepShape(self.count, self.beams, self._mask.shape[1], positions, k, wanted)
+        # On a fixed schedule, so that a sentence's slots do not depend on its neighbours.
+        if self.beams > 1 and self._position and self._position % 2 == 0:
+            rows, old, new = self._close_gaps()
+            for tensor in self._cache:
+                tensor[rows, ..., new, :] = tensor[rows, ..., old, :]
+        if (needed := int(self._next_slots.max()) + 1) > self._cache[0].shape[-2]:
+            self._grow(needed + -needed % (8 if self.beams == 1 else 16))
+        slots = self._cache[0].shape[-2]
+        shape = StepShape(self.count, self.beams, self._mask.shape[1], slots, k, wanted)
         if self._step is None or self._step.shape != shape:
-            state = self._mask[: self.count], self._memory, self._cache
-            self._step = Step(self._graphs, shape, *map(HostBlock.view, state))
+            [mask], memory, cache = (
+                [HostBlock.view(tensor[: self.count]) for tensor in tensors]
+                for tensors in ([self._mask], self._memory, self._cache)
+            )
+            self._step = Step(self._graphs, shape, mask, memory, cache)
         return self._step
 
-    def _grow(self) -> None:
-        old, used = self._cache, self._cache.shape[2]
-        shape = self._graphs.state_shape(self.count, used + _GROWTH * self.beams)
-        self._cache = np.zeros(shape, old.dtype)  # a NaN poisons attention even where it is masked
-        self._cache[:, :, :used] = old[:, : self.count]
+    def _grow(self, slots: int) -> None:
+        """One tensor at a time, so that the old and the new cache never both exist."""
+        self._step, shape = None, self._graphs.state_shape(self.count, slots)[1:]
+        for place, old in enumerate(self._cache):
+            self._cache[place] = new = np.empty(shape, old.dtype)
+            new[..., : old.shape[-2], :] = old[: self.count]
+            new[..., old.shape[-2] :, :] = 0
 
     def _reorder(self, order: Ints) -> None:
         for gap in np.flatnonzero(order != np.arange(len(order))):
-            self._mask[gap] = self._mask[order[gap]]
-            self._memory[:, gap] = self._memory[:, order[gap]]
-            self._cache[:, gap] = self._cache[:, order[gap]]
+            for tensor in self._mask, *self._memory, *self._cache:
+                tensor[gap] = tensor[order[gap]]

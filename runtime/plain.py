@@ -23,9 +23,8 @@ def run_plainly(graphs: Graphs, source: Ids, inputs: Ids, pad_id: int | None) ->
     yield encoded
     feed = {"source_mask": mask, "k": np.array([1]), "wanted_ids": np.array([[0]])}
     feed |= {name: encoded[name] for name in graphs.memory_names}
-    feed |= dict.fromkeys(
-        graphs.cache_names, np.zeros((1, len(inputs), graphs.width), graphs.dtype)
-    )
+    empty = np.zeros(graphs.state_shape(1, len(inputs))[1:], graphs.dtype)
+    feed |= dict.fromkeys(graphs.cache_names, empty)
     for position, token in enumerate(inputs):
         feed["tokens"] = np.array([[token]])
         feed["positions"] = feed["slots"] = np.array([position])

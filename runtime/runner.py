@@ -49,8 +49,8 @@ class Runner:
         if self.device.kind == "cpu":  # each worker also computes, as one of the pool
             self.engine = engines.open_on_cpu(bundle, manifest, threads - self.workers + 1)
         else:
-            opening = engines.open_on_cuda, bundle, manifest, self.device, settings
-            self.engine = self._threads.submit(*opening).result()
+            where = bundle, manifest, self.device, settings
+            self.engine = self._threads.submit(engines.open_on_cuda, *where).result()
 
     def map(
         self,

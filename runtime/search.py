@@ -92,7 +92,7 @@ class Greedy(Strategy):
         tokens = ids[:, 0, 0]
         self._totals += scores[:, :, 0]
         ends = self._ends(tokens)
-        for row in ends.nonzero()[0]:
+        for row in ends.nonzero()[0].tolist():
             self._finish(row, 0, tokens[row], self._totals[row, 0])
         self._tokens[:, 0, self.length] = tokens
         self.length += 1

@@ -119,5 +119,5 @@ class _Shaken:
         top = self._decoding.step(tokens, parents, k + 1, wanted)
         logits = top.logits + self._random.normal(0, self._noise, top.logits.shape).astype("f")
         order = np.argsort(-logits, axis=2)[:, :, :k]
-        ids, logits = (np.take_along_axis(x, order, 2) for x in (top.ids, logits))
+        ids, logits = np.take_along_axis(top.ids, order, 2), np.take_along_axis(logits, order, 2)
         return top._replace(ids=ids, logits=logits)

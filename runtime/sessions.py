@@ -58,10 +58,8 @@ def session_options(threads: int = 1) -> Any:
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # it plans for each new shape, and ours rarely repeat
-    # Each session has a pool, and a finished one would spin against the other's.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    # Without VNNI, the usual int8 kernel saturates on weights of full range.
-    options.add_session_config_entry("session.x64quantprecision", "0")
+    # Each session has a pool. It should spin from one step to the next, and not against the other.
+    options.add_session_config_entry("session.intra_op.spin_duration_us", "500")
     return options
 
 

@@ -71,7 +71,7 @@ def search_options(settings: dict[str, Any], end: tuple[int, ...], origin: objec
     ]
     if unsupported:
         raise SeqportError(f"{origin}: unsupported generation settings: {', '.join(unsupported)}")
-    ours = {
+    ours: dict[str, Any] = {
         _WITH_START_TOKEN[k]: max(v - 1, 0) for k, v in settings.items() if k in _WITH_START_TOKEN
     }
     ours |= {_OURS[name]: value for name, value in settings.items() if name in _OURS}

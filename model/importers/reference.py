@@ -32,7 +32,7 @@ def _config(weights: Weights, heads: int | None, origin: Path) -> Config:
     if heads is None:
         raise SeqportError(f"{origin}: weights do not tell the number of heads; give --heads")
     (source_vocab, d_model), (target_vocab, _), (d_ff, _) = (weights[n].shape for n in _SIZED_BY)
-    depths = (count_layers(weights, f"{stack}.layers") for stack in ("encoder", "decoder"))
+    depths = count_layers(weights, "encoder.layers"), count_layers(weights, "decoder.layers")
     config = Config(source_vocab, target_vocab, d_model, heads, d_ff, *depths)
     table = weights.get("encoder.pos.pe")
     if table is not None and table.dim() == 3:  # what the model was trained with, formula or not

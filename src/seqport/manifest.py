@@ -17,6 +17,7 @@ MANIFEST = "manifest.json"
 ENCODER = "encoder.onnx"
 DECODER = "decoder.onnx"
 REARRANGE = "rearrange.onnx"
+SATURATION = "saturation.onnx"
 WEIGHTS = "weights.bin"
 SELFTEST = "selftest.json"
 

@@ -1,0 +1,122 @@
+"""The engines in the CPU benchmark: their models, the settings they may try, and their turns."""
+
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+import venv
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from benchmarks.trial import Job, Measurement, Trial
+from seqport.manifest import Precision
+
+T5, PREFIX = "google-t5/t5-small", "translate English to German: "
+ROOT = Path(__file__).parents[1]
+_OPTIMUM = "optimum-onnx[onnxruntime]==0.1.0", "sentencepiece", "torch==2.13.0"
+
+
+@dataclass(frozen=True)
+class Contender:
+    engine: str
+    precision: Precision
+    model: Path | str
+    threads: int
+    python: Path = Path(sys.executable)
+
+    def __str__(self) -> str:
+        return f"{self.engine}, {self.precision}"
+
+    def settings(self, job: Job) -> list[dict[str, Any]]:
+        """seqport gets its defaults, but for the one flag that its docs give for latency."""
+        if self.engine == "seqport":
+            return [{"workers": 1} if job.one_by_one else {}]
+        if self.engine != "CTranslate2":
+            return [{"batch": 32 // job.beams}]
+        if job.one_by_one:
+            return [{"inter": 1, "intra": n} for n in sorted({1, self.threads})]
+        sizes = (32, 64) if job.beams == 1 else (16, 32)
+        return [{"inter": self.threads, "intra": 1, "batch": size} for size in sizes]
+
+    def run(self, job: Job, setting: dict[str, Any]) -> Measurement:
+        trial = Trial(self.engine, str(self.model), PREFIX, self.threads, setting, job)
+        command = [self.python, "-m", "benchmarks.trial", str(time.time())]
+        done = subprocess.run(command, input=json.dumps(trial), capture_output=True, text=True)  # type: ignore[arg-type]
+        if done.returncode:
+            sys.exit(f"{self} failed:\n{done.stderr}")
+        measurement = Measurement(*json.loads(done.stdout.splitlines()[-1]))
+        print(f"  {self} {setting}: {measurement.rate:,.0f} tokens a second", file=sys.stderr)
+        return measurement
+
+
+@dataclass
+class Standing:
+    """A contender's runs at its best setting."""
+
+    setting: dict[str, Any]
+    runs: list[Measurement] = field(default_factory=list)
+
+    @property
+    def rate(self) -> float:
+        return statistics.median(run.rate for run in self.runs)
+
+    @property
+    def peak_mb(self) -> float:
+        return statistics.median(run.peak_mb for run in self.runs)
+
+
+def race(contenders: Sequence[Contender], job: Job, repeats: int) -> dict[Contender, Standing]:
+    """Find each one's best setting, then let them take turns."""
+    standings = {contender: Standing(_best_setting(contender, job)) for contender in contenders}
+    for _ in range(repeats):
+        for contender, standing in standings.items():
+            standing.runs.append(contender.run(job, standing.setting))
+    return standings
+
+
+def _best_setting(contender: Contender, job: Job) -> dict[str, Any]:
+    """The best division of threads and lines, then that with CTranslate2's other kernels."""
+    settings = contender.settings(job)
+    if contender.engine != "CTranslate2":
+        return settings[0]
+    tried = [(contender.run(job, setting).rate, setting) for setting in settings]
+    best = max(tried, key=lambda pair: pair[0])[1]
+    others = [best | {"CT2_USE_MKL": "1", "CT2_USE_EXPERIMENTAL_PACKED_GEMM": "1"}]
+    if "avx512bw" in Path("/proc/cpuinfo").read_text():
+        others.append(best | {"CT2_FORCE_CPU_ISA": "AVX512"})
+    tried += [(contender.run(job, setting).rate, setting) for setting in others]
+    return max(tried, key=lambda pair: pair[0])[1]
+
+
+def seqport(folder: Path, precision: Precision, threads: int, model: Path | str = T5) -> Contender:
+    bundle = folder / f"{Path(model).name}-{precision}"
+    flags = ["--precision", precision, "--device", "cpu", *(["--prefix", PREFIX] * (model == T5))]
+    command = [sys.executable, "-m", "seqport", "export", str(model), "-o", str(bundle), *flags]
+    subprocess.run(command, check=True, stdout=sys.stderr)
+    return Contender("seqport", precision, bundle, threads)
+
+
+def ctranslate2(folder: Path, ours: Contender) -> Contender:
+    model = folder / f"ctranslate2-{ours.precision}"
+    if not model.exists():
+        converter = Path(sys.executable).with_name("ct2-transformers-converter")
+        kind = {"fp32": "float32"}.get(ours.precision, ours.precision)
+        flags = ["--model", T5, "--output_dir", str(model), "--quantization", kind]
+        subprocess.run([str(converter), *flags], check=True)
+    shutil.copy(Path(ours.model, "tokenizer.model"), model)
+    return Contender("CTranslate2", ours.precision, model, ours.threads)
+
+
+def optimum(folder: Path, threads: int) -> Contender:
+    """It needs an older Transformers than export does, and so an environment of its own."""
+    tools, model = folder / "optimum-env/bin", folder / "optimum"
+    if not model.exists():
+        venv.create(tools.parent, with_pip=True, clear=True)
+        subprocess.run([str(tools / "pip"), "install", "-qq", *_OPTIMUM], check=True)
+        flags = ["--model", T5, "--task", "text2text-generation-with-past", str(model)]
+        subprocess.run([str(tools / "optimum-cli"), "export", "onnx", *flags], check=True)
+    return Contender("Optimum", "fp32", model, threads, tools / "python")
