@@ -16,19 +16,21 @@ export ORT_DISABLE_TELEMETRY ?= 1
 export SEQPORT_DATA := $(abspath $(DATA))
 
 PY := .venv/bin/python
-PIP := $(PY) -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PIP := $(PY) -m pip install -qq --disable-pip-version-check -c constraints.txt
 ENV := .venv/.$(RUNTIME)
+PYTEST := -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 DOUBLE := build/cuda-double
 EVAL = $(PY) -m seqport eval "$(BUNDLE)" --source "$(SOURCE)" --reference $(REFERENCES) \
 	--device $(DEVICE) $(EVAL_ARGS)
 
 # With no environment of its own yet, a GPU target uses one that is ready, and installs nothing.
-READY = import torch, onnxscript, transformers, pytest, onnxruntime as o; \
+READY = import torch, onnxscript, transformers, xdist, onnxruntime as o; \
 	o.get_available_providers().index("CUDAExecutionProvider")
 GPU_PY = $(shell [ ! -e $(ENV) ] && $(PYTHON) -c '$(READY)' 2>/dev/null && echo $(PYTHON) || echo $(PY))
 ON_GPU = py=$(GPU_PY); [ $$py != $(PY) ] || $(MAKE) $(ENV) && PYTHONPATH=src:$$PYTHONPATH $$py
 
-.PHONY: help export eval test test-hub test-cuda test-install test-full test-gpu lint bench
+.PHONY: help export eval embed test test-hub test-cuda test-embed test-install test-full test-gpu
+.PHONY: lint bench bench-serve
 .SILENT:
 MAKEFLAGS += --no-print-directory
 
@@ -44,29 +46,38 @@ eval: $(ENV) ## gate BUNDLE on SOURCE and REFERENCES; also takes EVAL_ARGS
 	[ -e "$(BUNDLE)" ] || $(MAKE) export SOURCE=
 	$(EVAL) --report "$(BUNDLE)-report"
 
+embed: ## the C library and build/embed/seqport-translate; also takes CMAKE_ARGS
+	embed/build.sh build/embed $(CMAKE_ARGS)
+
 test: $(ENV) ## the tests that need no download
-	$(PY) -m pytest -q
+	$(PY) $(PYTEST)
 
 test-hub: $(ENV) ## short tests on t5-small
-	$(PY) -m pytest -q -m hub
+	$(PY) $(PYTEST) -m hub
 
 test-cuda: $(DOUBLE)/libcudart.so.13 ## the CUDA driver, over a stand-in for the CUDA libraries
-	PYTHONPATH=$(DOUBLE)/packages LD_LIBRARY_PATH=$(DOUBLE) $(PY) -m pytest -q -m double
+	PYTHONPATH=$(DOUBLE)/packages LD_LIBRARY_PATH=$(DOUBLE) $(PY) $(PYTEST) -m double
+
+test-embed: $(DOUBLE)/libcudart.so.13 ## the C library, under sanitizers too, and its five examples
+	embed/build.sh build/embed -DSEQPORT_WERROR=ON
+	embed/build.sh build/embed-sanitized -DSEQPORT_SANITIZE=ON -DCMAKE_BUILD_TYPE=None
+	$(PY) $(PYTEST) -m embed
 
 test-install: $(ENV) ## install from a wheel and a git URL into new environments
 	$(PY) -m pytest -q -m install
 
-test-full: $(ENV) ## whole corpora and large checkpoints; takes DATA
+test-full: .venv/.ray embed ## whole corpora, large checkpoints and Ray; takes DATA
 	$(PY) -m pytest -v -s -m full
 
 test-gpu: ## every family and precision on a real GPU
-	$(ON_GPU) -m pytest -q -m gpu
+	$(ON_GPU) $(PYTEST) -m gpu
 
-lint: $(ENV) ## ruff, mypy and the import rules
+lint: $(ENV) ## ruff, mypy, the import rules and clang-format
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy
 	.venv/bin/lint-imports
+	find embed -name '*.[ch]' -o -name '*.cpp' | xargs .venv/bin/clang-format --dry-run -Werror
 
 bench: ## compare with other engines; takes DATA, DEVICE=cuda and ARGS
 ifneq ($(filter cuda%,$(DEVICE)),)
@@ -75,6 +86,9 @@ else
 	$(MAKE) .venv/.bench
 	$(PY) -m benchmarks.cpu --data "$(DATA)" $(ARGS)
 endif
+
+bench-serve: .venv/.bench ## the server under load; takes DATA
+	$(PY) -m benchmarks.serving --data "$(DATA)" $(ARGS)
 
 # The two builds of ONNX Runtime overwrite each other's files, so both go before one comes.
 $(ENV): pyproject.toml constraints.txt
@@ -86,8 +100,8 @@ $(ENV): pyproject.toml constraints.txt
 	$(PIP) -e ".[$(RUNTIME),export,dev]"
 	touch $@
 
-.venv/.bench: $(ENV)
-	$(PIP) -e ".[bench]"
+.venv/.bench .venv/.ray: .venv/.%: $(ENV)
+	$(PIP) -e ".[$*]"
 	touch $@
 
 $(DOUBLE)/packages: constraints.txt | $(ENV)

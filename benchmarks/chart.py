@@ -11,7 +11,7 @@ def draw(rates: Mapping[str, Mapping[str, float]], path: Path) -> None:
     figure = Figure(figsize=(10, 2.6), layout="constrained")
     panels = figure.subplots(1, len(rates), sharey=True)
     for panel, (job, by_engine) in zip(panels, rates.items(), strict=True):
-        colours = ["#1f6feb" if name.startswith("seqport") else "#afb8c1" for name in by_engine]
+        colours = ["#1f6feb" if "seqport" in name else "#afb8c1" for name in by_engine]
         bars = panel.barh(list(by_engine), list(by_engine.values()), color=colours)
         panel.bar_label(bars, fmt="{:,.0f}", padding=3)
         panel.set(title=job, xticks=[], xlim=(0, 1.25 * max(by_engine.values())))

@@ -33,7 +33,7 @@ class Contender:
 
     def settings(self, job: Job) -> list[dict[str, Any]]:
         """seqport gets its defaults, but for the one flag that its docs give for latency."""
-        if self.engine == "seqport":
+        if self.engine.endswith("seqport"):
             return [{"workers": 1} if job.one_by_one else {}]
         if self.engine != "CTranslate2":
             return [{"batch": 32 // job.beams}]

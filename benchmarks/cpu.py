@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks import ceiling, chart, contenders
 from benchmarks.contenders import ROOT, T5, Contender, Standing, race
 from benchmarks.tables import markdown
-from benchmarks.trial import Job
+from benchmarks.trial import LIBRARY, Job
 from seqport import Translator
 from seqport.eval.quality import Scorer
 from seqport.manifest import Precision
@@ -51,13 +51,7 @@ class Benchmark:
     def __init__(self, args: argparse.Namespace) -> None:
         self.folder, self.threads = args.output, args.threads
         self.repeats, self.parts = args.repeats, args.parts
-        wmt = args.data / "wmt22-en-de"
-        self.references: list[str] = []
-        if wmt.exists():
-            self.lines, self.references = read_parallel([wmt / "source.en", wmt / "reference-A.de"])
-        else:
-            print(f"{wmt} is absent, so the lines are the short ones of the sample set\n")
-            self.lines = list(read_lines(EXAMPLE / "sample.en"))
+        self.lines, self.references = read_corpus(args.data)
 
     def sections(self) -> Iterator[str]:
         [processor, *_] = re.findall(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())
@@ -66,7 +60,8 @@ class Benchmark:
         yield f"{self.threads} cores of {processor}; {versions}; the median of {self.repeats} runs"
         int8 = self._pair("int8")
         if "t5" in self.parts:
-            yield from self._t5([*int8, *self._pair("fp32")])
+            from_c = [dataclasses.replace(int8[0], engine="libseqport")] * LIBRARY.exists()
+            yield from self._t5([int8[0], *from_c, int8[1], *self._pair("fp32")])
         if "lengths" in self.parts:
             yield from self._lengths(int8)
         if "default-model" in self.parts:
@@ -86,7 +81,7 @@ class Benchmark:
         rates, translator = {}, Translator(fast[0].model, "cpu")
         peaks = {p: self.threads * ceiling.operations_a_second(p) for p in ("int8", "fp32")}
         for name, (count, beams, one_by_one) in CELLS.items():
-            job = Job(_spread(self.lines, count), beams, one_by_one)
+            job = Job(spread(self.lines, count), beams, one_by_one)
             standings = race(fast, job, self.repeats) | race(slow, job, 1)
             rates[name] = {str(contender): s.rate for contender, s in standings.items()}
             source = sum(len(translator.codec.encode(line).ids) for line in job.lines)
@@ -109,7 +104,7 @@ class Benchmark:
             row["First, s"] = f"{statistics.median(r.first_seconds for r in standing.runs):.2f}"
         row["Peak MB"] = f"{standing.peak_mb:,.0f}"
         if self.references:
-            scorer = Scorer([_spread(self.references, len(job.lines))], "de")
+            scorer = Scorer([spread(self.references, len(job.lines))], "de")
             row["BLEU"] = f"{scorer.score(standing.runs[0].outputs).bleu:.2f}"
         return row | {"Setting": " ".join(f"{k}={v}" for k, v in standing.setting.items())}
 
@@ -141,7 +136,7 @@ class Benchmark:
     def _scaling(self, ours: Contender) -> Iterator[str]:
         rows = []
         for times in 1, 10:
-            run = ours.run(Job(_spread(self.lines, 400) * times), {})
+            run = ours.run(Job(spread(self.lines, 400) * times), {})
             rows.append(
                 [f"{len(run.outputs):,}", f"{run.call_seconds[0]:.1f}", f"{run.peak_mb:.0f}"]
             )
@@ -155,7 +150,17 @@ class Benchmark:
         yield markdown(["Tokens out", "Mean step, ms"], rows)
 
 
-def _spread(lines: list[str], count: int) -> list[str]:
+def read_corpus(data: Path) -> tuple[list[str], list[str]]:
+    """English lines, and their German references if there are any."""
+    wmt = data / "wmt22-en-de"
+    if not wmt.exists():
+        print(f"{wmt} is absent, so the lines are the short ones of the sample set\n")
+        return list(read_lines(EXAMPLE / "sample.en")), []
+    lines, references = read_parallel([wmt / "source.en", wmt / "reference-A.de"])
+    return lines, references
+
+
+def spread(lines: list[str], count: int) -> list[str]:
     count = min(count, len(lines))
     return [lines[i * len(lines) // count] for i in range(count)]
 

@@ -3,9 +3,11 @@
 Only the engine under test is imported, so that this also runs in Optimum's own environment.
 """
 
+import ctypes
 import json
 import os
 import re
+import struct
 import sys
 import time
 from collections.abc import Callable
@@ -14,6 +16,7 @@ from typing import Any, NamedTuple
 
 # Lines -> each one's translation and its number of tokens, the end token included.
 Translate = Callable[[list[str]], list[tuple[str, int]]]
+LIBRARY = Path("build/embed/libseqport.so")
 
 
 class Job(NamedTuple):
@@ -55,6 +58,34 @@ def seqport(trial: Trial) -> Translate:
     return lambda lines: [
         (r.text, len(r.token_ids) + (not r.truncated)) for r in translator.translate(lines, options)
     ]
+
+
+def libseqport(trial: Trial) -> Translate:
+    """The C library through ctypes. The two structs are those of seqport.h."""
+    library, job, handle = ctypes.CDLL(str(LIBRARY.resolve())), trial.job, ctypes.c_void_p()
+    library.seqport_results_text.restype = ctypes.c_char_p
+    device, workers = ctypes.create_string_buffer(b"cpu"), trial.setting.get("workers", 0)
+    opening = struct.pack("NP4i", 32, ctypes.addressof(device), trial.threads, workers, 0, 1)
+    search = struct.pack("N3i", 20, job.beams, job.max_tokens, job.min_tokens)
+    assert not library.seqport_open(trial.model.encode(), opening, ctypes.byref(handle))
+
+    def translate(lines: list[str]) -> list[tuple[str, int]]:
+        texts = (ctypes.c_char_p * len(lines))(*(line.encode() for line in lines))
+        count, results, length, outputs = (
+            ctypes.c_size_t(len(lines)),
+            ctypes.c_void_p(),
+            ctypes.c_size_t(),
+            [],
+        )
+        assert not library.seqport_translate(handle, texts, count, search, ctypes.byref(results))
+        for index in map(ctypes.c_size_t, range(len(lines))):
+            library.seqport_results_ids(results, index, ctypes.byref(length))
+            text = library.seqport_results_text(results, index).decode()
+            outputs.append((text, min(length.value + 1, job.max_tokens)))
+        library.seqport_results_free(results)
+        return outputs
+
+    return translate
 
 
 def ctranslate2(trial: Trial) -> Translate:
@@ -137,6 +168,7 @@ def _generating(trial: Trial, model: Any) -> Translate:
 
 ENGINES = {
     "seqport": seqport,
+    "libseqport": libseqport,
     "CTranslate2": ctranslate2,
     "Transformers": transformers,
     "Optimum": optimum,

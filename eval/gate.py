@@ -1,60 +1,229 @@
-"""The evaluation from end to end."""
+"""The evaluation from end to end. Only its eager half needs PyTorch."""
 
 from __future__ import annotations
 
+import dataclasses
+import math
+import os
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tqdm import tqdm
-
-from seqport.eval import eager, parity
-from seqport.eval.quality import Scorer
+from seqport.codec import Source
+from seqport.errors import CheckFailed, SeqportError
+from seqport.eval.baseline import Baseline, Conditions, read_baseline, require_replaceable
+from seqport.eval.quality import Quality, Scorer
 from seqport.eval.report import Check, Parity, Report, Scores
+from seqport.eval.significance import p_value
+from seqport.eval.symptoms import find_symptoms
+from seqport.eval.testsets import Corpus
 from seqport.options import SearchOptions
+from seqport.runtime.call import Call, Result
+from seqport.runtime.selftest import SelfTest
 from seqport.runtime.translator import Translator
 
 if TYPE_CHECKING:
-    from seqport.model.oracle import Oracle
+    from seqport.model.checkpoint import Checkpoint
+    from seqport.model.importers import Model
+
+MAX_DROP = 0.5  # in BLEU, and in chrF
+_NOISE = 0.05  # a p-value above this
 
 
-def run_gate(
-    translator: Translator,
-    oracle: Oracle | None,
-    lines: Sequence[str],
-    scorer: Scorer,
-    options: SearchOptions,
+def evaluate(
+    bundle: Translator | str | os.PathLike[str],
+    sources: Sequence[str],
+    references: Sequence[Sequence[str]],
+    *,
+    options: SearchOptions | None = None,
+    model: Model | None = None,
+    eager: bool = True,
+    cache: bool = True,
+    baseline: str | os.PathLike[str] | None = None,
+    update_baseline: bool = False,
+    max_drop: float = MAX_DROP,
+    min_bleu: float | None = None,
+    tokenize: str | None = None,
 ) -> Report:
-    sources = [translator.codec.encode(line, n).ids for n, line in enumerate(lines, 1)]
-    began = time.perf_counter()
-    results = translator.translate(sources, options)
-    rate = sum(len(r.token_ids) + 1 for r in results) / (time.perf_counter() - began)
-    quality = scorer.score([result.text for result in results])
-    eager_scores = measured = None
-    checks = []
-    if oracle is not None:
-        with tqdm(desc="eager", total=len(lines), disable=None, leave=False) as bar:
-            outputs = eager.generate(oracle, sources, options, bar.update)
-        expected = eager.score(oracle, sources, outputs)
-        errors = parity.compare(expected, parity.trace(translator, sources, expected))
-        tolerance = parity.TOLERANCES[translator.manifest.precision]
-        checks.append(Check("decoder", errors.within(tolerance), errors.describe(tolerance)))
-        bare = [ids[:-1] if ids and ids[-1] in oracle.special.end else ids for ids in outputs]
-        same = sum(ids == result.token_ids for ids, result in zip(bare, results, strict=True))
-        measured = Parity(
-            same / len(lines), errors.max_error, errors.mean_error, errors.max_by_step
+    """Run the gate. `references` has a list of lines for each reference set.
+
+    `model` defaults to the one that the bundle was made from. The baseline is updated only if
+    every other check passes.
+    """
+    if not (0 <= max_drop < math.inf and 0 <= (min_bleu or 0) <= 100):
+        raise SeqportError("--max-drop must be 0 or more, and --min-bleu from 0 to 100")
+    if update_baseline and baseline is None:
+        raise SeqportError("--update-baseline needs --baseline FILE")
+    corpus = Corpus.of(sources, references)
+    translator = bundle if isinstance(bundle, Translator) else Translator(bundle)
+    gate = _Gate(translator, corpus, options or translator.options, tokenize, max_drop)
+    stored = None
+    if baseline is not None and update_baseline:
+        require_replaceable(Path(baseline))
+    elif baseline is not None:
+        stored = read_baseline(Path(baseline), gate.conditions, len(corpus.sources))
+    checkpoint = gate.load(model) if eager else None
+    gate.translate()
+    if checkpoint:
+        gate.compare_with_eager(checkpoint, cache)
+    else:
+        gate.run_self_test()
+    if stored:
+        gate.compare_quality("baseline", stored)
+    if min_bleu is not None:
+        gate.hold_to_floor(min_bleu)
+    report = gate.report()
+    if baseline is not None and update_baseline and report.passed:
+        Baseline.of(gate.quality, gate.conditions, report.precision).write(Path(baseline))
+    return report
+
+
+class _Gate:
+    results: list[Result]
+    quality: Quality
+
+    def __init__(
+        self,
+        translator: Translator,
+        corpus: Corpus,
+        options: SearchOptions,
+        tokenize: str | None,
+        max_drop: float,
+    ) -> None:
+        self.translator, self.corpus, self.max_drop = translator, corpus, max_drop
+        self.call = Call(translator.codec, options.for_checking())
+        self.sources: list[Source] = list(
+            map(self.call.codec.encode, corpus.sources, corpus.numbers)
         )
-        theirs = scorer.score([translator.codec.target.decode(ids) for ids in bare])
-        eager_scores = Scores(theirs.bleu, theirs.chrf)
-    return Report(
-        passed=all(check.passed for check in checks),
-        precision=translator.manifest.precision,
-        device=translator.device,
-        lines=len(lines),
-        search=options,
-        signatures=scorer.signatures,
-        bundle=Scores(quality.bleu, quality.chrf, rate),
-        eager=eager_scores,
-        parity=measured,
-        checks=tuple(checks),
-    )
+        language = options.target_lang or translator.manifest.target_lang
+        self.scorer = Scorer(corpus.references, language, tokenize)
+        self.conditions = Conditions(corpus.digest, self.scorer.signatures, self.call.options)
+        self.checks: list[Check] = []
+        self.scores: dict[str, Scores] = {}
+        self.warnings = ["sampling is off, so that outputs can be compared"] * options.sample
+        self.parity: Parity | None = None
+        self.first_layer: str | None = None
+
+    def load(self, model: Model | None) -> Checkpoint:
+        from seqport.model.importers import load_checkpoint
+
+        manifest, options = self.translator.manifest, self.call.options
+        hints = dataclasses.replace(
+            manifest.model.hints,
+            source_lang=options.source_lang or manifest.model.hints.source_lang,
+            target_lang=options.target_lang or manifest.model.hints.target_lang,
+        )
+        checkpoint = load_checkpoint(model or manifest.model.location, hints)
+        graphs, config = self.translator.runner.engine.graphs, checkpoint.model.config
+        ours = (
+            manifest.source_vocabulary.size,
+            manifest.target_vocabulary.size,
+            math.prod(graphs.state_shape(1, 1)),
+        )
+        if ours != (
+            config.source_vocab,
+            config.target_vocab,
+            2 * config.decoder_layers * config.d_attention,
+        ):
+            raise SeqportError(
+                f"{model or manifest.model.location} is not the shape of this bundle's model"
+            )
+        return checkpoint
+
+    def translate(self) -> None:
+        began = time.perf_counter()
+        self.results = self.translator.translate([s.ids for s in self.sources], self.call.options)
+        seconds = time.perf_counter() - began
+        tokens = sum(len(result.token_ids) + (not result.truncated) for result in self.results)
+        self.quality = self.scorer.score([result.text for result in self.results])
+        self.scores["bundle"] = Scores(self.quality.bleu, self.quality.chrf, tokens / seconds)
+        self.warnings += find_symptoms(self.corpus, self.results, self.quality)
+
+    def compare_with_eager(self, checkpoint: Checkpoint, cache: bool) -> None:
+        from seqport.eval.cache import run_eagerly
+        from seqport.eval.differences import find_differences, search_check
+        from seqport.eval.stages import Stages, eager_codec
+
+        run = run_eagerly(checkpoint, [s.ids for s in self.sources], self.call.options, cache)
+        codec = eager_codec(self.translator, checkpoint)
+        stages = Stages(
+            self.translator,
+            self.call,
+            checkpoint,
+            codec,
+            self.corpus,
+            self.sources,
+            self.results,
+            run.lines,
+        )
+        differences, lines = find_differences(stages), len(self.sources)
+        self.checks += [*stages.checks(), search_check(differences, lines)]
+        if self._failed_stage() in ("encoder", "decoder"):
+            self.first_layer = stages.first_layer()
+        self.parity = Parity(
+            identical_fraction=1 - len(differences) / lines,
+            max_error=stages.errors.max_error,
+            mean_error=stages.errors.mean_error,
+            max_error_limit=stages.tolerance.max_error,
+            max_error_by_step=stages.errors.max_by_step,
+            differences=tuple(differences),
+        )
+        quality = self.scorer.score([codec.target.decode(line.ids) for line in run.lines])
+        self.compare_quality(
+            "eager", quality, sum(len(line.ids) for line in run.lines) / run.seconds
+        )
+
+    def run_self_test(self) -> None:
+        selftest = SelfTest.read(self.translator.path)
+        try:
+            selftest.run(self.translator)
+            self.checks.append(Check("self-test", True, f"{len(selftest.cases)} cases pass"))
+        except CheckFailed as failure:
+            self.checks.append(Check("self-test", False, str(failure)))
+
+    def compare_quality(self, name: str, other: Quality, rate: float | None = None) -> None:
+        self.scores[name] = Scores(other.bleu, other.chrf, rate)
+        passed, parts = True, []
+        for key, label in ("bleu", "BLEU"), ("chrf", "chrF"):
+            change = getattr(self.quality, key) - getattr(other, key)
+            p = p_value(
+                getattr(self.scorer, key), other.statistics[key], self.quality.statistics[key]
+            )
+            parts.append(f"{label} {round(change, 2) + 0.0:+.2f} (p = {p:.2g})")
+            if change < -self.max_drop - 1e-4:  # a baseline's scores are rounded
+                passed &= p > _NOISE
+                if p > _NOISE:
+                    self.warnings.append(
+                        f"the set is too small to decide if {label}'s drop from {name} is noise"
+                    )
+        detail = f"{', '.join(parts)} against {name}; may drop {self.max_drop:g}"
+        self.checks.append(Check("quality" if name == "eager" else name, passed, detail))
+
+    def hold_to_floor(self, floor: float) -> None:
+        passed, eager = self.quality.bleu >= floor, self.scores.get("eager")
+        detail = f"BLEU {self.quality.bleu:.2f} (at least {floor:g})"
+        if not passed and eager and eager.bleu < floor:
+            detail += f"; the source model itself is under the floor, at {eager.bleu:.2f}"
+        self.checks.append(Check("floor", passed, detail))
+
+    def report(self) -> Report:
+        return Report(
+            passed=self._failed_stage() is None,
+            failed_stage=self._failed_stage(),
+            first_layer=self.first_layer,
+            precision=self.translator.manifest.precision,
+            device=self.translator.device,
+            lines=len(self.sources),
+            search=self.call.options,
+            signatures=self.scorer.signatures,
+            bundle=self.scores["bundle"],
+            eager=self.scores.get("eager"),
+            baseline=self.scores.get("baseline"),
+            parity=self.parity,
+            checks=tuple(self.checks),
+            warnings=tuple(self.warnings),
+        )
+
+    def _failed_stage(self) -> str | None:
+        return next((check.stage for check in self.checks if not check.passed), None)

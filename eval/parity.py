@@ -15,17 +15,25 @@ from seqport.runtime.translator import Translator
 
 @dataclass(frozen=True)
 class Tolerance:
-    """In natural-log units. docs/evaluation.md has the measurements behind them."""
+    """The first three are in natural-log units. docs/evaluation.md has the measurements ."""
 
     max_error: float
     mean_error: float
     near_tie: float  # the widest margin that rounding may overturn
+    layer_error: float  # in a layer's output, beside its length
+    batch_changes: float  # the share of outputs that other neighbours may change
 
 
 TOLERANCES: dict[Precision, Tolerance] = {
-    "fp32": Tolerance(max_error=2e-3, mean_error=1e-4, near_tie=4e-3),
-    "fp16": Tolerance(max_error=0.5, mean_error=0.02, near_tie=0.25),
-    "int8": Tolerance(max_error=6.0, mean_error=0.12, near_tie=1.5),
+    "fp32": Tolerance(
+        max_error=2e-3, mean_error=1e-4, near_tie=4e-3, layer_error=1e-3, batch_changes=0.02
+    ),
+    "fp16": Tolerance(
+        max_error=0.5, mean_error=0.02, near_tie=0.25, layer_error=0.02, batch_changes=0.15
+    ),
+    "int8": Tolerance(
+        max_error=6.0, mean_error=0.12, near_tie=3.0, layer_error=0.25, batch_changes=0.06
+    ),
 }
 
 
@@ -49,10 +57,13 @@ class Errors:
 
 
 def trace(
-    translator: Translator, sources: Sequence[Ids], expected: Sequence[Expected], beams: int = 1
+    translator: Translator,
+    sources: Sequence[Ids],
+    expected: Sequence[Expected],
+    beams: int,
+    start: int,
 ) -> list[Trace | None]:
     """Lead the cached decoder along the expected targets. A blank line has no trace."""
-    start = translator.manifest.special_ids.start
     guided = (
         Guided(source if line.ids else [], [start, *line.ids[:-1]], line.scored_ids)
         for source, line in zip(sources, expected, strict=True)

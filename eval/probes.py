@@ -35,7 +35,7 @@ class Probes:
     def __init__(self, codec: Codec, oracle: Oracle) -> None:
         self.texts, self._start = _texts(codec), oracle.special.start
         steps = min(_STEPS, codec.manifest.limits.new_tokens)
-        greedy = codec.manifest.search.replace(beams=1, max_new_tokens=steps)
+        greedy = codec.manifest.search.for_checking(beams=1, max_new_tokens=steps)
         self._batches = []
         for sources in _sources(codec, self.texts):
             outputs = eager.generate(oracle, sources, greedy)
@@ -55,7 +55,7 @@ class Probes:
         precision, expected, traces = translator.manifest.precision, [], []
         for (sources, scored), beams in itertools.product(self._batches, _BEAMS):
             expected += scored
-            traces += parity.trace(translator, sources, scored, beams)
+            traces += parity.trace(translator, sources, scored, beams, self._start)
         errors, tolerance = parity.compare(expected, traces), parity.TOLERANCES[precision]
         if not errors.within(tolerance):
             raise CheckFailed(

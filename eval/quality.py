@@ -17,6 +17,7 @@ _CODES = {"zho": "zh", "cmn": "zh", "yue": "zh", "jpn": "ja", "kor": "ko"}
 class Quality:
     bleu: float
     chrf: float
+    statistics: dict[str, list[list[int]]]  # by metric, a row for each line
 
 
 class Scorer:
@@ -30,6 +31,12 @@ class Scorer:
     ) -> None:
         self._lines = len(references[0])
         code = _language_code(language) if language else _guess_language(references[0])
+        # A blank reference beside a real one is missing, and must not pass for a short one.
+        rows = [
+            [text or None for text in row] if any(row) else row
+            for row in zip(*references, strict=True)
+        ]
+        references = list(zip(*rows, strict=True))
         try:
             self.bleu = BLEU(
                 tokenize=tokenize,
@@ -50,7 +57,10 @@ class Scorer:
 
     def score(self, outputs: Sequence[str]) -> Quality:
         assert len(outputs) == self._lines, "sacrebleu would truncate in silence"
-        return Quality(*(m.corpus_score(outputs, None).score for m in (self.bleu, self.chrf)))
+        metrics = {"bleu": self.bleu, "chrf": self.chrf}
+        counts = {name: m._extract_corpus_statistics(outputs, None) for name, m in metrics.items()}
+        bleu, chrf = (m._aggregate_and_compute(counts[name]).score for name, m in metrics.items())
+        return Quality(bleu, chrf, counts)
 
 
 def _language_code(language: str) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import onnx_ir as ir
+from numpy.typing import NDArray
 from onnx_ir.passes import common
 
 RUNTIME_DOMAIN = "com.microsoft"
@@ -48,6 +49,18 @@ def beside(node: ir.Node) -> Builder:
 
 def scope_of(node: ir.Node) -> str:
     return str(node.name).partition("/")[0]
+
+
+def first_input(node: ir.Node | None) -> ir.Value:
+    assert node is not None
+    assert node.inputs[0] is not None
+    return node.inputs[0]
+
+
+def array_of(weight: ir.Value | None) -> NDArray[np.float32]:
+    assert weight is not None
+    assert weight.const_value is not None
+    return weight.const_value.numpy()
 
 
 def replace(old: ir.Value, new: ir.Value) -> None:

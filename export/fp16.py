@@ -10,14 +10,35 @@ import onnx_ir as ir
 
 from seqport.errors import CheckFailed
 from seqport.export.builder import Builder, beside, scope_of
+from seqport.export.samples import Samples
+from seqport.runtime.plain import Tensors
 
 HALF, SINGLE = ir.DataType.FLOAT16, ir.DataType.FLOAT
 _LARGEST = float(np.finfo(np.float16).max)
 SAFE_PEAK = _LARGEST / 8  # other text will go further than the samples did
+_MASKED = -1e29  # scores below this are a mask's, and may be clipped
 _ON_THE_CACHE = "Attention", "TensorScatter"
 
 
-def halve(graph: ir.Graph, peaks: Mapping[str, float]) -> None:
+def halve(models: Mapping[str, ir.Model], samples: Samples) -> None:
+    peaks: dict[str, dict[str, float]] = {name: {} for name in models}
+    for name, model in models.items():
+        weights = model.graph.initializers.items()
+        _record(peaks[name], {k: v.const_value.numpy() for k, v in weights if v.const_value})
+    for name, tensors in samples.activations(models):
+        _record(peaks[name], tensors)
+    for name, model in models.items():
+        _halve(model.graph, peaks[name])
+
+
+def _record(peaks: dict[str, float], tensors: Tensors) -> None:
+    for name, tensor in tensors.items():
+        if tensor.dtype == np.float32:
+            peak = float(np.abs(tensor).max(initial=0, where=tensor > _MASKED))
+            peaks[name] = max(peak, peaks.get(name, 0))
+
+
+def _halve(graph: ir.Graph, peaks: Mapping[str, float]) -> None:
     def is_large(value: ir.Value | None) -> bool:
         return value is not None and peaks.get(str(value.name), 0) > SAFE_PEAK
 

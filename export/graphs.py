@@ -9,8 +9,8 @@ from seqport.export.heads import separate_heads
 from seqport.export.helpers import rearranging_graph, saturation_graph
 from seqport.export.merging import merge_products
 from seqport.export.operators import traceable
-from seqport.export.ranges import measure_peaks
 from seqport.export.ranking import add_ranking
+from seqport.export.samples import Samples
 from seqport.export.tracing import trace_decoder, trace_encoder
 from seqport.manifest import DECODER, ENCODER, REARRANGE, SATURATION, Manifest
 from seqport.model.transformer import Transformer
@@ -18,22 +18,20 @@ from seqport.padding import Ids
 
 
 def write_graphs(
-    model: Transformer, manifest: Manifest, folder: Path, samples: Sequence[tuple[Ids, Ids]]
+    model: Transformer, manifest: Manifest, folder: Path, pairs: Sequence[tuple[Ids, Ids]]
 ) -> None:
-    """`samples` are sources with decoder inputs, on which fp16 measures its ranges."""
+    """`pairs` are sources with decoder inputs, which show what a narrow precision would harm."""
     limits = manifest.limits
     twin = traceable(model, max(limits.source_tokens, limits.new_tokens))
     models = {ENCODER: trace_encoder(twin), DECODER: trace_decoder(twin)}
     encoder, decoder, precision = models[ENCODER].graph, models[DECODER].graph, manifest.precision
     if precision != "fp32":
         merge_products(models[DECODER])
+    samples = Samples(pairs, manifest.special_ids.pad, folder)
     if precision == "fp16":
-        peaks = measure_peaks(models, samples, manifest.special_ids.pad, folder)
-        fp16.halve(encoder, peaks[ENCODER])
-        fp16.halve(decoder, peaks[DECODER])
+        fp16.halve(models, samples)
     if precision == "int8":
-        int8.quantize(encoder)
-        int8.quantize(decoder)
+        int8.quantize(models, samples)
         heads = model.config.heads
         separate_heads(encoder, decoder, heads, model.config.d_attention // heads)
         models[SATURATION] = saturation_graph()

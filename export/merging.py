@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from seqport.export.builder import Builder, replace, scope_of, tidy
+from seqport.export.builder import Builder, array_of, replace, scope_of, tidy
 
 
 def merge_products(model: ir.Model) -> None:
@@ -45,7 +45,4 @@ def _bias_after(product: ir.Node) -> ir.Node | None:
 
 
 def _operand(node: ir.Node) -> NDArray[np.float32]:
-    value = node.inputs[1]
-    assert value is not None
-    assert value.const_value is not None
-    return value.const_value.numpy()
+    return array_of(node.inputs[1])

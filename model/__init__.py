@@ -1,6 +1,7 @@
 """The eager Transformer, the importers that fill it from checkpoints, and its trainer."""
 
 from seqport.model.config import Config
+from seqport.model.importers.custom import CustomModel
 from seqport.model.transformer import Transformer, make_model
 
-__all__ = ["Config", "Transformer", "make_model"]
+__all__ = ["Config", "CustomModel", "Transformer", "make_model"]

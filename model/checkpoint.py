@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from seqport.languages import Languages
 from seqport.manifest import SpecialIds, Vocabulary
 from seqport.model.oracle import Oracle
 from seqport.model.transformer import Transformer
@@ -20,4 +21,5 @@ class Checkpoint:
     search: SearchOptions = field(default_factory=SearchOptions)
     source_lang: str | None = None
     target_lang: str | None = None
+    languages: Languages | None = None
     prefix: str = ""

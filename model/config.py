@@ -26,6 +26,7 @@ class Config:
     norm_eps: float = 1e-5
     norm_first: bool = False  # before each sublayer, rather than after its residual sum
     final_norm: bool = False
+    embedding_norm: bool = False
 
     positions: Literal["sinusoidal", "stored", "relative"] = "sinusoidal"
     max_positions: int | None = 5000  # relative positions have no limit

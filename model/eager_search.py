@@ -27,7 +27,7 @@ def eager_search(
     special: SpecialIds,
     options: SearchOptions,
 ) -> list[list[int]]:
-    sentences = [Sentence(source, [(0.0, [special.start])]) for source in sources]
+    sentences = [Sentence(source, [(0.0, [special.start, *options.opening])]) for source in sources]
     while rows := [(s.source, ids) for s in sentences for _, ids in s.running]:
         last = logits([source for source, _ in rows], [ids for _, ids in rows])[:, -1]
         # generate() penalises logits when greedy, and log-probabilities with beams.
@@ -40,7 +40,7 @@ def eager_search(
 
 
 def _constrain(scores: Tensor, ids: list[int], special: SpecialIds, opts: SearchOptions) -> Tensor:
-    made, n, scores = len(ids) - 1, opts.no_repeat_ngram_size, scores.clone()
+    made, n, scores = len(ids) - 1 - len(opts.opening), opts.no_repeat_ngram_size, scores.clone()
     if opts.repetition_penalty != 1:
         seen, penalty = scores[ids], opts.repetition_penalty
         scores[ids] = torch.where(seen < 0, seen * penalty, seen / penalty)
@@ -50,18 +50,23 @@ def _constrain(scores: Tensor, ids: list[int], special: SpecialIds, opts: Search
             scores[word[-1]] = -math.inf
     if made < opts.min_new_tokens:
         scores[list(special.end)] = -math.inf
-    for step, forced in (0, opts.forced_first_id), (opts.max_new_tokens - 1, opts.forced_last_id):
+    first = None if opts.opening else opts.forced_first_id
+    for step, forced in (0, first), (opts.max_new_tokens - 1, opts.forced_last_id):
         if made == step and forced is not None:
             scores.fill_(-math.inf)[forced] = 0
-    if made == (0 if opts.forced_first_id is None else 1):
+    if made == (0 if first is None else 1):
         scores[list(opts.suppressed_first_ids)] = -math.inf
     scores[list(opts.suppressed_ids)] = -math.inf
-    return scores
+    return (
+        scores.log_softmax(-1).nan_to_num(-math.inf, neginf=-math.inf)
+        if opts.renormalize
+        else scores
+    )
 
 
 def _advance(sentence: Sentence, scores: Tensor, special: SpecialIds, opts: SearchOptions) -> None:
     parents, sentence.running = sentence.running, []
-    length, vocabulary = len(parents[0][1]), scores.shape[1]
+    length, vocabulary = len(parents[0][1]) - len(opts.opening), scores.shape[1]
     if opts.beams > 1:
         scores = scores + torch.tensor([[total] for total, _ in parents])
     best = scores.flatten().topk(min(scores.numel(), (1 + len(special.end)) * opts.beams))

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from seqport.manifest import SpecialIds
 from seqport.model.eager_search import eager_search
+from seqport.model.transformer import Transformer
 from seqport.options import SearchOptions
 from seqport.padding import Ids, pad
 
@@ -16,8 +17,14 @@ Forward = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 class Oracle(ABC):
+    identity: str | None = None  # all but the weights that decides its outputs, if that is known
+
     def __init__(self, special: SpecialIds) -> None:
         self.special = special
+
+    def tokenize(self, text: str) -> list[int] | None:
+        """A source's ids by the model's own library, if it has a tokenizer that should agree."""
+        return None
 
     @abstractmethod
     def logits(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> Tensor:
@@ -39,6 +46,8 @@ class ForwardOracle(Oracle):
     def __init__(self, forward: Forward, special: SpecialIds) -> None:
         super().__init__(special)
         self._forward = forward
+        if isinstance(forward, Transformer):
+            self.identity = repr(forward.config)
 
     @torch.no_grad()
     def logits(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> Tensor:

@@ -84,6 +84,7 @@ class Stack(nn.Module):
         self.emb = Embeddings(config, vocab)
         self.pos = None if relative else PositionalEncoding(config)
         self.relative = RelativePositionBias(config, bidirectional) if relative else None
+        self.emb_norm = make_norm(config) if config.embedding_norm else nn.Identity()
         self.dropout = nn.Dropout(config.dropout)
         self.norm = make_norm(config) if config.final_norm else nn.Identity()
         self.register_buffer("no_bias", torch.zeros(()), persistent=False)
@@ -96,7 +97,7 @@ class Stack(nn.Module):
         if self.pos is not None:
             x = self.pos(x, positions)
         bias = self.relative(positions, key_positions) if self.relative else self.no_bias
-        return self.dropout(x), score_bias(mask, bias)
+        return self.dropout(self.emb_norm(x)), score_bias(mask, bias)
 
 
 class Encoder(Stack):

@@ -3,7 +3,7 @@
 import pickle
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import safetensors.torch
@@ -15,6 +15,7 @@ from seqport.model.config import Config
 from seqport.model.transformer import Transformer
 
 Weights = dict[str, Tensor]
+Names = dict[str, str | tuple[str, ...] | None]
 
 _WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
 _USUAL_KEYS = ("state_dict", "model_state_dict", "model", "model_state")
@@ -31,10 +32,11 @@ def read_weights(path: Path) -> Weights:
     return {_WRAPPERS.sub("", name): tensor for name, tensor in state.items()}
 
 
-def rename(weights: Weights, table: Mapping[str, str | None]) -> Weights:
+def rename(weights: Weights, table: Names) -> Weights:
     """Apply a table of name prefixes, theirs to ours. `*` is a layer number, and None drops.
 
-    Names that no row matches are kept, so that `assemble` reports them.
+    Several names share a tensor's rows evenly. Names that no row matches are kept, so that
+    `assemble` reports them.
     """
     rows = [
         (re.compile(re.escape(theirs).replace(r"\*", r"(\d+)") + r"(?=\.|$)"), ours)
@@ -46,8 +48,27 @@ def rename(weights: Weights, table: Mapping[str, str | None]) -> Weights:
         if match is None:
             renamed[name] = tensor
         elif ours is not None:
-            renamed[match.expand(ours.replace("*", r"\g<1>")) + name[match.end() :]] = tensor
+            parts = (
+                [(ours, tensor)]
+                if isinstance(ours, str)
+                else zip(ours, tensor.chunk(len(ours)), strict=True)
+            )
+            for prefix, part in parts:
+                renamed[match.expand(prefix.replace("*", r"\g<1>")) + name[match.end() :]] = part
     return renamed
+
+
+def tie(weights: Weights, *names: str) -> None:
+    """Give each absent one of `names`, and each equal copy, the first tensor among them."""
+    if present := [weights[name] for name in names if name in weights]:
+        for name in names:
+            if name not in weights or torch.equal(weights[name], present[0]):
+                weights[name] = present[0]
+
+
+def count_layers(weights: Weights, prefix: str) -> int:
+    layer = re.compile(rf"{re.escape(prefix)}\.(\d+)\.")
+    return max(1, len({found[1] for name in weights if (found := layer.match(name))}))
 
 
 def assemble(config: Config, weights: Weights, origin: object) -> Transformer:
@@ -67,8 +88,9 @@ def assemble(config: Config, weights: Weights, origin: object) -> Transformer:
         unusable=[n for n, t in weights.items() if n in shapes and not _holds_numbers(t)],
     )
     parameters = {id(t): torch.nn.Parameter(t.float(), False) for t in weights.values()}
-    model = Transformer(config)
-    model.load_state_dict({name: parameters[id(t)] for name, t in weights.items()}, assign=True)
+    model, state = Transformer(config), {name: parameters[id(t)] for name, t in weights.items()}
+    buffers = {name: state[name].data for name, _ in model.named_buffers() if name in state}
+    model.load_state_dict(state | buffers, assign=True)
     return model.requires_grad_(False).eval()
 
 

@@ -17,6 +17,7 @@ _NO_ID = -1
 class Constraints:
     def __init__(self, options: SearchOptions, end_ids: tuple[int, ...]) -> None:
         self._options, self._end_ids = options, end_ids
+        self._given = 1 + len(options.opening)
         alone = [word[0] for word in options.bad_words if len(word) == 1]
         self._always = (*options.suppressed_ids, *alone)
         longer = [word for word in options.bad_words if len(word) > 1]
@@ -39,7 +40,12 @@ class Constraints:
         banned = self._banned(history)
         seen = history if self._options.repetition_penalty != 1 else None
         changed = sum(ids.shape[2] for ids in (banned, seen) if ids is not None)
-        top = decoding.step(tokens, parents, k + changed, seen)
+        wanted = seen
+        if self._options.renormalize and banned is not None:
+            wanted = banned if seen is None else np.concatenate([seen, banned], axis=2)
+        top = decoding.step(
+            tokens, parents, k + changed, None if wanted is None else wanted.clip(0)
+        )
         ids, scores = top.ids, top.logits - top.log_normalizer
         if not changed:
             return ids, scores
@@ -49,21 +55,26 @@ class Constraints:
             scores = np.concatenate([scores, self._penalised(top, seen)], axis=2)
         if banned is not None:
             scores[_among(ids, banned, decoding.vocabulary)] = -np.inf
+        if self._options.renormalize and wanted is not None:
+            scores -= _log_total(top, wanted, scores)
         order = np.argsort(-scores, axis=2, kind="stable")[:, :, :k]
         return np.take_along_axis(ids, order, 2), np.take_along_axis(scores, order, 2)
 
     def _forced(self, length: int) -> int | None:
         options = self._options
-        if length == options.max_new_tokens and options.forced_last_id is not None:
+        if (
+            length - self._given + 1 == options.max_new_tokens
+            and options.forced_last_id is not None
+        ):
             return options.forced_last_id
         return options.forced_first_id if length == 1 else None
 
     def _banned(self, history: Ints) -> Ints | None:
         options, length = self._options, history.shape[2]
         everywhere = self._always
-        if length <= options.min_new_tokens:
+        if length - self._given < options.min_new_tokens:
             everywhere += self._end_ids
-        if length == 1 + (options.forced_first_id is not None):
+        if length == max(self._given, 1 + (options.forced_first_id is not None)):
             everywhere += options.suppressed_first_ids
         groups = [_completions(history, p) for p in self._phrases if p.shape[1] <= length]
         if 0 < options.no_repeat_ngram_size <= length:
@@ -76,11 +87,23 @@ class Constraints:
     def _penalised(self, top: Candidates, seen: Ints) -> Floats:
         """generate() scales the logit when greedy, and the log-probability with beams."""
         penalty, with_beams = self._options.repetition_penalty, self._options.beams > 1
-        scaled = top.wanted_logits - top.log_normalizer if with_beams else top.wanted_logits
+        logits = top.wanted_logits[:, :, : seen.shape[2]]
+        scaled = logits - top.log_normalizer if with_beams else logits
         scaled = np.where(scaled < 0, scaled * penalty, scaled / penalty)
         scores: Floats = scaled if with_beams else scaled - top.log_normalizer
         scores[_repeats(seen)] = -np.inf
         return scores
+
+
+def _log_total(top: Candidates, changed: Ints, scores: Floats) -> Floats:
+    """What the probabilities now sum to. `scores` has the top candidates', then the penalised."""
+    before = np.where(_repeats(changed), 0, np.exp(top.wanted_logits - top.log_normalizer))
+    listed, penalised = (
+        part.sum(axis=2, keepdims=True) for part in np.split(np.exp(scores), [top.ids.shape[2]], 2)
+    )
+    # The subtraction is all rounding when a banned token was near certain.
+    untouched = np.maximum(1 - before.sum(axis=2, keepdims=True), listed)
+    return np.log((untouched + penalised).clip(min=1e-38))
 
 
 def _completions(history: Ints, phrases: Ints) -> Ints:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from seqport.errors import CheckFailed
 from seqport.padding import Ids
-from seqport.runtime.graphs import Step
+from seqport.runtime.graphs import Graphs, Step
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float32]
@@ -116,6 +116,8 @@ class Decoding(ABC):
 
 
 class Engine(Protocol):
+    graphs: Graphs
+
     def start(self, sources: Sequence[Ids], beams: int) -> Decoding:
         """Run the encoder."""
 

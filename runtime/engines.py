@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 from seqport.errors import SeqportError
 from seqport.manifest import DECODER, ENCODER, REARRANGE, SATURATION, WEIGHTS, Manifest
@@ -32,16 +33,17 @@ def choose_device(name: str, manifest: Manifest) -> Device:
 
 
 def open_on_cpu(bundle: Path, manifest: Manifest, threads: int) -> Engine:
-    options = session_options(threads)
-    if SATURATION in manifest.files and _saturates(bundle):
-        # Unsigned weights, whose kernel is exact everywhere and half as fast.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+    options = cpu_options(bundle, threads)
     graphs = Graphs(*(open_session(bundle / name, options) for name in (ENCODER, DECODER)))
     return HostEngine(graphs, manifest, threads)
 
 
-def _saturates(bundle: Path) -> bool:
-    return bool(open_session(bundle / SATURATION, session_options()).run(None, {})[0])
+def cpu_options(bundle: Path, threads: int) -> Any:
+    options, probe = session_options(threads), bundle / SATURATION
+    if probe.exists() and open_session(probe, session_options()).run(None, {})[0]:
+        # Unsigned weights, whose kernel is exact everywhere and half as fast.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    return options
 
 
 def open_on_cuda(bundle: Path, manifest: Manifest, device: Device, settings: RunSettings) -> Engine:

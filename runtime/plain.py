@@ -16,9 +16,11 @@ from seqport.runtime.sessions import Session
 Tensors = dict[str, NDArray[Any]]
 
 
-def run_plainly(graphs: Graphs, source: Ids, inputs: Ids, pad_id: int | None) -> Iterator[Tensors]:
+def run_plainly(
+    graphs: Graphs, source: Ids, inputs: Ids, pad_id: int | None, width: int | None = None
+) -> Iterator[Tensors]:
     """Yield the encoder's outputs, then the decoder's for each of `inputs`."""
-    ids, mask = pad([source], pad_id)
+    ids, mask = pad([source], pad_id, width)
     encoded = _run(graphs.encoder, {"source_ids": ids, "source_mask": mask})
     yield encoded
     feed = {"source_mask": mask, "k": np.array([1]), "wanted_ids": np.array([[0]])}

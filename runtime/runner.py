@@ -49,8 +49,18 @@ class Runner:
         if self.device.kind == "cpu":  # each worker also computes, as one of the pool
             self.engine = engines.open_on_cpu(bundle, manifest, threads - self.workers + 1)
         else:
-            where = bundle, manifest, self.device, settings
-            self.engine = self._threads.submit(engines.open_on_cuda, *where).result()
+            self.engine = self.call(engines.open_on_cuda, bundle, manifest, self.device, settings)
+
+    def budget(self, beams: int) -> Budget:
+        return Budget.choose(self._settings, self.device, beams)
+
+    def call(self, function: Callable[..., R], *arguments: object) -> R:
+        """Run a function on a thread that may use the device."""
+        return self._threads.submit(function, *arguments).result()
+
+    def submit(self, job: Job[T, R], batch: list[T], beams: int = 1) -> Future[list[R]]:
+        """Queue one batch, none of whose items is empty."""
+        return self._threads.submit(self._run, job, batch, beams)
 
     def map(
         self,
@@ -60,17 +70,14 @@ class Runner:
         progress: Callable[[int], object] = lambda count: None,
     ) -> Iterator[tuple[T, R | None]]:
         """Yield each item with its result, in order, reading only a bounded way ahead."""
-        budget, items = Budget.choose(self._settings, self.device, beams), iter(items)
+        budget, items = self.budget(beams), iter(items)
         size = budget.sentences * self.workers * _BATCHES_SORTED_TOGETHER
         queued: deque[tuple[list[T], list[tuple[list[int], Future[list[R]]]]]] = deque()
         try:
             while (window := list(itertools.islice(items, size))) or queued:
                 if window:
                     batches = plan_batches([len(i.ids) for i in window], budget, self.workers)
-                    submit = self._threads.submit
-                    work = [
-                        (b, submit(self._run, job, [window[i] for i in b], beams)) for b in batches
-                    ]
+                    work = [(b, self.submit(job, [window[i] for i in b], beams)) for b in batches]
                     queued.append((window, work))
                 if len(queued) > 1 or not window:  # the next window keeps the workers busy
                     yield from _collect(*queued[0], progress)

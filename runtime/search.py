@@ -1,6 +1,7 @@
-"""Greedy and beam search, token for token as Transformers' generate() does them."""
+"""Greedy search, beam search and sampling, as Transformers' generate() does them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from seqport.runtime.constraints import Constraints
 from seqport.runtime.decoding import Decoding, Floats, Ints
 
 Bools = NDArray[np.bool_]
+# Hears of each step's sentences and their best beams' tokens, and says which are still wanted.
+Listener = Callable[[Ints, Ints], Bools]
 
 
 class Hypothesis(NamedTuple):
@@ -20,12 +23,27 @@ class Hypothesis(NamedTuple):
     score: float  # the sum of log-probabilities, over length ** length_penalty
 
 
-def search(decoding: Decoding, options: SearchOptions, special: SpecialIds) -> list[Hypothesis]:
+def search(
+    decoding: Decoding,
+    options: SearchOptions,
+    special: SpecialIds,
+    lines: Sequence[int],
+    listener: Listener | None = None,
+) -> list[list[Hypothesis]]:
+    """Each sentence's best hypotheses. Its number in `lines` picks its random stream."""
     constraints = Constraints(options, special.end)
-    state = (Greedy if options.beams == 1 else Beams)(decoding, options, special)
+    state = (
+        Sampling(decoding, options, special, lines)
+        if options.sample
+        else (Greedy if options.beams == 1 else Beams)(decoding, options, special)
+    )
+    for position in range(len(options.opening)):
+        decoding.step(state.history[:, :, position], state.parents)
     while True:
         ids, scores = constraints.best(decoding, state.history, state.parents, state.k)
         alive = state.advance(ids, scores)
+        if listener:
+            alive &= state.report_to(listener)
         living = np.count_nonzero(alive)
         if not living:
             return state.winners()
@@ -40,10 +58,13 @@ class Strategy(ABC):
 
     def __init__(self, decoding: Decoding, options: SearchOptions, special: SpecialIds) -> None:
         shape = decoding.count, options.beams
-        self.options, self.length = options, 1
-        self.parents: Ints | None = None
+        opening = special.start, *options.opening
+        self.options, self.length, self._given = options, len(opening), len(opening)
+        self.parents = np.zeros(shape, np.int64) if options.beams > 1 else None
+        self._abandoned: set[int] = set()
         self._sentences = np.arange(decoding.count)
-        self._tokens = np.full((*shape, options.max_new_tokens + 1), special.start)
+        self._tokens = np.zeros((*shape, self._given + options.max_new_tokens), np.int64)
+        self.history[:] = opening
         self._totals = np.full(shape, -np.inf, np.float32)
         self._totals[:, 0] = 0  # the beams start alike, so only one may count
         self._is_end = np.zeros(decoding.vocabulary, np.bool_)
@@ -53,6 +74,11 @@ class Strategy(ABC):
     @property
     def history(self) -> Ints:
         return self._tokens[:, :, : self.length]
+
+    @property
+    def _made(self) -> int:
+        """The number of new tokens, with the one being chosen."""
+        return self.length - self._given + 1
 
     @abstractmethod
     def advance(self, ids: Ints, scores: Floats) -> Bools:
@@ -64,13 +90,18 @@ class Strategy(ABC):
         if self.parents is not None:
             self.parents = self.parents[rows]
 
-    def winners(self) -> list[Hypothesis]:
-        if not all(self._finished):
+    def report_to(self, listener: Listener) -> Bools:
+        wanted = listener(self._sentences, self._tokens[:, 0, self.length - 1])
+        self._abandoned.update(self._sentences[~wanted].tolist())
+        return wanted
+
+    def winners(self) -> list[list[Hypothesis]]:
+        if not all(found or i in self._abandoned for i, found in enumerate(self._finished)):
             raise SeqportError("the search options ban every token that could come next")
-        return [hypotheses[0] for hypotheses in self._finished]
+        return [hypotheses[: self.options.n_best] for hypotheses in self._finished]
 
     def _ends(self, tokens: Ints) -> Bools:
-        if self.length == self.options.max_new_tokens:
+        if self._made == self.options.max_new_tokens:
             return np.ones(tokens.shape, np.bool_)
         return self._is_end[tokens]
 
@@ -79,7 +110,7 @@ class Strategy(ABC):
         best = self._finished[self._sentences[row]]
         if total > -np.inf:
             ids = [*self._tokens[row, beam, 1 : self.length].tolist(), int(token)]
-            best.append(Hypothesis(ids, float(total) / self.length**self.options.length_penalty))
+            best.append(Hypothesis(ids, float(total) / self._made**self.options.length_penalty))
             best.sort(key=lambda hypothesis: -hypothesis.score)
             del best[self.options.beams :]
         return best
@@ -97,6 +128,30 @@ class Greedy(Strategy):
         self._tokens[:, 0, self.length] = tokens
         self.length += 1
         return ~ends
+
+
+class Sampling(Greedy):
+    """A sentence has its own random stream, so its neighbours do not change it."""
+
+    def __init__(
+        self, decoding: Decoding, options: SearchOptions, special: SpecialIds, lines: Sequence[int]
+    ) -> None:
+        super().__init__(decoding, options, special)
+        self.k = options.top_k or decoding.vocabulary
+        seeds = (None if options.seed is None else [options.seed, line] for line in lines)
+        self._streams = [np.random.default_rng(seed) for seed in seeds]
+
+    def advance(self, ids: Ints, scores: Floats) -> Bools:
+        gaps = scores[:, 0] - scores[:, 0, :1].clip(min=-1e30)  # every token may be banned
+        weights = np.exp(gaps.astype(float) / self.options.temperature)
+        totals = weights.cumsum(axis=1)
+        in_nucleus = totals - weights < self.options.top_p * totals[:, -1:]
+        draws = np.array([self._streams[sentence].random() for sentence in self._sentences])
+        points = draws * (totals * in_nucleus).max(axis=1)
+        chosen = (totals < points[:, None]).sum(axis=1)[:, None, None]
+        return super().advance(
+            np.take_along_axis(ids, chosen, 2), np.take_along_axis(scores, chosen, 2)
+        )
 
 
 class Beams(Strategy):
@@ -132,6 +187,6 @@ class Beams(Strategy):
     def _may_improve(self) -> Bools:
         options, to_beat = self.options, self._to_beat[self._sentences]
         patient = options.early_stopping == "never" and options.length_penalty > 0
-        length = options.max_new_tokens if patient else self.length
+        length = options.max_new_tokens if patient else self._made
         hope: Bools = self._totals[:, 0].astype(float) / length**options.length_penalty > to_beat
         return hope & (to_beat == -np.inf) if options.early_stopping is True else hope

@@ -3,17 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
-
-import numpy as np
 
 from seqport import records
-from seqport.codec import Source
 from seqport.errors import CheckFailed
 from seqport.manifest import SELFTEST, Precision
-from seqport.options import SearchOptions
-from seqport.runtime.decoding import Candidates, Decoding, Ints
-from seqport.runtime.search import Hypothesis, search
+from seqport.runtime.call import Call
+from seqport.runtime.shaking import shaken_outputs
 from seqport.runtime.translator import Translator
 
 FORMAT_VERSION = 1
@@ -23,7 +18,7 @@ _LENGTHS = 40, 20, 10, 5, 2, 1
 
 @dataclass(frozen=True)
 class Case:
-    """All other search options are the manifest's."""
+    """All other search options are the manifest's, but that there is no sampling or n-best."""
 
     text: str
     source_ids: tuple[int, ...]
@@ -33,6 +28,8 @@ class Case:
     translation: str
     score: float
     score_tolerance: float
+    source_lang: str | None
+    target_lang: str | None
 
 
 @dataclass(frozen=True)
@@ -54,12 +51,17 @@ class SelfTest:
 
     def run(self, translator: Translator) -> None:
         for number, case in enumerate(self.cases, 1):
-            [result] = translator.translate(
-                [case.source_ids], beams=case.beams, max_new_tokens=case.max_new_tokens
+            options = translator.options.for_checking(
+                beams=case.beams,
+                max_new_tokens=case.max_new_tokens,
+                source_lang=case.source_lang,
+                target_lang=case.target_lang,
             )
+            [result] = translator.translate([case.source_ids], options)
+            codec, _ = translator.codec.speaking(options)
             close = abs(result.score - case.score) <= case.score_tolerance
             for what, got, expected in (
-                ("source ids", tuple(translator.codec.encode(case.text).ids), case.source_ids),
+                ("source ids", tuple(codec.encode(case.text).ids), case.source_ids),
                 ("tokens", tuple(result.token_ids), case.token_ids),
                 ("text", result.text, case.translation),
                 ("score", case.score if close else result.score, case.score),
@@ -74,12 +76,13 @@ class SelfTest:
 def _firm_cases(translator: Translator, text: str, beams: int) -> Iterator[Case]:
     source, rounding = translator.codec.encode(text), _ROUNDING[translator.manifest.precision]
     for length in _LENGTHS:
-        options = translator.options.replace(
+        options = translator.options.for_checking(
             beams=beams, max_new_tokens=min(length, translator.options.max_new_tokens)
         )
         [result] = translator.translate([source.ids], options)
-        shaken = _shaken_outputs(translator, source, options, rounding / 2)
-        if all(result.token_ids in (ids, ids[:-1]) for ids in shaken):
+        call = Call(translator.codec, options)
+        shaken = shaken_outputs(translator.runner, call, [source] * 8, rounding / 2)
+        if all(ids == result.token_ids for ids in shaken):
             steps = min(len(result.token_ids) + 1, options.max_new_tokens)
             yield Case(
                 text=text,
@@ -90,34 +93,6 @@ def _firm_cases(translator: Translator, text: str, beams: int) -> Iterator[Case]
                 translation=result.text,
                 score=result.score,
                 score_tolerance=rounding * steps ** (1 - options.length_penalty),
+                source_lang=translator.manifest.source_lang,
+                target_lang=translator.manifest.target_lang,
             )
-
-
-def _shaken_outputs(
-    translator: Translator, source: Source, options: SearchOptions, noise: float
-) -> list[list[int]]:
-    def job(decoding: Decoding, _: object) -> list[Hypothesis]:
-        shaken = cast(Decoding, _Shaken(decoding, noise))
-        return search(shaken, options, translator.manifest.special_ids)
-
-    return [best.ids for _, best in translator.runner.map(job, [source] * 8, options.beams) if best]
-
-
-class _Shaken:
-    """A decoding whose candidates' logits are each off by some noise."""
-
-    def __init__(self, decoding: Decoding, noise: float) -> None:
-        self._decoding, self._noise = decoding, noise
-        self._random = np.random.default_rng(0)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._decoding, name)
-
-    def step(
-        self, tokens: Ints, parents: Ints | None, k: int, wanted: Ints | None = None
-    ) -> Candidates:
-        top = self._decoding.step(tokens, parents, k + 1, wanted)
-        logits = top.logits + self._random.normal(0, self._noise, top.logits.shape).astype("f")
-        order = np.argsort(-logits, axis=2)[:, :, :k]
-        ids, logits = np.take_along_axis(top.ids, order, 2), np.take_along_axis(logits, order, 2)
-        return top._replace(ids=ids, logits=logits)

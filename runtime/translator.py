@@ -1,27 +1,20 @@
 """The runtime's public face: segments in, results out."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from seqport.codec import Codec, Segment, Source
+from seqport.codec import Codec, Segment
 from seqport.errors import SeqportError
 from seqport.manifest import Manifest
 from seqport.options import SearchOptions
+from seqport.runtime.call import Call, Result
+from seqport.runtime.documents import translate_documents
 from seqport.runtime.runner import Runner
-from seqport.runtime.search import Hypothesis, search
+from seqport.runtime.scoring import Score, score_targets
 from seqport.runtime.settings import RunSettings
-
-
-@dataclass(frozen=True)
-class Result:
-    text: str
-    token_ids: list[int]  # without the start and end ids
-    score: float  # the sum of log-probabilities, over length ** length_penalty
-    truncated: bool = False  # the output met the length limit, or the source was cut
-    source_truncated: bool = False
+from seqport.runtime.streaming import Token, stream_tokens
 
 
 class Translator:
@@ -60,10 +53,15 @@ class Translator:
         options: SearchOptions | None = None,
         *,
         truncate: bool = False,
+        split_sentences: bool = False,
         **changes: Any,
     ) -> list[Result]:
-        """Translate strings or lists of ids. Keywords change single search options."""
-        return list(self.translate_iter(segments, options, truncate=truncate, **changes))
+        """Translate strings or lists of ids. Keywords change single search options.
+
+        With `split_sentences`, a segment may be a whole document, whose layout is kept.
+        """
+        reading: dict[str, Any] = {"truncate": truncate, "split_sentences": split_sentences}
+        return list(self.translate_iter(segments, options, **(changes | reading)))
 
     def translate_iter(
         self,
@@ -71,19 +69,43 @@ class Translator:
         options: SearchOptions | None = None,
         *,
         truncate: bool = False,
+        split_sentences: bool = False,
         progress: Callable[[int], object] = lambda count: None,
         **changes: Any,
     ) -> Iterator[Result]:
         """As `translate`, in bounded memory. `progress` hears of each batch's size when it ends."""
-        if isinstance(segments, str):
-            raise SeqportError("give a list of segments, not one string")
-        chosen, special = (options or self.options).replace(**changes), self.manifest.special_ids
-        self.manifest.admit(chosen)
-        sources = (self.codec.encode(s, line, truncate) for line, s in enumerate(segments, 1))
-        decoded = self.runner.map(
-            lambda decoding, _: search(decoding, chosen, special), sources, chosen.beams, progress
-        )
-        return (self._result(source, hypothesis, chosen) for source, hypothesis in decoded)
+        call, numbered = self._call(options, changes), enumerate(_many(segments), 1)
+        if split_sentences:
+            return translate_documents(self.runner, call, segments, progress)
+        sources = (call.codec.encode(segment, line, truncate) for line, segment in numbered)
+        decoded = self.runner.map(call.decode, sources, call.options.beams, progress)
+        return (call.result(source, hypotheses) for source, hypotheses in decoded)
+
+    def stream(
+        self,
+        segment: Segment,
+        options: SearchOptions | None = None,
+        *,
+        truncate: bool = False,
+        **changes: Any,
+    ) -> Generator[Token, None, None]:
+        """Yield one segment's tokens as they come. Closing the generator ends the work."""
+        call = self._call(options, changes)
+        if call.options.beams > 1:
+            raise SeqportError("beams know their best only at the end; stream with beams=1")
+        return stream_tokens(self.runner, call, call.codec.encode(segment, 1, truncate))
+
+    def score(
+        self,
+        segments: Iterable[Segment],
+        translations: Iterable[Segment],
+        *,
+        source_lang: str | None = None,
+        target_lang: str | None = None,
+    ) -> list[Score]:
+        """How likely the model finds each given translation of each segment."""
+        call = self._call(None, {"source_lang": source_lang, "target_lang": target_lang})
+        return score_targets(self.runner, call, list(_many(segments)), list(_many(translations)))
 
     def close(self) -> None:
         """Stop the worker threads."""
@@ -95,11 +117,11 @@ class Translator:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _result(self, source: Source, best: Hypothesis | None, options: SearchOptions) -> Result:
-        if best is None:
-            return Result("", [], 0.0)
-        ended = best.ids[-1] in self.manifest.special_ids.end
-        forced = options.forced_last_id is not None and len(best.ids) == options.max_new_tokens
-        ids = best.ids[:-1] if ended else best.ids
-        cut = forced or not ended or source.truncated
-        return Result(self.codec.target.decode(ids), ids, best.score, cut, source.truncated)
+    def _call(self, options: SearchOptions | None, changes: dict[str, Any]) -> Call:
+        return Call(self.codec, (options or self.options).replace(**changes))
+
+
+def _many(segments: Iterable[Segment]) -> Iterable[Segment]:
+    if isinstance(segments, str):
+        raise SeqportError("give a list of segments, not one string")
+    return segments

@@ -1,49 +1,72 @@
 import os
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+if "PYTEST_XDIST_WORKER" in os.environ:  # the processes already share the cores
+    os.environ["OMP_NUM_THREADS"] = "1"
 
-import functools
 import io
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from filelock import FileLock
 
 from seqport import Translator
 from seqport.cli import main
 from seqport.pipeline import export
 from tests.support import tiny
+from tests.support.families import FAMILIES
 from tests.support.paths import EXAMPLE, TINY
+
+GIVEN = {
+    "en-zh": (EXAMPLE, {}),
+    "ids": (TINY, {"heads": 4}),
+    "t5-small": ("google-t5/t5-small", {"source_lang": "en", "target_lang": "de"}),
+}
+MADE = FAMILIES | {"t5-overflowing": (tiny.overflowing_t5, {})}
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _private_cache(tmp_path_factory):
-    os.environ["SEQPORT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+def once(tmp_path_factory):
+    """`once(name, make)` gives what `make(folder)` returned, to whichever process asks."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+    os.environ["SEQPORT_CACHE"] = str(root / "cache")
+
+    def made(name, make):
+        with FileLock(root / f"{name}.lock"):
+            if not (note := root / f"{name}.made").exists():
+                (root / name).mkdir(exist_ok=True)
+                note.write_text(str(make(root / name)))
+        return Path(note.read_text())
+
+    return made
 
 
 @pytest.fixture(scope="session")
-def tiny_t5(tmp_path_factory):
-    return tiny.t5(tmp_path_factory.mktemp("t5"))
+def checkpoints(once):
+    return lambda name: GIVEN[name][0] if name in GIVEN else once(name, MADE[name][0])
 
 
 @pytest.fixture(scope="session")
-def bundles(tmp_path_factory, tiny_t5):
+def tiny_t5(checkpoints):
+    return checkpoints("t5")
+
+
+@pytest.fixture(scope="session")
+def bundles(once, checkpoints):
     """`bundles(name, precision)` exports once a session. Tests must not alter the result."""
-    models = {
-        "en-zh": (EXAMPLE, {}),
-        "ids": (TINY, {"heads": 4}),
-        "t5": (tiny_t5, {}),
-        "t5-overflowing": (tiny.overflowing_t5(tmp_path_factory.mktemp("t5")), {}),
-        "t5-small": ("google-t5/t5-small", {"source_lang": "en", "target_lang": "de"}),
-    }
 
-    @functools.cache
-    def exported(name, precision):
-        (model, hints), bundle = models[name], tmp_path_factory.mktemp("bundle") / name
-        export(model, bundle, precision=precision, device="cpu", **hints)
-        return bundle
+    def exported(name, precision="fp32"):
+        def make(folder):
+            hints = (GIVEN | MADE)[name][1]
+            export(checkpoints(name), folder / name, precision=precision, device="cpu", **hints)
+            return folder / name
 
-    return lambda name, precision="fp32": exported(name, precision)
+        return once(f"{name}-{precision}", make)
+
+    return exported
 
 
 @pytest.fixture(scope="session")

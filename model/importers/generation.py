@@ -20,6 +20,12 @@ _OURS = {
     "suppress_tokens": "suppressed_ids",
     "begin_suppress_tokens": "suppressed_first_ids",
     "bad_words_ids": "bad_words",
+    "renormalize_logits": "renormalize",
+    "num_return_sequences": "n_best",
+    "do_sample": "sample",
+    "temperature": "temperature",
+    "top_k": "top_k",
+    "top_p": "top_p",
 }
 _WITH_START_TOKEN = {"max_length": "max_new_tokens", "min_length": "min_new_tokens"}
 _SPECIAL_IDS = "decoder_start_token_id", "bos_token_id", "eos_token_id", "pad_token_id"
@@ -27,12 +33,11 @@ _SPECIAL_IDS = "decoder_start_token_id", "bos_token_id", "eos_token_id", "pad_to
 _HARMLESS = (
     *("_", "transformers_version", "use_cache", "cache_", "output_", "return_", "compile_"),
     *("disable_compile", "low_memory", "remove_invalid_values", "assistant_", "num_assistant_"),
-    *("target_lookbehind", "temperature", "top_k", "top_p"),
+    "target_lookbehind",
 )
 # We lack these, which is no matter at the value that turns them off.
 _OFF = {
     "num_beam_groups": 1,
-    "num_return_sequences": 1,
     "encoder_repetition_penalty": 1,
     "typical_p": 1,
     "guidance_scale": 1,
@@ -86,8 +91,9 @@ def search_options(settings: dict[str, Any], end: tuple[int, ...], origin: objec
 def generation_arguments(options: SearchOptions, special: SpecialIds) -> dict[str, Any]:
     neutral = SearchOptions()
     changed = [n for n, ours in _OURS.items() if getattr(options, ours) != getattr(neutral, ours)]
-    if options.beams == 1:
-        changed = [name for name in changed if name not in ("length_penalty", "early_stopping")]
+    idle = ["num_return_sequences", *["length_penalty", "early_stopping"] * (options.beams == 1)]
+    idle += [] if options.sample else ["temperature", "top_k", "top_p"]
+    changed = [name for name in changed if name not in idle]
     return {
         **{name: _as_lists(getattr(options, _OURS[name])) for name in changed},
         "max_new_tokens": options.max_new_tokens,

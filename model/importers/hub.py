@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -64,6 +65,17 @@ class Repository:
 
         with reading(self.require("config.json"), "a valid config"):
             return AutoConfig.from_pretrained(self.location, trust_remote_code=False)
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        import transformers
+
+        self.require("tokenizer.json", "spiece.model", "sentencepiece.bpe.model", "vocab.json")
+        transformers.logging.set_verbosity_error()
+        with reading(self, "a readable tokenizer"), warnings.catch_warnings(action="ignore"):
+            return transformers.AutoTokenizer.from_pretrained(
+                self.location, trust_remote_code=False
+            )
 
     def read_weights(self) -> Weights:
         whole = "model.safetensors", "pytorch_model.bin"

@@ -10,13 +10,13 @@ from torch import Tensor
 
 from seqport.errors import SeqportError, reading
 from seqport.hints import Hints
-from seqport.manifest import SpecialIds, Vocabulary
+from seqport.manifest import SpecialIds
 from seqport.model.checkpoint import Checkpoint
 from seqport.model.config import Activation, Config
 from seqport.model.importers import generation
 from seqport.model.importers.hub import Repository
+from seqport.model.importers.tokenization import TextSide
 from seqport.model.oracle import Oracle, as_tensors
-from seqport.model.vocabularies import read_vocabulary
 from seqport.model.weights import Weights, assemble
 from seqport.options import SearchOptions
 from seqport.padding import Ids
@@ -31,24 +31,10 @@ _ACTIVATIONS: dict[str, Activation] = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class TextSide:
-    """How a family turns text into ids."""
-
-    source: Vocabulary
-    target: Vocabulary
-    files: dict[str, bytes]
-    before_source: tuple[int, ...] = ()
-    after_source: tuple[int, ...] = ()
-    prefix: str = ""
-    source_lang: str | None = None
-    target_lang: str | None = None
-
-
 @dataclass(frozen=True)
 class Family:
     config: Callable[[Any], Config]  # from Transformers' config object
-    weights: Callable[[Weights, Any], Weights]  # from their names to ours
+    weights: Callable[[Weights, Config], Weights]  # from their names to ours
     text: Callable[[Repository, Config, Hints], TextSide]
 
 
@@ -61,18 +47,24 @@ def load(repository: Repository, family: Family, hints: Hints) -> Checkpoint:
     search = generation.search_options(settings, end, repository)
     text = family.text(repository, config, hints)
     special = SpecialIds(start, end, None, text.before_source, text.after_source)
-    weights = family.weights(repository.read_weights(), repository.config)
+    languages, source_lang, target_lang = text.languages, text.source_lang, text.target_lang
+    if languages:
+        codes = {i: code for code, i in languages.ids.items()}
+        target_lang = hints.target_lang or codes.get(search.forced_first_id or start) or target_lang
+        special, search = special.tagged(search, languages, source_lang, target_lang)
+    weights = family.weights(repository.read_weights(), config)
     return Checkpoint(
         family=repository.model_type,
         model=assemble(config, weights, repository),
-        oracle=TransformersOracle(repository, special),
-        source_vocabulary=text.source,
-        target_vocabulary=text.target,
+        oracle=TransformersOracle(repository, special, source_lang),
+        source_vocabulary=text.source.vocabulary,
+        target_vocabulary=text.target.vocabulary,
         special_ids=special,
-        files=text.files,
+        files=text.source.files | text.target.files,
         search=search,
-        source_lang=text.source_lang,
-        target_lang=text.target_lang,
+        source_lang=source_lang,
+        target_lang=target_lang,
+        languages=languages,
         prefix=text.prefix,
     )
 
@@ -83,30 +75,29 @@ def activation(name: str) -> Activation:
     return _ACTIVATIONS[name]
 
 
-def shared_vocabulary(
-    repository: Repository, size: int, *names: str
-) -> tuple[Vocabulary, dict[str, bytes]]:
-    """The first of the tokenizer files `names` that the repository has."""
-    path = repository.require(*names)
-    found = read_vocabulary(path)
-    if found.size > size:
-        raise SeqportError(f"{path} has {found.size} entries, but the model only {size}")
-    entry = found.entry("tokenizer", size)
-    return entry, {str(entry.file): found.content}
-
-
-def tie(weights: Weights, *names: str) -> None:
-    """Give each absent one of `names`, and each equal copy, the first tensor among them."""
-    if present := [weights[name] for name in names if name in weights]:
-        for name in names:
-            if name not in weights or torch.equal(weights[name], present[0]):
-                weights[name] = present[0]
-
-
 class TransformersOracle(Oracle):
-    def __init__(self, repository: Repository, special: SpecialIds) -> None:
+    def __init__(
+        self, repository: Repository, special: SpecialIds, source_lang: str | None
+    ) -> None:
         super().__init__(special)
-        self._repository = repository
+        self._repository, self._source_lang = repository, source_lang
+        self.identity = repository.config.to_json_string()  # it has Transformers' version too
+
+    def tokenize(self, text: str) -> list[int] | None:
+        tokenizer = self._repository.tokenizer
+        if "\x85" in text or any(token in text for token in self._control_tokens):
+            return None  # the known differences
+        if (
+            self._source_lang
+            and getattr(tokenizer, "src_lang", self._source_lang) != self._source_lang
+        ):
+            tokenizer.src_lang = self._source_lang
+        return list(tokenizer(text).input_ids)
+
+    @cached_property
+    def _control_tokens(self) -> list[str]:
+        added = self._repository.tokenizer.added_tokens_decoder.values()
+        return [token.content for token in added if token.special]
 
     @cached_property
     def model(self) -> Any:
@@ -119,6 +110,8 @@ class TransformersOracle(Oracle):
                 self._repository.location, dtype=torch.float32, trust_remote_code=False
             )
         model.generation_config = transformers.GenerationConfig()  # each call states them all
+        if depth := getattr(model.config, "num_decoder_layers", None):
+            model.config.num_layers = depth  # generate() would size T5's cache by the encoder
         return model.eval()
 
     @torch.no_grad()
@@ -130,9 +123,12 @@ class TransformersOracle(Oracle):
     def generate(self, sources: Sequence[Ids], options: SearchOptions) -> list[list[int]]:
         source, mask = as_tensors(sources)
         arguments = generation.generation_arguments(options, self.special)
+        if options.opening:
+            opening = torch.tensor([self.special.start, *options.opening])
+            arguments["decoder_input_ids"] = opening.expand(len(sources), -1)
         rows = self.model.generate(source, attention_mask=mask.long(), **arguments)
-        return [self._without_padding(row[1:]) for row in rows.tolist()]
+        return [self._without_padding(row[1:], len(options.opening)) for row in rows.tolist()]
 
-    def _without_padding(self, ids: list[int]) -> list[int]:
-        ends = (i + 1 for i, token in enumerate(ids) if token in self.special.end)
+    def _without_padding(self, ids: list[int], given: int) -> list[int]:
+        ends = (i + 1 for i, token in enumerate(ids) if i >= given and token in self.special.end)
         return ids[: next(ends, len(ids))]

@@ -11,17 +11,15 @@ from seqport.model import folder
 from seqport.model.checkpoint import Checkpoint
 from seqport.model.config import Config
 from seqport.model.importers.bare import describe
-from seqport.model.weights import Weights, assemble, read_weights, refuse_weights
+from seqport.model.weights import Weights, assemble, count_layers, refuse_weights
 
 _SIZED_BY = "encoder.emb.lut.weight", "decoder.emb.lut.weight", "encoder.layers.0.ffn.w1.weight"
 
 
-def load(path: Path, hints: Hints) -> Checkpoint:
-    if path.is_dir():
-        hints = _with_settings(path, hints)
-    file = path / folder.WEIGHTS if path.is_dir() else path
-    weights = read_weights(file)
-    model = assemble(_config(weights, hints.heads, file), weights, file)
+def load(weights: Weights, hints: Hints, origin: Path) -> Checkpoint:
+    if hints.norm_first or hints.activation:
+        raise SeqportError("--norm-first and --activation are for torch.nn.Transformer weights")
+    model = assemble(_config(weights, hints.heads, origin), weights, origin)
     return describe("reference", model, model, hints)
 
 
@@ -40,12 +38,7 @@ def _config(weights: Weights, heads: int | None, origin: Path) -> Config:
     return config
 
 
-def count_layers(weights: Weights, prefix: str) -> int:
-    layer = re.compile(rf"{re.escape(prefix)}\.(\d+)\.")
-    return max(1, len({found[1] for name in weights if (found := layer.match(name))}))
-
-
-def _with_settings(path: Path, hints: Hints) -> Hints:
+def with_settings(path: Path, hints: Hints) -> Hints:
     settings = records.load(folder.Settings, path / folder.SETTINGS, folder.FORMAT_VERSION)
     if hints.heads not in (None, settings.heads):
         raise SeqportError(f"{path} was trained with {settings.heads} heads, not {hints.heads}")

@@ -1,4 +1,4 @@
-"""T5: RMS norms before each sublayer, relative positions, no biases."""
+"""T5, T5 v1.1, Flan-T5 and mT5: RMS norms before each sublayer, relative positions, no biases."""
 
 import logging
 import re
@@ -7,14 +7,9 @@ from typing import Any
 from seqport.hints import Hints
 from seqport.model.config import Config
 from seqport.model.importers.hub import Repository
-from seqport.model.importers.huggingface import (
-    Family,
-    TextSide,
-    activation,
-    shared_vocabulary,
-    tie,
-)
-from seqport.model.weights import Weights, rename
+from seqport.model.importers.huggingface import Family, activation
+from seqport.model.importers.tokenization import TextSide, shared_text
+from seqport.model.weights import Names, Weights, rename, tie
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +24,8 @@ _SUBLAYERS = (
 )
 
 
-def _names() -> dict[str, str | None]:
-    names: dict[str, str | None] = {
+def _names() -> Names:
+    names: Names = {
         "lm_head": "generator.linear",
         "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias": None,  # never read
     }
@@ -74,7 +69,7 @@ def _config(theirs: Any) -> Config:
     )
 
 
-def _weights(theirs: Weights, config: Any) -> Weights:
+def _weights(theirs: Weights, config: Config) -> Weights:
     weights = rename(theirs, _names())
     tables = "encoder.emb.lut.weight", "decoder.emb.lut.weight", "generator.linear.weight"
     tie(weights, "shared.weight", *tables)
@@ -83,19 +78,9 @@ def _weights(theirs: Weights, config: Any) -> Weights:
 
 
 def _text(repository: Repository, config: Config, hints: Hints) -> TextSide:
-    vocabulary, files = shared_vocabulary(
-        repository, config.source_vocab, "spiece.model", "tokenizer.json"
-    )
-    prefix, source_lang, target_lang = _task(repository, hints)
-    return TextSide(
-        source=vocabulary,
-        target=vocabulary,
-        files=files,
-        after_source=(repository.config.eos_token_id,),
-        prefix=prefix,
-        source_lang=source_lang,
-        target_lang=target_lang,
-    )
+    prefix, source, target = _task(repository, hints)
+    size = config.source_vocab
+    return shared_text(repository, size, prefix=prefix, source_lang=source, target_lang=target)
 
 
 def _task(repository: Repository, hints: Hints) -> tuple[str, str | None, str | None]:

@@ -2,7 +2,19 @@
 
 from seqport.errors import CheckFailed, SegmentError, SeqportError
 from seqport.options import SearchOptions
-from seqport.runtime.translator import Result, Translator
+from seqport.runtime.call import Result
+from seqport.runtime.scoring import Score
+from seqport.runtime.streaming import Token
+from seqport.runtime.translator import Translator
 
-__all__ = ["CheckFailed", "Result", "SearchOptions", "SegmentError", "SeqportError", "Translator"]
+__all__ = [
+    "CheckFailed",
+    "Result",
+    "Score",
+    "SearchOptions",
+    "SegmentError",
+    "SeqportError",
+    "Token",
+    "Translator",
+]
 __version__ = "0.1.0"

@@ -24,6 +24,14 @@ class SegmentError(SeqportError):
         self.line, self.reason = line, reason
 
 
+@contextmanager
+def on_line(line: int) -> Iterator[None]:
+    try:
+        yield
+    except SeqportError as error:
+        raise SegmentError(line, str(error)) from None
+
+
 def first_line(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
 

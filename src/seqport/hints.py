@@ -19,6 +19,8 @@ class Hints:
     pad_id: int | None = None
     unknown_id: int | None = None
     source_markers: Markers | None = None
+    norm_first: bool | None = None
+    activation: Literal["relu", "gelu"] | None = None
 
     def flags_for_bare_weights(self) -> list[str]:
         """The flags given that only a checkpoint without a config has use for."""

@@ -1,15 +1,17 @@
 """`manifest.json`: everything about a bundle that its graphs do not say. See docs/bundle.md."""
 
+import dataclasses
 import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from seqport import records
 from seqport.errors import SeqportError
 from seqport.files import sha256
 from seqport.hints import Hints
+from seqport.languages import Languages
 from seqport.options import SearchOptions
 
 FORMAT_VERSION = 1
@@ -40,6 +42,7 @@ class Vocabulary:
     file: str | None = None
     unknown_id: int | None = None
     control_ids: tuple[int, ...] = ()  # never read from text, never written to it
+    pieces: str | None = None  # a JSON list of each id's piece, where SentencePiece's ids differ
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,23 @@ class SpecialIds:
     pad: int | None = None  # masked wherever it stands in a source
     before_source: tuple[int, ...] = ()
     after_source: tuple[int, ...] = ()
+
+    def tagged(
+        self, options: SearchOptions, languages: Languages, source: str | None, target: str | None
+    ) -> tuple["SpecialIds", SearchOptions]:
+        """These ids and `options`, with the two languages' tags in their places."""
+        changes: dict[str, Any] = {}
+        if source and languages.source_tag == "first":
+            changes["before_source"] = (languages.id_of(source),)
+        elif source and languages.source_tag == "last":
+            changes["after_source"] = self.after_source[0], languages.id_of(source)
+        if target and languages.target_tag == "forced":
+            options = options.replace(forced_first_id=languages.id_of(target))
+        elif target and languages.target_tag == "start":
+            changes["start"] = languages.id_of(target)
+        elif target:
+            changes["before_source"] = (languages.id_of(target),)
+        return dataclasses.replace(self, **changes), options
 
 
 @dataclass(frozen=True)
@@ -73,6 +93,7 @@ class Manifest:
     precision: Precision
     source_lang: str | None = None
     target_lang: str | None = None
+    languages: Languages | None = None  # that a call may choose among
     prefix: str = ""
     source_vocabulary: Vocabulary
     target_vocabulary: Vocabulary
@@ -98,9 +119,10 @@ class Manifest:
 
     def admit(self, options: SearchOptions) -> None:
         """Refuse options that this model cannot honour."""
-        if options.max_new_tokens > self.limits.new_tokens:
+        if (given := len(options.opening)) + options.max_new_tokens > self.limits.new_tokens:
+            after = f" after a prefix of {given}" if given else ""
             raise SeqportError(
-                f"max_new_tokens is {options.max_new_tokens}, "
+                f"max_new_tokens is {options.max_new_tokens}{after}, "
                 f"over this bundle's limit of {self.limits.new_tokens}"
             )
         _require_within(options.named_ids, self.target_vocabulary, "target")
@@ -115,8 +137,8 @@ class Manifest:
             cause = f"it has no {MANIFEST}" if bundle.exists() else "no such folder"
             raise SeqportError(f"{bundle}: not a bundle ({cause})")
         manifest = records.load(cls, bundle / MANIFEST, FORMAT_VERSION)
-        needed = ENCODER, DECODER, manifest.source_vocabulary.file, manifest.target_vocabulary.file
-        for name in needed:
+        sides = manifest.source_vocabulary, manifest.target_vocabulary
+        for name in ENCODER, DECODER, *(name for v in sides for name in (v.file, v.pieces)):
             if name is not None and name not in manifest.files:
                 raise SeqportError(f"{bundle / MANIFEST}: {name!r} is not among its files")
         for name, record in manifest.files.items():

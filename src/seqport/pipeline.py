@@ -17,7 +17,7 @@ from seqport.files import replacing_folder
 from seqport.hints import Hints
 from seqport.manifest import MANIFEST, FileRecord, Limits, Manifest, Origin, Precision
 from seqport.model.checkpoint import Checkpoint
-from seqport.model.importers import load_checkpoint
+from seqport.model.importers import Model, load_checkpoint
 from seqport.runtime.engines import choose_device
 from seqport.runtime.selftest import SelfTest
 from seqport.runtime.sessions import onnxruntime
@@ -40,7 +40,7 @@ class Exported:
 
 
 def export(
-    model: str | os.PathLike[str],
+    model: Model,
     bundle: str | os.PathLike[str],
     *,
     precision: Precision = "fp32",
@@ -58,9 +58,19 @@ def export(
     settings = RunSettings(device=device)
     for name in "source_vocab", "target_vocab":
         hints[name] = hints.get(name) and os.path.abspath(hints[name])
-    location, given = os.fspath(model), Hints(**hints)
+    location, given = str(model), Hints(**hints)
     log.info("loading %s", location)
-    checkpoint = load_checkpoint(location, given)
+    checkpoint = load_checkpoint(model, given)
+    chosen = {"source_lang": checkpoint.source_lang, "target_lang": checkpoint.target_lang}
+    if (
+        (languages := checkpoint.languages)
+        and languages.source_tag != "none"
+        and None in chosen.values()
+    ):
+        # Each call will name its languages. Any two serve to verify the graphs.
+        stand_ins = zip(chosen.items(), languages.ids, strict=False)
+        trial: Any = {name: code or stand_in for (name, code), stand_in in stand_ins}
+        checkpoint = load_checkpoint(model, dataclasses.replace(given, **trial))
     origin = Origin(
         location=os.path.abspath(location) if os.path.exists(location) else location,
         family=checkpoint.family,
@@ -77,8 +87,9 @@ def export(
         write_graphs(checkpoint.model, manifest, staged, probes.pairs())
         _seal(manifest, staged)
         exported = _verify(probes, staged, list(devices))
+        manifest = _seal(dataclasses.replace(exported.manifest, **chosen), staged)  # type: ignore[arg-type]
         _require_replaceable(Path(bundle))
-    return exported
+    return dataclasses.replace(exported, manifest=manifest)
 
 
 def _describe(
@@ -101,6 +112,7 @@ def _describe(
         precision=precision,
         source_lang=checkpoint.source_lang,
         target_lang=checkpoint.target_lang,
+        languages=checkpoint.languages,
         prefix=checkpoint.prefix,
         source_vocabulary=checkpoint.source_vocabulary,
         target_vocabulary=checkpoint.target_vocabulary,
@@ -124,8 +136,7 @@ def _verify(probes: Probes, staged: Path, devices: list[str]) -> Exported:
                 sample = probes.texts[0], translator.translate(probes.texts[:1])[0].text
             SelfTest.read(staged).run(translator)
     kinds = tuple(device.partition(":")[0] for device in devices)
-    manifest = _seal(dataclasses.replace(translator.manifest, verified_on=kinds), staged)
-    return Exported(manifest, errors, sample)
+    return Exported(dataclasses.replace(translator.manifest, verified_on=kinds), errors, sample)
 
 
 def _seal(manifest: Manifest, staged: Path) -> Manifest:

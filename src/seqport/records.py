@@ -37,8 +37,8 @@ def load(kind: type[T], path: Path, version: int) -> T:
 def convert(kind: Any, value: Any, name: str) -> Any:
     """Return `value` as the annotated `kind`, or say that `name` is not one."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if origin in (types.UnionType, typing.Union):  # only `X | None` is used
-        return None if value is None else convert(arguments[0], value, name)
+    if origin in (types.UnionType, typing.Union):  # only its first member may be compound
+        return value if type(value) in arguments[1:] else convert(arguments[0], value, name)
     if origin is tuple and isinstance(value, list | tuple):
         return tuple(convert(arguments[0], item, f"an item of {name}") for item in value)
     if origin is dict and isinstance(value, dict):

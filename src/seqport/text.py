@@ -25,14 +25,16 @@ def count_lines(path: Path) -> int | None:
 
 
 def read_parallel(paths: Sequence[Path]) -> list[list[str]]:
-    """Read files that must have the same number of lines."""
+    """Read files that must have the same number of lines, but for blank ones at their ends."""
     columns = [list(read_lines(path)) for path in paths]
-    for path, column in zip(paths, columns, strict=True):
-        if len(column) != len(columns[0]):
-            raise SeqportError(
-                f"{path} has {len(column)} lines, but {paths[0]} has {len(columns[0])}"
-            )
-    return columns
+    count = max(
+        (n for lines in columns for n, line in enumerate(lines, 1) if line.strip()), default=0
+    )
+    sizes = [min(len(lines), count) for lines in columns]
+    for path, size in zip(paths, sizes, strict=True):
+        if size != sizes[0]:
+            raise SeqportError(f"{path} has {size} lines, but {paths[0]} has {sizes[0]}")
+    return [lines[:count] for lines in columns]
 
 
 def one_line(text: str) -> str:

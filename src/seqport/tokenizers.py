@@ -42,6 +42,27 @@ class SentencePieces(Tokenizer):
         return str(self._pieces.decode(ids)) if ids else ""
 
 
+class RenumberedPieces(SentencePieces):
+    """SentencePiece finds the pieces, and the model has its own ids for them."""
+
+    def __init__(self, path: Path, vocabulary: Vocabulary) -> None:
+        super().__init__(path, vocabulary)
+        table = path.with_name(str(vocabulary.pieces))
+        with reading(table, "a JSON list of pieces"):
+            self._by_id: list[str] = json.loads(table.read_bytes())
+            self._silent = frozenset([vocabulary.unknown_id, *vocabulary.control_ids])
+            self._ids = {piece: i for i, piece in enumerate(self._by_id) if i not in self._silent}
+        self.size, self._unknown = len(self._by_id), vocabulary.unknown_id or 0
+
+    def encode(self, text: str) -> list[int]:
+        return [self._ids.get(p, self._unknown) for p in self._pieces.encode(text, out_type=str)]
+
+    def _join(self, ids: list[int]) -> str:
+        # A piece of the other language's model comes back as it is, with its word mark.
+        text = self._pieces.decode_pieces([self._by_id[i] for i in ids]) if ids else ""
+        return str(text).replace("\u2581", " ").strip(" ")
+
+
 class TokenizerJson(Tokenizer):
     def __init__(self, path: Path, vocabulary: Vocabulary) -> None:
         import tokenizers
@@ -105,7 +126,7 @@ def open_tokenizer(bundle: Path, vocabulary: Vocabulary) -> Tokenizer:
         return Numbers(vocabulary)
     path = bundle / str(vocabulary.file)
     if vocabulary.kind == "sentencepiece":
-        return SentencePieces(path, vocabulary)
+        return (RenumberedPieces if vocabulary.pieces else SentencePieces)(path, vocabulary)
     return (Words if vocabulary.kind == "words" else TokenizerJson)(path, vocabulary)
 
 

@@ -18,7 +18,7 @@ def test_jsonl_rows_and_the_warning_for_a_cut_one(cli, bundle, translator):
     flags = "--format", "jsonl", "--max-new-tokens", 2, "--beams", 3
     outcome = cli("translate", bundle, *flags, stdin=SAMPLE[0].encode())
     [expected] = translator.translate(SAMPLE[:1], max_new_tokens=2, beams=3)
-    assert json.loads(outcome.out) == vars(expected)
+    assert json.loads(outcome.out) == vars(expected) | {"alternatives": []}
     assert "line 1: the output was truncated" in outcome.err
 
 

@@ -31,9 +31,7 @@ def test_a_wrong_graph_is_not_published(cli, bundle, tmp_path, monkeypatch):
 
     def without_scaling(model, positions):
         twin = traceable(model, positions)
-        next(
-            m for m in twin.modules() if isinstance(m, layers.CrossAttention)
-        ).attention.scale = 1.0
+        next(m for m in twin.modules() if isinstance(m, layers.CrossAttention)).W_Q.weight *= 2
         return twin
 
     monkeypatch.setattr(graphs, "traceable", without_scaling)

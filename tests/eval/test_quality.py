@@ -29,6 +29,7 @@ def test_the_tokenizer_suits_the_target_language(reference, language, tokenizer)
     assert f"tok:{tokenizer}|" in Scorer([[reference]], language).signatures["bleu"]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("language", "published"), [("de", (36.58, 48.86, 64.13)), ("zh", (44.80, 61.96, 41.09))]
 )

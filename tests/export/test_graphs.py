@@ -2,11 +2,14 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from safetensors.torch import load_file, save_file
 
 from seqport import Translator
 from seqport.pipeline import export
@@ -61,7 +64,10 @@ def test_fp32_is_standard_onnx_with_fused_attention(bundles, model, name):
 def signature(bundle):
     graphs = [onnx.load(bundle / name, load_external_data=False).graph for name in GRAPHS]
     return [
-        (value.name, [axis.dim_param for axis in value.type.tensor_type.shape.dim])
+        (
+            value.name,
+            [axis.dim_param for axis in value.type.tensor_type.shape.dim if axis.dim_param],
+        )
         for graph in graphs
         for value in (*graph.input, *graph.output)
         if not value.name.endswith("_2")
@@ -71,7 +77,7 @@ def signature(bundle):
 def test_every_family_and_precision_has_one_signature(bundles):
     expected = signature(bundles("t5"))
     assert ("target_mask", ["batch", "beams", "slots"]) in expected
-    assert ("cache_keys_0", ["batch", "slots", ""]) in expected
+    assert ("cache_keys_0", ["batch", "slots"]) in expected
     assert signature(bundles("en-zh")) == signature(bundles("en-zh", "int8")) == expected
 
 
@@ -102,3 +108,31 @@ def test_int8_is_small_and_ignores_its_neighbours(bundles):
     ).stat().st_size
     alone, batched = (Translator(bundle, batch_size=n).translate(SAMPLE) for n in (1, 64))
     assert sum(a.text == b.text for a, b in zip(alone, batched, strict=True)) >= 0.99 * len(SAMPLE)
+
+
+@pytest.mark.full
+@pytest.mark.skipif(
+    not shutil.which("valgrind"), reason="needs valgrind, as a processor without VNNI"
+)
+def test_int8_passes_its_self_test_where_sums_would_saturate(bundles):
+    command = ["valgrind", "-q", "--tool=none", sys.executable, "-m", "seqport", "check"]
+    done = subprocess.run(
+        [*command, bundles("en-zh", "int8"), "--threads", "1"], capture_output=True
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def test_outlying_channels_stay_in_fp32(tmp_path):
+    model = shutil.copytree(EXAMPLE, tmp_path / "model")
+    weights = {k: v.float() for k, v in load_file(model / "model.safetensors").items()}
+    for name in (
+        "w1.weight",
+        "w1.bias",
+    ):  # the same function, through a few channels 500 times as loud
+        weights[f"decoder.layers.1.ffn.{name}"][:64] *= 500
+    weights["decoder.layers.1.ffn.w2.weight"][:, :64] /= 500
+    save_file(weights, model / "model.safetensors")
+    export(model, tmp_path / "bundle", precision="int8")
+    graph = onnx.load(tmp_path / "bundle/decoder.onnx", load_external_data=False).graph
+    floats = [n.name for n in graph.node if n.op_type == "MatMul" and "attention" not in n.name]
+    assert floats == ["decoder.layers.1.ffn.w2/MatMul"]

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from seqport import CheckFailed, SearchOptions, SeqportError, Translator
+from seqport import CheckFailed, SeqportError, Translator
 from seqport.eval import eager, parity
 from seqport.eval.probes import Probes
 from seqport.export import fp16
@@ -18,12 +18,12 @@ from tests.support.searching import without_end
 
 pytestmark = pytest.mark.gpu
 
-FAMILIES = "en-zh", "ids", "t5"
-BUNDLES = [(m, p) for m in FAMILIES for p in ("fp32", "fp16")] + [("t5-overflowing", "fp16")]
+MODELS = "en-zh", "ids", "t5", "t5-v1.1", "marian", "bart", "mbart50", "m2m100", "torch-pre-norm"
+BUNDLES = [(m, p) for m in MODELS for p in ("fp32", "fp16")] + [("t5-overflowing", "fp16")]
 SEARCHES = [
-    SearchOptions(max_new_tokens=70),
-    SearchOptions(beams=4, max_new_tokens=40),
-    SearchOptions(beams=2, max_new_tokens=40, no_repeat_ngram_size=3, repetition_penalty=1.2),
+    {"beams": 1, "max_new_tokens": 70},
+    {"beams": 4, "max_new_tokens": 40},
+    {"beams": 2, "max_new_tokens": 40, "no_repeat_ngram_size": 3, "repetition_penalty": 1.2},
 ]
 each_bundle = pytest.mark.parametrize(("model", "precision"), BUNDLES)
 captured_or_not = pytest.mark.parametrize("cuda_graphs", [False, True], ids=["plain", "captured"])
@@ -39,8 +39,12 @@ def eager_outputs(origin, sources, options):
     return eager.generate(oracle_of(origin), sources, options)
 
 
+def searches(translator):
+    return [translator.options.replace(**changes) for changes in SEARCHES]
+
+
 def sources_for(translator):
-    if translator.manifest.source_lang == "en":
+    if translator.manifest.model.location == str(EXAMPLE):
         sources = [translator.codec.encode(line).ids for line in SAMPLE[:50]]
     else:
         sources = tiny.sources(14, translator.manifest.source_vocabulary.size, longest=70)
@@ -63,7 +67,7 @@ def test_searches_match_eager_alone_and_batched(bundles, model, precision, cuda_
     origin, sources = translator.manifest.model, sources_for(translator)
     same = []
     for size in len(sources), 1, 3, len(sources):  # buckets come back after others have run
-        for options in SEARCHES:
+        for options in searches(translator):
             expected = without_end(eager_outputs(origin, sources, options), oracle_of(origin))
             parts = (sources[i : i + size] for i in range(0, len(sources), size))
             results = [result for part in parts for result in translator.translate(part, options)]
@@ -80,7 +84,7 @@ def test_capture_changes_nothing(bundles, model, precision):
         Translator(bundles(model, precision), "cuda", cuda_graphs=on, batch_size=5)
         for on in (False, True)
     )
-    for options in SEARCHES * 2:
+    for options in searches(plain) * 2:
         sources = sources_for(plain)
         assert captured.translate(sources, options) == plain.translate(sources, options)
 

@@ -31,6 +31,8 @@ def option_grid(rng, usual_outputs, end):
         "forced_last_id": end,
         "suppressed_ids": tuple({rng.choice(ids) for ids in said[:2]} - {7}),
         "suppressed_first_ids": tuple({ids[0] for ids in said} - {7}),
+        "renormalize": True,
+        "target_prefix": tuple(rng.choices(range(10, 50), k=rng.randint(1, 3))),
         "bad_words": tuple(tuple(ids[-rng.randint(1, 3) :]) for ids in said),
     }
     chosen = {name: value for name, value in choices.items() if rng.random() < 0.4}

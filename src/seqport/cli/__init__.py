@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 import seqport
-from seqport.cli import check, evaluate, export, inspect, train, translate
+from seqport.cli import check, evaluate, export, inspect, serve, train, translate
 from seqport.errors import SeqportError
 from seqport.text import one_line
 
@@ -21,11 +21,16 @@ _COMMANDS = {
     "eval": evaluate,
     "check": check,
     "inspect": inspect,
+    "serve": serve,
     "train": train,
 }
-_EXTRAS = dict.fromkeys(
-    ["torch", "onnx", "onnx_ir", "onnxscript", "transformers", "safetensors"], "export"
-) | {"sacrebleu": "eval", "jinja2": "eval"}
+_EXTRAS = {
+    **dict.fromkeys(
+        ["torch", "onnx", "onnx_ir", "onnxscript", "transformers", "safetensors"], "export"
+    ),
+    **dict.fromkeys(["sacrebleu", "jinja2"], "eval"),
+    **dict.fromkeys(["fastapi", "uvicorn", "iso639", "prometheus_client"], "serve"),
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

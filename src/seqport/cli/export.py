@@ -1,6 +1,6 @@
 """Write a checkpoint as a bundle, verified against the eager model."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 from typing import get_args
 
@@ -26,6 +26,9 @@ def configure(parser: ArgumentParser) -> None:
     for role in "start", "end", "pad", "unknown":
         add(f"--{role}-id", type=int, metavar="ID", help="default: the vocabulary's")
     add("--source-markers", choices=get_args(Markers), help="around a source (default: end)")
+    add = parser.add_argument_group("for torch.nn.Transformer weights").add_argument
+    add("--norm-first", action=BooleanOptionalAction, help="as given to its constructor")
+    add("--activation", choices=("relu", "gelu"), help="likewise (default: relu)")
 
 
 def run(args: Namespace) -> None:

@@ -32,6 +32,7 @@ def add_device(parser: ArgumentParser) -> None:
 
 
 def add_search(parser: ArgumentParser) -> None:
+    add_languages(parser)
     add = parser.add_argument_group("search (the defaults are the bundle's)").add_argument
     add("--beams", type=int, metavar="N", help="1 is greedy")
     add("--max-new-tokens", type=int, metavar="N")
@@ -40,6 +41,23 @@ def add_search(parser: ArgumentParser) -> None:
     add("--early-stopping", type=_early_stopping, metavar="true|false|never")
     add("--repetition-penalty", type=float, metavar="X", help="above 1 discourages repeats")
     add("--no-repeat-ngram-size", type=int, metavar="N")
+    add("--target-prefix", metavar="TEXT", help="every output begins with this")
+    add("--forced-first-id", type=int, metavar="ID")
+    add("--forced-last-id", type=int, metavar="ID", help="forced at the length limit")
+    add("--suppressed-ids", type=_ids, metavar="ID,ID")
+    add(
+        "--bad-words", type=_ids, action="append", metavar="ID,ID", help="a sequence to ban; repeat"
+    )
+
+
+def add_variety(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("several outputs, or random ones").add_argument
+    add("--n-best", type=int, metavar="N", help="at most the number of beams; needs jsonl")
+    add("--sample", action=BooleanOptionalAction)
+    add("--temperature", type=float, metavar="X")
+    add("--top-k", type=int, metavar="N", help="0 keeps every token")
+    add("--top-p", type=float, metavar="X")
+    add("--seed", type=int, metavar="N")
 
 
 def given(args: Namespace, kind: Any) -> dict[str, Any]:
@@ -54,6 +72,10 @@ def open_translator(args: Namespace, **defaults: Any) -> Translator:
 
 def search_options(args: Namespace, translator: Translator) -> SearchOptions:
     return translator.options.replace(**given(args, SearchOptions))
+
+
+def _ids(text: str) -> list[int]:
+    return [int(word) for word in text.split(",")]
 
 
 def _early_stopping(word: str) -> bool | str:

@@ -23,6 +23,7 @@ def run(args: Namespace) -> None:
         ("model", f"{model.location} ({model.family}, {model.parameters:,} parameters)"),
         ("precision", manifest.precision),
         ("languages", f"{manifest.source_lang or '?'} -> {manifest.target_lang or '?'}"),
+        *([("may choose", ", ".join(manifest.languages.ids))] if manifest.languages else []),
         ("prefix", repr(manifest.prefix)),
         ("vocabulary", f"{source.size:,} ({source.kind}) -> {target.size:,} ({target.kind})"),
         ("special ids", f"start {special.start}, end {', '.join(map(str, special.end))}"),

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from seqport.cli import flags
 from seqport.errors import SegmentError, SeqportError
 from seqport.files import replacing_file
-from seqport.runtime.translator import Result
+from seqport.runtime.call import Result
 from seqport.text import count_lines, one_line, read_lines
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,9 @@ def configure(parser: ArgumentParser) -> None:
     add("-o", "--output", type=_file, metavar="FILE", help="default: standard output")
     add("--format", choices=("text", "jsonl"), default="text")
     add("--truncate", action="store_true", help="cut a line that is over the limit, and flag it")
+    add("--split-sentences", action="store_true", help="for lines that are whole paragraphs")
     flags.add_search(parser)
+    flags.add_variety(parser)
     flags.add_device(parser)
 
 
@@ -46,10 +48,16 @@ def run(args: Namespace) -> None:
         tqdm(total=total, unit=" lines", disable=quiet or None) as bar,
     ):
         options, lines = flags.search_options(args, translator), read_lines(args.input)
+        if args.format == "text" and (args.n_best or 1) > 1:
+            raise SeqportError("text has one line for each input, so --n-best needs --format jsonl")
         try:
             for part in ([line] for line in lines) if typed else [lines]:
                 results = translator.translate_iter(
-                    part, options, truncate=args.truncate, progress=bar.update
+                    part,
+                    options,
+                    truncate=args.truncate,
+                    split_sentences=args.split_sentences,
+                    progress=bar.update,
                 )
                 _write(results, output, args.format)
         except SegmentError as error:
@@ -64,6 +72,8 @@ def _write(results: Iterable[Result], output: TextIO, style: str) -> None:
             output.write(row.translate(_LINE_BREAKS) + "\n")
         else:
             output.write(one_line(result.text) + "\n")
+        if result.divided:
+            log.warning("line %d: a sentence was over the limit, and was translated in parts", line)
         cut += result.truncated
         if result.truncated and cut <= _WARNINGS_SHOWN:
             part = "source" if result.source_truncated else "output"

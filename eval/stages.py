@@ -1,0 +1,139 @@
+"""Parity, stage by stage in the order that data flows, so that the first failure is the cause."""
+
+import dataclasses
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+
+from seqport.codec import Codec, Source
+from seqport.eval import layers, parity
+from seqport.eval.eager import Expected
+from seqport.eval.report import Check
+from seqport.eval.testsets import Corpus
+from seqport.model.checkpoint import Checkpoint
+from seqport.model.oracle import as_tensors
+from seqport.padding import Ids
+from seqport.runtime.call import Call, Result
+from seqport.runtime.forcing import Trace
+from seqport.runtime.translator import Translator
+
+T = TypeVar("T")
+
+_SAMPLED = 48  # lines, for the stages that do not read them all
+_BEAMS = 4
+_LIBRARY_QUIRKS = 0.02  # the share of lines on which a library's own tokenizer may differ
+
+
+def eager_codec(translator: Translator, checkpoint: Checkpoint) -> Codec:
+    """The text handling that the checkpoint gives today, whatever the bundle holds."""
+    names = "source_vocabulary", "target_vocabulary", "special_ids", "prefix", "languages"
+    fields = {name: getattr(checkpoint, name) for name in names}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in checkpoint.files.items():
+            Path(folder, name).write_bytes(content)
+        return Codec(Path(folder), dataclasses.replace(translator.manifest, **fields))
+
+
+@dataclasses.dataclass
+class Stages:
+    translator: Translator
+    call: Call
+    checkpoint: Checkpoint
+    codec: Codec  # the eager side's
+    corpus: Corpus
+    sources: list[Source]
+    results: list[Result]
+    expected: list[Expected]
+
+    def __post_init__(self) -> None:
+        self.tolerance = parity.TOLERANCES[self.translator.manifest.precision]
+        self._ids = [source.ids for source in self.sources]
+        self.errors = parity.compare(self.expected, self._trace(self._ids, self.expected, 1))
+
+    def checks(self) -> Iterator[Check]:
+        yield self._tokenizer()
+        yield self._encoder()
+        errors, tolerance = self.errors, self.tolerance
+        yield Check("decoder", errors.within(tolerance), errors.describe(tolerance))
+        yield self._beams()
+        yield self._batching()
+
+    def first_layer(self) -> str | None:
+        worst = self.errors.worst_line - 1
+        inputs = [self.call.codec.special.start, *self.expected[worst].ids[:-1]]
+        where = self.translator, self.checkpoint.model, self._ids[worst], inputs
+        return layers.first_departure(*where, self.tolerance.layer_error) if where[2] else None
+
+    def _tokenizer(self) -> Check:
+        ours, theirs = self.call.codec, self.codec
+        for name, value in dataclasses.asdict(theirs.special).items():
+            if (own := getattr(ours.special, name)) != value:
+                return Check("tokenizer", False, f"special id `{name}` is {own}, not {value}")
+        quirks = []
+        for text, source, line in zip(
+            self.corpus.sources, self.sources, self.expected, strict=True
+        ):
+            if source.ids != theirs.encode(text, source.line).ids:
+                return Check(
+                    "tokenizer", False, f"line {source.line} gets other ids than the model's"
+                )
+            if ours.target.decode(line.ids) != theirs.target.decode(line.ids):
+                return Check("tokenizer", False, f"line {source.line}'s output ids get other text")
+            if source.ids and not self._library_agrees(text, source):
+                quirks.append(source.line)
+        detail = f"ids and text agree on {len(self.sources) - len(quirks):,} lines"
+        if quirks:
+            detail += f"; Transformers' ids differ on {len(quirks):,}, first on line {quirks[0]}"
+        return Check(
+            "tokenizer", len(quirks) <= max(1, _LIBRARY_QUIRKS * len(self.sources)), detail
+        )
+
+    def _library_agrees(self, text: str, source: Source) -> bool:
+        theirs = self.checkpoint.oracle.tokenize(self.checkpoint.prefix + text)
+        languages = self.checkpoint.languages
+        tag_added = languages is not None and languages.target_tag == "source"
+        return theirs in (None, source.ids) or (tag_added and theirs == source.ids[1:])
+
+    @torch.no_grad()
+    def _encoder(self) -> Check:
+        graphs, worst = self.translator.runner.engine.graphs, 0.0
+        sample = [ids for ids in _spread(self._ids) if ids]
+        for batch in (sample[i::6] for i in range(min(6, len(sample)))):  # of mixed lengths
+            ids, mask = as_tensors(batch, self.call.codec.special.pad)
+            expected = [t.numpy() for pair in self.checkpoint.model.encode(ids, mask) for t in pair]
+            feed = {"source_ids": ids.numpy(), "source_mask": mask.numpy()}
+            memory = self.translator.runner.call(graphs.encoder.run, graphs.memory_names, feed)
+            for got, wanted in zip(map(layers.by_position, memory), expected, strict=True):
+                for row, real in enumerate(mask.numpy()):
+                    worst = max(worst, layers.relative_error(got[row, real], wanted[row, real]))
+        limit = self.tolerance.layer_error
+        return Check("encoder", worst <= limit, f"relative error {worst:.2g} (limit {limit:g})")
+
+    def _beams(self) -> Check:
+        """A beam that changes places at every step must score as a lone one does."""
+        ids, expected = _spread(self._ids), _spread(self.expected)
+        errors = parity.compare(expected, self._trace(ids, expected, _BEAMS))
+        detail = f"error {errors.max_error:.2g} at most, {errors.mean_error:.2g} on average"
+        return Check("beams", errors.within(self.tolerance), f"{detail}, across {_BEAMS} beams")
+
+    def _batching(self) -> Check:
+        pairs = _spread(list(zip(self._ids, self.results, strict=True)))
+        translate, options = self.translator.translate, self.call.options
+        same = sum(translate([ids], options)[0].token_ids == r.token_ids for ids, r in pairs)
+        passed = len(pairs) - same <= max(1, self.tolerance.batch_changes * len(pairs))
+        return Check("batching", passed, f"{same} of {len(pairs)} lines are the same alone")
+
+    def _trace(
+        self, ids: Sequence[Ids], expected: Sequence[Expected], beams: int
+    ) -> list[Trace | None]:
+        return parity.trace(
+            self.translator, ids, expected, beams, self.checkpoint.oracle.special.start
+        )
+
+
+def _spread(items: Sequence[T]) -> list[T]:
+    count = min(_SAMPLED, len(items))
+    return [items[i * len(items) // count] for i in range(count)]

@@ -1,0 +1,33 @@
+"""Warnings: what does not fail the gate, yet should be seen."""
+
+from collections.abc import Iterator, Sequence
+
+from seqport.eval.quality import Quality
+from seqport.eval.testsets import Corpus
+from seqport.runtime.call import Result
+
+_FEWEST_LINES = 100
+_LOOP = 4  # an output repeats if most of its runs of this many ids have come before
+
+
+def find_symptoms(corpus: Corpus, results: Sequence[Result], quality: Quality) -> Iterator[str]:
+    if sum(row[1] >= 4 for row in quality.statistics["bleu"]) < min(10, len(results)):
+        yield "the set is too small for BLEU, which needs references of four words or more"
+    elif len(results) < _FEWEST_LINES:
+        yield f"{len(results)} lines are too few to tell a small drop from noise"
+    for symptom, found in (
+        (
+            "empty",
+            [bool(s) and not r.text.strip() for s, r in zip(corpus.sources, results, strict=True)],
+        ),
+        ("repeating", [_repeats(result.token_ids) for result in results]),
+        ("truncated", [result.truncated for result in results]),
+    ):
+        if any(found):
+            first = corpus.numbers[found.index(True)]
+            yield f"{symptom} outputs: {sum(found):,}, first on line {first}"
+
+
+def _repeats(ids: Sequence[int]) -> bool:
+    ngrams = [tuple(ids[i : i + _LOOP]) for i in range(len(ids) - _LOOP + 1)]
+    return len(ngrams) >= 8 and len(set(ngrams)) < len(ngrams) / 2

@@ -1,0 +1,27 @@
+import pytest
+from huggingface_hub import hf_hub_download
+
+from seqport import Translator
+from tests.support.corpora import T5_PREFIX, generated
+from tests.support.paths import SAMPLE
+
+pytestmark = pytest.mark.hub
+
+
+@pytest.mark.parametrize("beams", [1, 4])
+def test_fp32_gives_the_tokens_of_generate(bundles, beams):
+    results = Translator(bundles("t5-small"), "cpu").translate(SAMPLE[:24], beams=beams)
+    texts = [T5_PREFIX + line for line in SAMPLE[:24]]
+    expected = generated("google-t5/t5-small", texts, num_beams=beams, max_new_tokens=256)
+    assert [result.token_ids for result in results] == expected
+
+
+def test_the_bundle_is_hardly_larger_than_the_checkpoint(bundles):
+    with open(hf_hub_download("google-t5/t5-small", "model.safetensors"), "rb") as checkpoint:
+        size = checkpoint.seek(0, 2)
+    assert sum(path.stat().st_size for path in bundles("t5-small").iterdir()) <= 1.1 * size
+
+
+def test_int8_translates(bundles):
+    [result] = Translator(bundles("t5-small", "int8")).translate(["The house is wonderful."])
+    assert result.text == "Das Haus ist wunderbar."

@@ -1,0 +1,87 @@
+"""The package as users get it: in a new environment, far from the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import venv
+import zipfile
+
+import pytest
+
+from tests.support.paths import EXAMPLE, ROOT
+
+pytestmark = pytest.mark.install
+
+QUESTION, ANSWER = "Where is the station?\n", "车站在哪里？\n"
+
+
+def run(*command, cwd, text=None):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run(
+        command, cwd=cwd, env=environment, input=text, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    """The working tree as a repository of its own, without what git ignores."""
+    folder = tmp_path_factory.mktemp("clone")
+    names = run("git", "ls-files", "-zco", "--exclude-standard", cwd=ROOT).split("\0")
+    for name in (name for name in names if name and os.path.lexists(ROOT / name)):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, folder / name, follow_symlinks=False)
+    for command in "init", "add .", "-c user.name=test -c user.email=test@localhost commit -m all":
+        run("git", *command.split(), cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(clone, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    run(sys.executable, "-m", "build", "--outdir", folder, clone, cwd=folder)  # through an sdist
+    return next(folder.glob("*.whl"))
+
+
+def test_the_wheel_holds_every_module_under_one_name(wheel):
+    names = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
+    sources = {
+        os.path.relpath(os.path.join(folder, name), ROOT / "src")
+        for folder, _, files in os.walk(ROOT / "src/seqport", followlinks=True)
+        for name in files
+        if "__pycache__" not in folder
+    }
+    assert names == sources
+
+
+def test_from_a_wheel_and_from_git(wheel, clone, bundle, tmp_path):
+    venv.create(tmp_path / "env", with_pip=True)
+    python, seqport = tmp_path / "env/bin/python", tmp_path / "env/bin/seqport"
+
+    def install(requirement):
+        run(python, "-m", "pip", "uninstall", "-y", "seqport", cwd=tmp_path)
+        run(
+            python,
+            "-m",
+            "pip",
+            "install",
+            "--no-compile",
+            "-c",
+            ROOT / "constraints.txt",
+            requirement,
+            cwd=tmp_path,
+        )
+
+    install(f"{wheel}[cpu]")
+    assert run(seqport, "translate", bundle, cwd=tmp_path, text=QUESTION) == ANSWER
+    assert "torch" not in run(python, "-m", "pip", "list", cwd=tmp_path)
+    refusal = subprocess.run(
+        [seqport, "export", EXAMPLE, "-o", tmp_path / "b"], capture_output=True
+    )
+    assert (refusal.returncode, b"seqport[export]" in refusal.stderr) == (2, True)
+    for number, source in enumerate([wheel.as_uri(), f"git+{clone.as_uri()}"]):
+        install(f"seqport[cpu,export] @ {source}")
+        run(seqport, "export", EXAMPLE, "-o", f"bundle{number}", cwd=tmp_path)
+        assert run(seqport, "translate", f"bundle{number}", cwd=tmp_path, text=QUESTION) == ANSWER
