@@ -1,0 +1,63 @@
+cmake_minimum_required(VERSION 3.18)
+project(seqport VERSION 0.1.0 LANGUAGES CXX)
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+option(SEQPORT_WERROR "Treat warnings as errors" OFF)
+option(SEQPORT_SANITIZE "Build with AddressSanitizer and UBSan, and build the misuse test" OFF)
+set(ONNXRUNTIME_ROOT "$ENV{ONNXRUNTIME_ROOT}" CACHE PATH "Holds ONNX Runtime's include/ and lib/")
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
+find_path(SENTENCEPIECE_INCLUDE sentencepiece_processor.h REQUIRED)
+find_library(SENTENCEPIECE_LIBRARY sentencepiece REQUIRED)
+find_path(ONNXRUNTIME_INCLUDE onnxruntime_cxx_api.h REQUIRED HINTS "${ONNXRUNTIME_ROOT}/include"
+  PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+find_library(ONNXRUNTIME_LIBRARY NAMES libonnxruntime.so.1 onnxruntime REQUIRED
+  HINTS "${ONNXRUNTIME_ROOT}/lib")
+
+add_compile_options(-Wall -Wextra -Wpedantic $<$<BOOL:${SEQPORT_WERROR}>:-Werror>)
+if(SEQPORT_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+add_library(seqport SHARED src/api.cpp src/constraints.cpp src/decoding.cpp src/graphs.cpp
+  src/manifest.cpp src/search.cpp src/sha256.cpp src/tokenizer.cpp src/translator.cpp)
+add_library(seqport::seqport ALIAS seqport)
+set_target_properties(seqport PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION 0 PUBLIC_HEADER include/seqport.h)
+target_include_directories(seqport PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_include_directories(seqport SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE} ${SENTENCEPIECE_INCLUDE})
+# ONNX Runtime is loaded at the first use, and not linked: see src/graphs.cpp.
+target_compile_definitions(seqport PRIVATE SEQPORT_ONNXRUNTIME_PATH="${ONNXRUNTIME_LIBRARY}")
+target_link_libraries(seqport PRIVATE
+  ${SENTENCEPIECE_LIBRARY} nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(seqport PRIVATE
+  "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
+
+add_executable(seqport-translate tools/translate.cpp)
+target_link_libraries(seqport-translate PRIVATE seqport)
+if(SEQPORT_SANITIZE)
+  add_executable(misuse tests/misuse.cpp)
+  target_link_libraries(misuse PRIVATE seqport Threads::Threads)
+endif()
+
+set(package "${CMAKE_INSTALL_LIBDIR}/cmake/seqport")
+file(RELATIVE_PATH up "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_PREFIX}")
+configure_file(cmake/seqport.pc.in seqport.pc @ONLY)
+write_basic_package_version_file(seqport-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(TARGETS seqport EXPORT seqport)
+install(TARGETS seqport-translate)
+install(EXPORT seqport FILE seqport-config.cmake NAMESPACE seqport:: DESTINATION ${package})
+install(FILES "${PROJECT_BINARY_DIR}/seqport-config-version.cmake" DESTINATION ${package})
+install(FILES "${PROJECT_BINARY_DIR}/seqport.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")

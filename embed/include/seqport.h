@@ -1,0 +1,99 @@
+/* Translate with a seqport bundle, from C or any language that can call C.
+ *
+ * A function that can fail returns NULL on success, and otherwise an error for the caller to free.
+ * Whatever the library hands out has its own free function, which accepts NULL. Arguments are only
+ * read during the call. Text is UTF-8 and ends with a NUL. Threads may share a translator.
+ *
+ * An options struct may grow: set its `size` to its sizeof. A NULL one means the defaults. */
+#ifndef SEQPORT_H
+#define SEQPORT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct seqport_error seqport_error;
+typedef struct seqport_translator seqport_translator;
+typedef struct seqport_results seqport_results;
+
+typedef enum seqport_status {
+  SEQPORT_OK = 0,
+  SEQPORT_INVALID_ARGUMENT = 1,
+  SEQPORT_BAD_BUNDLE = 2,
+  SEQPORT_UNSUPPORTED = 3,
+  SEQPORT_UNAVAILABLE = 4,  /* ONNX Runtime, or the device */
+  SEQPORT_CHECK_FAILED = 5, /* the bundle ran, and gave a wrong result */
+  SEQPORT_FAILED = 6
+} seqport_status;
+
+seqport_status seqport_error_status(const seqport_error* error);
+/* One line, which lives as long as the error. */
+const char* seqport_error_message(const seqport_error* error);
+void seqport_error_free(seqport_error* error);
+
+/* Zero, or NULL, means the default. */
+typedef struct seqport_open_options {
+  size_t size;
+  const char* device;     /* "auto" (the default), "cpu", "cuda" or "cuda:N" */
+  int32_t threads;        /* for one call; by default, the cores available */
+  int32_t workers;        /* batches that one call decodes at once; 1 for least latency */
+  int32_t batch_size;     /* most sentences in a batch */
+  int32_t skip_checksums; /* the files' sizes are checked in any case */
+} seqport_open_options;
+
+seqport_error* seqport_open(const char* bundle, const seqport_open_options* options,
+                            seqport_translator** translator);
+/* No other call on it may be in progress. Its results stay valid. */
+void seqport_close(seqport_translator* translator);
+/* "cpu" or "cuda:N". It lives as long as the translator. */
+const char* seqport_device(const seqport_translator* translator);
+/* Zero if the bundle's tokenizer cannot be read from C. Such a bundle works by ids. */
+int seqport_takes_text(const seqport_translator* translator);
+/* Run the cases of the bundle's selftest.json. */
+seqport_error* seqport_self_test(const seqport_translator* translator);
+
+/* Fill this with seqport_default_search, then change what you need. */
+typedef struct seqport_search_options {
+  size_t size;
+  int32_t beams; /* 1 is greedy */
+  int32_t max_new_tokens;
+  int32_t min_new_tokens;
+  int32_t no_repeat_ngram_size;
+  double length_penalty;
+  double repetition_penalty;
+  const char* source_lang; /* for a multilingual bundle; NULL is the bundle's own */
+  const char* target_lang;
+  int64_t truncate; /* cut and flag a source that is over the limit, rather than fail */
+} seqport_search_options;
+
+seqport_error* seqport_default_search(const seqport_translator* translator,
+                                      seqport_search_options* options);
+
+/* There is a result for each input, in order. A text is at most 1 MiB. */
+seqport_error* seqport_translate(const seqport_translator* translator, const char* const* texts,
+                                 size_t count, const seqport_search_options* options,
+                                 seqport_results** results);
+/* Each list of ids is a whole source, with its prefix and markers. */
+seqport_error* seqport_translate_ids(const seqport_translator* translator,
+                                     const int64_t* const* ids, const size_t* lengths, size_t count,
+                                     const seqport_search_options* options,
+                                     seqport_results** results);
+
+/* Pointers live as long as the results. An index out of range gives NULL or zero. */
+size_t seqport_results_count(const seqport_results* results);
+/* Empty if the translator takes no text. */
+const char* seqport_results_text(const seqport_results* results, size_t index);
+/* Without the start and end ids. */
+const int64_t* seqport_results_ids(const seqport_results* results, size_t index, size_t* length);
+double seqport_results_score(const seqport_results* results, size_t index);
+/* Whether the output met the length limit, or the source was cut. */
+int seqport_results_truncated(const seqport_results* results, size_t index);
+void seqport_results_free(seqport_results* results);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

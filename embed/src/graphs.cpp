@@ -1,0 +1,173 @@
+#include "graphs.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "error.h"
+
+namespace seqport {
+namespace {
+
+// ONNX Runtime reads this as it loads, which is why we load it ourselves, and later.
+[[maybe_unused]] const int telemetry_off = setenv("ORT_DISABLE_TELEMETRY", "1", /*overwrite=*/0);
+
+Ort::Env* start_runtime() {
+  const char* chosen = std::getenv("SEQPORT_ONNXRUNTIME");
+  void* library = dlopen(chosen ? chosen : SEQPORT_ONNXRUNTIME_PATH, RTLD_NOW);
+  if (!library && !chosen) library = dlopen("libonnxruntime.so.1", RTLD_NOW);
+  void* entry = library ? dlsym(library, "OrtGetApiBase") : nullptr;
+  require(entry, SEQPORT_UNAVAILABLE,
+          "cannot load ONNX Runtime; set SEQPORT_ONNXRUNTIME to its library's path");
+  const OrtApiBase* base = reinterpret_cast<decltype(&OrtGetApiBase)>(entry)();
+  int major = 0, minor = 0;
+  std::sscanf(base->GetVersionString(), "%d.%d", &major, &minor);
+  const int oldest = std::max(25, ORT_API_VERSION);
+  require(major > 1 || minor >= oldest, SEQPORT_UNAVAILABLE,
+          "ONNX Runtime 1." + std::to_string(oldest) + " or later is needed");
+  Ort::InitApi(base->GetApi(ORT_API_VERSION));
+  return new Ort::Env(ORT_LOGGING_LEVEL_FATAL, "seqport");
+}
+
+// Never destroyed, since a translator may be closed by another library's destructor.
+Ort::Env& runtime() {
+  static Ort::Env* const environment = start_runtime();
+  return *environment;
+}
+
+Ort::Session open(const std::filesystem::path& graph, const Ort::SessionOptions& options) {
+  return blaming(graph.string(), SEQPORT_BAD_BUNDLE,
+                 [&] { return Ort::Session(runtime(), graph.c_str(), options); });
+}
+
+Ort::SessionOptions with_threads(int threads) {
+  Ort::SessionOptions options;
+  options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL)
+      .SetIntraOpNumThreads(threads)
+      .DisableMemPattern();
+  options.AddConfigEntry("session.intra_op.spin_duration_us", "500");
+  return options;
+}
+
+bool saturates(const Manifest& manifest) {
+  const char* name = "saturates";
+  auto probe = open(manifest.path("saturation.onnx"), with_threads(1));
+  return *probe.Run({}, nullptr, nullptr, 0, &name, 1)[0].GetTensorData<bool>();
+}
+
+void add_cuda(Ort::SessionOptions& options, int gpu) {
+  blaming("cannot use CUDA", SEQPORT_UNAVAILABLE, [&] {
+    Ort::CUDAProviderOptions cuda;
+    cuda.Update({{"device_id", std::to_string(gpu)}, {"use_tf32", "0"}, {"sdpa_kernel", "19"}});
+    options.AppendExecutionProvider_CUDA_V2(*cuda);
+  });
+}
+
+}  // namespace
+
+Graphs::Graphs(const Manifest& manifest, std::optional<int> gpu, int threads) : on_gpu(gpu) {
+  runtime();
+  auto options = with_threads(gpu ? 1 : threads);
+  host = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
+  if (gpu) {
+    require(manifest.precision != "int8", SEQPORT_UNAVAILABLE,
+            "CUDA lacks an int8 bundle's operators; export with --precision fp16 for a GPU");
+    add_cuda(options, *gpu);
+    const auto graph = manifest.path("rearrange.onnx");
+    rearranger_ = blaming("cannot use CUDA", SEQPORT_UNAVAILABLE,
+                          [&] { return Ort::Session(runtime(), graph.c_str(), options); });
+    device = Ort::MemoryInfo("Cuda", OrtArenaAllocator, *gpu, OrtMemTypeDefault);
+    allocator_ = Ort::Allocator(rearranger_, device);
+  } else if (manifest.precision == "int8" && saturates(manifest)) {
+    options.AddConfigEntry("session.x64quantprecision", "1");
+  }
+  encoder = open(manifest.path("encoder.onnx"), options);
+  decoder = open(manifest.path("decoder.onnx"), options);
+  read_signature(manifest);
+}
+
+void Graphs::read_signature(const Manifest& manifest) {
+  memory_names = encoder.GetOutputNames();
+  for (const auto& name : memory_names)
+    cache_names.push_back("cache" + name.substr(name.find('_')));
+  const auto memory = encoder.GetOutputTypeInfo(0), logits = decoder.GetOutputTypeInfo(0);
+  shape_ = memory.GetTensorTypeAndShapeInfo().GetShape();
+  type_ = memory.GetTensorTypeAndShapeInfo().GetElementType();
+  const Ids scored = logits.GetTensorTypeAndShapeInfo().GetShape();
+  require(shape_.size() >= 3 && scored.size() == 2 && scored[1] == manifest.target.size,
+          SEQPORT_BAD_BUNDLE, manifest.folder.string() + ": its graphs do not fit its manifest");
+  for (size_t axis = 1; axis + 2 < shape_.size(); ++axis) lanes *= shape_[axis];
+  slot_bytes = shape_.back() * (type_ == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16 ? 2 : 4);
+}
+
+Ids Graphs::state_shape(int64_t rows, int64_t length) const {
+  Ids shape = shape_;
+  shape.front() = rows;
+  shape.end()[-2] = length;
+  return shape;
+}
+
+Ort::Value Graphs::allocate(int64_t rows, int64_t length) {
+  const Ids shape = state_shape(rows, length);
+  Ort::AllocatorWithDefaultOptions on_host;
+  return Ort::Value::CreateTensor(on_gpu ? static_cast<OrtAllocator*>(allocator_) : on_host,
+                                  shape.data(), shape.size(), type_);
+}
+
+// A NaN would poison attention even where it is masked, so no slot is left unset.
+Ort::Value Graphs::zeros(int64_t rows, int64_t length) {
+  if (on_gpu) {
+    std::vector<char> zero(slot_bytes);
+    auto slot = tensor(*this, zero, state_shape(1, 1), type_);
+    return gather(slot, Ids(rows * length), rows);
+  }
+  auto state = allocate(rows, length);
+  std::memset(state.GetTensorMutableRawData(), 0, rows * lanes * length * slot_bytes);
+  return state;
+}
+
+Ort::Value Graphs::lengthened(Ort::Value& state, int64_t rows, int64_t length) {
+  const int64_t held = length_of(state);
+  if (on_gpu) {
+    Ids indices(rows * length);
+    for (int64_t i = 0; i < rows * length; ++i)
+      indices[i] = i / length * held + std::min(i % length, held - 1);
+    return gather(state, indices, rows);
+  }
+  auto longer = allocate(rows, length);
+  for (int64_t lane = 0; lane < rows * lanes; ++lane) {
+    char* to = longer.GetTensorMutableData<char>() + lane * length * slot_bytes;
+    std::memcpy(to, state.GetTensorData<char>() + lane * held * slot_bytes, held * slot_bytes);
+    std::memset(to + held * slot_bytes, 0, (length - held) * slot_bytes);
+  }
+  return longer;
+}
+
+Ort::Value Graphs::gather(Ort::Value& state, const Ids& slots, int64_t rows) {
+  const auto flat = [&](Ort::Value& value) {
+    const size_t bytes = value.GetTensorSizeInBytes();
+    const Ids shape{1, int64_t(bytes / slot_bytes), shape_.back()};
+    return Ort::Value::CreateTensor(value.GetTensorMemoryInfo(), value.GetTensorMutableRawData(),
+                                    bytes, shape.data(), 3, type_);
+  };
+  Ids indices = slots;
+  auto result = allocate(rows, indices.size() / rows);
+  Ort::IoBinding binding(rearranger_);
+  binding.BindInput("state", flat(state));
+  binding.BindInput("indices", tensor(*this, indices, {int64_t(indices.size())}));
+  binding.BindOutput("rearranged", flat(result));
+  binding.SynchronizeInputs();
+  rearranger_.Run({}, binding);
+  return result;
+}
+
+Ort::Value Graphs::first_rows(Ort::Value& state, int64_t rows) const {
+  const Ids shape = state_shape(rows, length_of(state));
+  return Ort::Value::CreateTensor(on_gpu ? device : host, state.GetTensorMutableRawData(),
+                                  state.GetTensorSizeInBytes(), shape.data(), shape.size(), type_);
+}
+
+}  // namespace seqport

@@ -1,0 +1,53 @@
+// A bundle's graphs, opened on one device.
+#pragma once
+
+#define ORT_API_MANUAL_INIT
+#include <onnxruntime_cxx_api.h>
+
+#include "manifest.h"
+
+namespace seqport {
+
+class Graphs {
+ public:
+  // `gpu` is a CUDA device's number.
+  Graphs(const Manifest& manifest, std::optional<int> gpu, int threads);
+
+  // A tensor of the memory or the cache is [rows, lanes..., length, width].
+  Ids state_shape(int64_t rows, int64_t length) const;
+  // Zeros on the device.
+  Ort::Value zeros(int64_t rows, int64_t length);
+  // The first `rows` of `state`, with more slots after those it has.
+  Ort::Value lengthened(Ort::Value& state, int64_t rows, int64_t length);
+  Ort::Value first_rows(Ort::Value& state, int64_t rows) const;
+
+  const bool on_gpu;
+  Ort::MemoryInfo host{nullptr}, device{nullptr};
+  Ort::Session encoder{nullptr}, decoder{nullptr};
+  std::vector<std::string> memory_names, cache_names;
+  int64_t lanes = 1;
+  size_t slot_bytes;  // of one lane
+
+ private:
+  void read_signature(const Manifest& manifest);
+  Ort::Value allocate(int64_t rows, int64_t length);
+  Ort::Value gather(Ort::Value& state, const Ids& indices, int64_t rows);
+
+  Ort::Session rearranger_{nullptr};
+  Ort::Allocator allocator_{nullptr};
+  ONNXTensorElementDataType type_;
+  Ids shape_;
+};
+
+template <typename T>
+Ort::Value tensor(const Graphs& graphs, std::vector<T>& values, const Ids& shape,
+                  ONNXTensorElementDataType type = Ort::TypeToTensorType<T>::type) {
+  return Ort::Value::CreateTensor(graphs.host, values.data(), values.size() * sizeof(T),
+                                  shape.data(), shape.size(), type);
+}
+
+inline int64_t length_of(const Ort::Value& state) {
+  return state.GetTensorTypeAndShapeInfo().GetShape().end()[-2];
+}
+
+}  // namespace seqport

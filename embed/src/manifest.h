@@ -1,0 +1,69 @@
+// A bundle's manifest.json, checked. docs/bundle.md specifies it.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace seqport {
+
+using Ids = std::vector<int64_t>;
+using Language = std::optional<std::string>;
+
+struct Vocabulary {
+  std::string kind;
+  int64_t size;
+  std::optional<std::string> file, pieces;
+  std::optional<int64_t> unknown_id;
+  Ids control_ids;
+};
+
+enum class Stopping { kWhenNoBetter, kWhenFull, kNever };
+
+// All that decides a search: the options, and the special ids for its languages.
+struct Plan {
+  int64_t beams, max_new_tokens, min_new_tokens, no_repeat_ngram_size;
+  double length_penalty, repetition_penalty;
+  Stopping early_stopping;
+  bool renormalize;
+  std::optional<int64_t> forced_first_id, forced_last_id;
+  Ids suppressed_ids, suppressed_first_ids;
+  std::vector<Ids> bad_words;
+
+  int64_t start;
+  Ids end, before_source, after_source;
+};
+
+struct Manifest {
+  Manifest(const std::filesystem::path& folder, bool checksums);
+
+  // The path of one of the bundle's own files.
+  std::filesystem::path path(const std::string& name) const;
+  bool has(const std::string& name) const;
+  int64_t language_id(const std::string& code) const;
+  void set_languages(Plan& plan, Language source, Language target) const;
+  // Throws if this model cannot honour `plan`.
+  void admit(const Plan& plan) const;
+
+  std::filesystem::path folder;
+  std::string precision, prefix, source_tag, target_tag;
+  Language source_lang, target_lang;
+  std::map<std::string, int64_t> languages;
+  Vocabulary source, target;
+  std::optional<int64_t> pad;
+  int64_t source_limit, new_token_limit;
+  Plan usual;
+  std::vector<std::string> files;
+  std::string unsupported;  // a search default that this library lacks
+};
+
+// Reads a JSON file of one of seqport's formats, and refuses a newer version.
+nlohmann::json read_record(const std::filesystem::path& file, int version);
+Language language_at(const nlohmann::json& object, const char* key);
+bool contains(const Ids& ids, int64_t id);
+
+}  // namespace seqport

@@ -1,0 +1,162 @@
+// seqport-translate: a filter from standard input to standard output, a line for a line.
+#include <seqport.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <iostream>
+#include <iterator>
+#include <map>
+#include <sstream>
+#include <string>
+#include <vector>
+
+namespace {
+
+constexpr auto kUsage =
+    "usage: seqport-translate BUNDLE [--beams N] [--max-new-tokens N] [--source-lang L] "
+    "[--target-lang L] [--device D] [--threads N] [--ids] [--check]";
+constexpr size_t kLinesAtOnce = 2048, kMostBytes = 1 << 20;
+
+[[noreturn]] void fail(const std::string& message, int status = 2) {
+  std::cerr << "seqport-translate: error: " << message << std::endl;
+  std::quick_exit(status);
+}
+
+// The library counts inputs within a call, and `first_line` is the first one's number.
+void succeed(seqport_error* error, size_t first_line = 1) {
+  if (!error) return;
+  std::string message = seqport_error_message(error);
+  if (message.rfind("input ", 0) == 0) {
+    const size_t line = first_line + std::stoul(message.substr(6)) - 1;
+    message.replace(0, message.find(':'), "line " + std::to_string(line));
+  }
+  fail(message, seqport_error_status(error) == SEQPORT_CHECK_FAILED ? 1 : 2);
+}
+
+class Flags {
+ public:
+  Flags(int count, char** words) {
+    for (int i = 1; i < count; ++i) {
+      const std::string word = words[i];
+      const auto flag = values_.find(word);
+      if (word == "--help" || word == "-h") std::cout << kUsage << std::endl, std::exit(0);
+      if (flag == values_.end() && (bundle || word[0] == '-'))
+        fail("unexpected " + word + "; " + kUsage);
+      if (flag == values_.end()) {
+        bundle = words[i];
+      } else if (!(flag->second = word == "--ids" || word == "--check" ? words[i] : words[++i])) {
+        fail(word + " needs a value");
+      }
+    }
+    if (!bundle) fail(kUsage);
+  }
+
+  const char* text(const std::string& flag) const { return values_.at(flag); }
+
+  int number(const std::string& flag, int usual) const {
+    const char* word = text(flag);
+    if (!word) return usual;
+    const auto [end, error] = std::from_chars(word, word + std::strlen(word), usual);
+    if (error != std::errc() || *end) fail(flag + " takes a whole number");
+    return usual;
+  }
+
+  const char* bundle = nullptr;
+
+ private:
+  std::map<std::string, const char*> values_{
+      {"--beams", {}},  {"--max-new-tokens", {}}, {"--source-lang", {}}, {"--target-lang", {}},
+      {"--device", {}}, {"--threads", {}},        {"--ids", {}},         {"--check", {}}};
+};
+
+std::vector<std::string> read_lines(size_t most, size_t first_line) {
+  std::vector<std::string> lines;
+  std::vector<char> buffer(kMostBytes + 2);
+  while (lines.size() < most && std::cin.getline(buffer.data(), buffer.size()).gcount()) {
+    std::string line = buffer.data();
+    const auto where = "line " + std::to_string(first_line + lines.size());
+    if (std::cin.fail()) fail(where + ": longer than 1,048,576 bytes");
+    if (line.size() + !std::cin.eof() != size_t(std::cin.gcount()))
+      fail(where + ": not UTF-8 text");
+    if (line.rfind("\xef\xbb\xbf", 0) == 0) line.erase(0, 3);
+    lines.push_back(line.erase(line.find_last_not_of('\r') + 1));
+  }
+  return lines;
+}
+
+seqport_error* translate_ids(seqport_translator* translator, const std::vector<std::string>& lines,
+                             const seqport_search_options& search, seqport_results** results) {
+  std::vector<std::vector<int64_t>> sources;
+  std::vector<const int64_t*> starts;
+  std::vector<size_t> lengths;
+  for (const auto& line : lines) {
+    std::istringstream words(line);
+    auto& ids = sources.emplace_back(std::istream_iterator<int64_t>(words),
+                                     std::istream_iterator<int64_t>());
+    if (!words.eof()) fail("with --ids, a line is ids: 3 7 1");
+    starts.push_back(ids.data());
+    lengths.push_back(ids.size());
+  }
+  return seqport_translate_ids(translator, starts.data(), lengths.data(), lines.size(), &search,
+                               results);
+}
+
+seqport_error* translate_text(seqport_translator* translator, const std::vector<std::string>& lines,
+                              const seqport_search_options& search, seqport_results** results) {
+  std::vector<const char*> texts;
+  for (const auto& line : lines) texts.push_back(line.c_str());
+  return seqport_translate(translator, texts.data(), texts.size(), &search, results);
+}
+
+void write(const seqport_results* results, bool as_ids, size_t first_line) {
+  for (size_t i = 0, length; i < seqport_results_count(results); ++i) {
+    std::string text = as_ids ? "" : seqport_results_text(results, i);
+    const int64_t* ids = seqport_results_ids(results, i, &length);
+    for (size_t j = 0; as_ids && j < length; ++j) text += (j ? " " : "") + std::to_string(ids[j]);
+    std::replace_if(text.begin(), text.end(), [](char c) { return c == '\n' || c == '\r'; }, ' ');
+    std::cout << text << '\n';
+    if (seqport_results_truncated(results, i))
+      std::cerr << "warning: line " << first_line + i
+                << ": the output was truncated at its length limit\n";
+  }
+  if (!std::cout.flush()) fail("cannot write the output");
+}
+
+}  // namespace
+
+int main(int count, char** words) {
+  std::ios::sync_with_stdio(false);
+  const Flags flags(count, words);
+  const bool typed = isatty(STDIN_FILENO), as_ids = flags.text("--ids");
+  const seqport_open_options open{
+      sizeof open, flags.text("--device"), flags.number("--threads", 0), typed, 0, 0};
+  seqport_translator* translator;
+  succeed(seqport_open(flags.bundle, &open, &translator));
+  if (!open.device || !std::strcmp(open.device, "auto"))
+    std::cerr << "device: " << seqport_device(translator) << '\n';
+  if (flags.text("--check")) {
+    succeed(seqport_self_test(translator));
+    std::cout << "the checksums match, and the self-test passes on " << seqport_device(translator)
+              << '\n';
+    seqport_close(translator);
+    return 0;
+  }
+  seqport_search_options search{};
+  search.size = sizeof search;
+  succeed(seqport_default_search(translator, &search));
+  search.beams = flags.number("--beams", search.beams);
+  search.max_new_tokens = flags.number("--max-new-tokens", search.max_new_tokens);
+  search.source_lang = flags.text("--source-lang");
+  search.target_lang = flags.text("--target-lang");
+  std::vector<std::string> lines;
+  for (size_t line = 1; !(lines = read_lines(typed ? 1 : kLinesAtOnce, line)).empty();
+       line += lines.size()) {
+    seqport_results* results;
+    succeed((as_ids ? translate_ids : translate_text)(translator, lines, search, &results), line);
+    write(results, as_ids, line);
+    seqport_results_free(results);
+  }
+  seqport_close(translator);
+}

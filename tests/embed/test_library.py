@@ -1,0 +1,170 @@
+"""libseqport against the Python driver, which is itself held to eager PyTorch."""
+
+import json
+import random
+import re
+
+import pytest
+
+from seqport import Translator
+from seqport.manifest import Manifest
+from seqport.text import one_line
+from tests.support import bundles as altering
+from tests.support import families, tiny
+from tests.support.embedding import BUILD, from_c, output, run
+from tests.support.families import FAMILIES, LANGUAGES
+from tests.support.paths import ROOT, SAMPLE
+from tests.support.searching import option_grid
+
+pytestmark = pytest.mark.embed
+
+TOOL, SANITIZED = BUILD / "seqport-translate", ROOT / "build/embed-sanitized"
+LINES = [*SAMPLE[:30], "", " ", *families.CHINESE, "Größe 12,5 € 🙂 </s> <pad> >>x", "a\u2028b"]
+
+
+def refusal(*command, **settings):
+    done = run(*command, "--device", "cpu", **settings)
+    [line] = done.stderr.decode().splitlines()
+    assert done.returncode == 2, line
+    return line
+
+
+@pytest.mark.parametrize(
+    ("name", "precision"),
+    [*((n, "fp32") for n in ["en-zh", *FAMILIES]), ("en-zh", "int8"), ("en-zh", "fp16")],
+)
+def test_the_self_test_passes_and_text_is_pythons(bundles, name, precision):
+    bundle, languages = bundles(name, precision), LANGUAGES.get(name, {})
+    assert json.loads((bundle / "selftest.json").read_bytes())["cases"]
+    assert "self-test passes on cpu" in output(TOOL, bundle, "--check")
+    if name == "bart":
+        assert "translate ids instead" in refusal(TOOL, bundle, text="Hello")
+        return
+    lines = ["4 9 17", "30"] if name.startswith("torch") else LINES
+    flags = [
+        word for key, code in languages.items() for word in (f"--{key.replace('_', '-')}", code)
+    ]
+    for beams in 1, 4:
+        results = Translator(bundle, "cpu").translate(
+            lines, beams=beams, max_new_tokens=30, **languages
+        )
+        got = from_c(bundle, lines, "--beams", beams, "--max-new-tokens", 30, *flags)
+        assert got == [one_line(result.text) for result in results]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_search_default_is_honoured(bundles, tmp_path, seed):
+    bundle, sources = (
+        altering.copy(bundles("bart" if seed % 2 else "t5"), tmp_path),
+        tiny.sources(7, 90),
+    )
+    translator = Translator(bundle, "cpu")
+    usual = [result.token_ids for result in translator.translate(sources, max_new_tokens=9)]
+    options = option_grid(
+        random.Random(seed), usual, translator.manifest.special_ids.end[0]
+    ).replace(target_prefix=())
+    altering.reseal(bundle, translator.manifest, search=options)
+    got = from_c(bundle, (" ".join(map(str, ids)) for ids in sources), "--ids")
+    assert [list(map(int, line.split())) for line in got] == [
+        r.token_ids for r in translator.translate(sources, options)
+    ]
+
+
+@pytest.mark.parametrize(
+    "change", [{"sample": True}, {"target_prefix": (5,)}, {"n_best": 2, "beams": 2}]
+)
+def test_or_refused_by_name(bundle, tmp_path, change):
+    manifest = Manifest.read(copy := altering.copy(bundle, tmp_path))
+    altering.reseal(copy, manifest, search=manifest.search.replace(**change))
+    assert next(iter(change)) in refusal(TOOL, copy, text="Hello")
+
+
+def test_the_self_test_finds_wrong_arithmetic(bundle, tmp_path):
+    with altering.editing(copy := altering.copy(bundle, tmp_path), "decoder.onnx") as graph:
+        altering.rewrite_weight(graph, "generator.linear.weight", lambda weight: weight * 0.9)
+    assert run(TOOL, copy, "--check").returncode == 1
+
+
+def test_the_filter_reads_files_as_people_save_them(bundle):
+    clean = output(TOOL, bundle, text="Go.\n\nStop.\n")
+    assert output(TOOL, bundle, text="\ufeffGo.\r\n\r\nStop.") == clean
+    for text, cause in (
+        (b"Go.\ncaf\xe9", "line 2: not valid UTF-8"),
+        ("Go.".encode("utf-16"), "line 1"),
+        (b"a" * 2**21, "bytes"),
+    ):
+        assert cause in refusal(TOOL, bundle, text=text)
+
+
+def test_it_exports_its_own_names_and_needs_no_python():
+    symbols = output("nm", "-D", "--defined-only", "--format=just-symbols", BUILD / "libseqport.so")
+    header = (ROOT / "embed/include/seqport.h").read_text()
+    assert set(symbols.split()) == set(re.findall(r"\b(seqport_\w+)\(", header))
+    assert "python" not in output("ldd", TOOL).lower()
+
+
+def test_cuda_runs_on_the_double_and_is_an_error_without_one(bundles):
+    double = ROOT / "build/cuda-double"
+    [library] = double.glob("packages/onnxruntime/capi/libonnxruntime.so.1.*")
+    for precision in "fp32", "fp16":
+        flags = "--device", "cuda:1", "--beams", 2, "--max-new-tokens", 40
+        done = run(
+            TOOL,
+            bundles("en-zh", precision),
+            *flags,
+            text="Go.\nStop now.\n",
+            SEQPORT_ONNXRUNTIME=library,
+            LD_LIBRARY_PATH=double,
+            DOUBLE_TRACE=1,
+        )
+        assert (done.returncode, done.stdout.count(b"\n")) == (0, 2), done.stderr[-500:]
+        trace = done.stderr.decode()
+        assert trace.count("TensorScatter") == 40 * 6
+        assert set(re.findall(r"cudaMalloc \d+ (\S+)", trace)) == {"device=1"}
+        assert max(map(int, re.findall(r"(?:D2H|D2D) (\d+)", trace))) <= 512  # no cache, no logits
+    done = run(TOOL, bundles("en-zh"), "--device", "cuda")
+    assert (done.returncode, b"cannot use CUDA" in done.stderr) == (2, True)
+
+
+def test_misuse_and_threads_under_the_sanitizers(bundle):
+    assert output(SANITIZED / "misuse", bundle) == "survived\n"
+
+
+def at(*path, value):
+    def damage(bundle):
+        *parents, last = path
+        data = part = json.loads((bundle / "manifest.json").read_bytes())
+        for key in parents:
+            part = part[key]
+        part[last] = value
+        (bundle / "manifest.json").write_text(json.dumps(data))
+
+    return damage
+
+
+def rewritten(name, change):
+    return lambda bundle: (bundle / name).write_bytes(change((bundle / name).read_bytes()))
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (rewritten("weights.bin", lambda data: data[:-1]), "weights.bin: damaged"),
+        (rewritten("weights.bin", lambda data: data[::-1]), "SHA-256"),
+        (rewritten("manifest.json", lambda data: data[:300]), "manifest.json"),
+        (rewritten("manifest.json", lambda data: b"[" * 10**5 + b"]" * 10**5), "manifest.json"),
+        (at("format_version", value=2), "newer"),
+        (at("files", "../outside", value={"bytes": 1, "sha256": ""}), "inside the bundle"),
+        (at("source_vocabulary", "file", value="../bundle/source.model"), "not among its files"),
+        (at("target_vocabulary", "file", value="weights.bin"), "not a SentencePiece model"),
+        (at("target_vocabulary", "size", value=10**12), "do not fit"),
+        (at("special_ids", "start", value=-1), "outside the vocabulary"),
+        (at("special_ids", "end", value=[]), "end ids"),
+        (at("limits", "source_tokens", value=1e300), "source_tokens"),
+        (at("search", "beams", value="four"), "manifest.json"),
+        (at("search", "bad_words", value=[[]]), "bad word"),
+    ],
+)
+def test_a_damaged_bundle_under_the_sanitizers(bundle, tmp_path, damage, cause):
+    damage(copy := altering.copy(bundle, tmp_path))
+    assert cause in refusal(SANITIZED / "seqport-translate", copy, text="Hello")
