@@ -1,0 +1,131 @@
+"""`seqport serve` under load, beside the same bundle offline. The clients share its cores."""
+
+import argparse
+import asyncio
+import contextlib
+import itertools
+import json
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+import numpy as np
+
+from benchmarks import contenders
+from benchmarks.cpu import EXAMPLE, read_corpus, spread
+from benchmarks.tables import markdown
+from seqport import Translator
+
+Answer = tuple[int, float, Any]  # status, seconds, body
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=Path("data"), help="holds wmt22-en-de/")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--output", type=Path, default=Path("build/bench"))
+    args = parser.parse_args()
+    lines = spread(read_corpus(args.data)[0], 500)
+    t5, small = (
+        contenders.seqport(args.output, "int8", args.threads, m) for m in (contenders.T5, EXAMPLE)
+    )
+    rows = [
+        *_throughput(Path(t5.model), lines, args.threads, args.repeats),
+        _overhead(Path(t5.model), lines[::10], args.threads),
+        *_overload(Path(small.model), args.threads),
+    ]
+    print(markdown(["Measure", "Result"], rows))
+
+
+def _throughput(bundle: Path, lines: list[str], threads: int, repeats: int) -> Iterator[list[str]]:
+    offline, rates, latencies = Translator(bundle, "cpu", threads), [], []
+    with _server(bundle, threads) as (url, _):
+        for _ in range(repeats):
+            began = time.perf_counter()
+            offline.translate(lines)
+            middle = time.perf_counter()
+            latencies += [seconds for _, seconds, _ in asyncio.run(_ask(url, "de", lines, 32))]
+            rates.append(
+                (len(lines) / (middle - began), len(lines) / (time.perf_counter() - middle))
+            )
+    batched, served = map(statistics.median, zip(*rates, strict=True))
+    yield ["t5-small offline, lines a second", f"{batched:.1f}"]
+    yield ["32 clients, lines a second", f"{served:.1f} ({served / batched:.0%})"]
+    yield [
+        "32 clients, p50 and p99, ms",
+        "{:.0f}, {:.0f}".format(*1000 * np.percentile(latencies, [50, 99])),
+    ]
+
+
+def _overhead(bundle: Path, lines: list[str], threads: int) -> list[str]:
+    direct, added = Translator(bundle, "cpu", threads, workers=1), []
+    with _server(bundle, threads) as (url, _):
+        for line in lines * 2:
+            began = time.perf_counter()
+            direct.translate([line])
+            alone = time.perf_counter() - began
+            added.append(asyncio.run(_ask(url, "de", [line], 1))[0][1] - alone)
+    return ["One client, median ms added", f"{1000 * statistics.median(added):.1f}"]
+
+
+def _overload(bundle: Path, threads: int, queue: int = 32) -> Iterator[list[str]]:
+    """Ten times as many clients as the queue holds. They try again until 10,000 are served."""
+    lines, statuses, memory = (EXAMPLE / "sample.en").read_text().splitlines(), Counter[int](), []
+    expected, wrong = dict(zip(lines, Translator(bundle, "cpu").translate(lines), strict=True)), 0
+    with _server(bundle, threads, f"--max-queue={queue}") as (url, process):
+        while statuses[200] < 10_000:
+            for line, (status, _, body) in zip(
+                lines * 20, asyncio.run(_ask(url, "zh", lines * 20, 10 * queue)), strict=True
+            ):
+                statuses[status] += 1
+                wrong += status == 200 and body["translatedText"] != expected[line].text
+            status_file = Path(f"/proc/{process}/status").read_text()
+            memory.append(int(re.findall(r"VmRSS:\s*(\d+)", status_file)[0]) / 1024)
+    yield ["The default model overloaded, answers by status", json.dumps(statuses)]
+    yield ["Accepted, and answered wrongly", str(wrong)]
+    yield [
+        "Memory after the first round, halfway and last, MB",
+        ", ".join(f"{memory[i]:.0f}" for i in (0, len(memory) // 2, -1)),
+    ]
+
+
+async def _ask(url: str, target: str, lines: list[str], clients: int) -> list[Answer]:
+    answers, numbered = dict[int, Answer](), enumerate(lines)
+
+    async def client(session: aiohttp.ClientSession) -> None:
+        for i, line in numbered:
+            began = time.perf_counter()
+            async with session.post(
+                f"{url}/translate", json={"q": line, "target": target}
+            ) as reply:
+                body = await reply.json()
+            answers[i] = reply.status, time.perf_counter() - began, body
+
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+        await asyncio.gather(*map(client, itertools.repeat(session, clients)))
+    return [answers[i] for i in range(len(lines))]
+
+
+@contextlib.contextmanager
+def _server(bundle: Path, threads: int, *flags: str) -> Iterator[tuple[str, int]]:
+    """Lines are not split, so that the server does what the offline run does."""
+    command = [sys.executable, "-m", "seqport", "serve", str(bundle), "--port=0", "--device=cpu"]
+    command += [f"--threads={threads}", "--no-split-sentences", *flags]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stderr
+            yield process.stderr.readline().split()[-1], process.pid
+        finally:
+            process.terminate()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Bundles behind HTTP. Nothing here needs PyTorch."""

@@ -1,0 +1,28 @@
+"""What a server accepts, and the refusals that it answers with."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from seqport.errors import SeqportError
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerSettings:
+    api_key: str | None = field(default=None, repr=False)
+    search: dict[str, Any] = field(default_factory=dict)  # changes to every bundle's options
+    split_sentences: bool | None = None  # by default, for bundles that translate
+    max_body_bytes: int = 256 * 1024
+    max_lines: int = 512  # in a request, after splitting
+    max_queue: int = 512  # lines that wait or run, for each bundle
+
+    def __post_init__(self) -> None:
+        if min(self.max_body_bytes, self.max_lines, self.max_queue) < 1:
+            raise SeqportError("the server's limits must be above 0")
+        if self.api_key == "":
+            raise SeqportError("the API key is empty")
+
+
+class Refusal(SeqportError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status

@@ -1,0 +1,255 @@
+import json
+import re
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import urlencode, urlsplit
+
+import pytest
+
+from seqport import Translator
+from tests.support.paths import SAMPLE
+from tests.support.serving import ask, server
+
+PARAGRAPH = f"{SAMPLE[0]} {SAMPLE[1]}\n\n  {SAMPLE[2]}"
+SLOW = {"options": {"min_new_tokens": 1000, "max_new_tokens": 1000}}
+
+
+@pytest.fixture(scope="module")
+def url(bundle, bundles):
+    with server(
+        bundle, bundles("t5"), bundles("nllb"), "--max-lines=40", "--max-body-bytes=20000"
+    ) as process:
+        yield process.url
+
+
+@pytest.fixture(scope="module")
+def texts(translator):
+    return [result.text for result in translator.translate(SAMPLE[:40])]
+
+
+def metric(url, name):
+    return sum(
+        map(
+            float, re.findall(rf"^seqport_{name}\S* (\S+)$", ask(f"{url}/metrics")[1], re.MULTILINE)
+        )
+    )
+
+
+def eventually(condition):
+    for _ in range(3000):
+        if condition():
+            return True
+        time.sleep(0.01)
+    return False
+
+
+def test_the_real_clients_get_what_the_command_gives(url, cli, bundle, monkeypatch):
+    from deep_translator import LibreTranslator
+    from libretranslatepy import LibreTranslateAPI
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    expected = cli("translate", bundle, "--split-sentences", stdin=PARAGRAPH.encode()).out[:-1]
+    first = LibreTranslateAPI(f"{url}/")
+    assert first.translate(PARAGRAPH, "en", "zh") == expected
+    assert {"code": "en", "name": "English"}.items() <= next(
+        x for x in first.languages() if x["code"] == "en"
+    ).items()
+    second = LibreTranslator("en", "zh", api_key="unused", use_free_api=False, custom_url=f"{url}/")
+    assert second.translate(PARAGRAPH) == expected
+
+
+def test_json_a_form_and_a_query_string_are_alike(url, texts):
+    fields, answer = (
+        {"q": SAMPLE[0], "source": "en", "target": "zh", "new": "x"},
+        (200, {"translatedText": texts[0]}),
+    )
+    parts = "".join(
+        f'--b\r\nContent-Disposition: form-data; name="{k}"\r\n\r\n{v}\r\n'
+        for k, v in fields.items()
+    )
+    assert ask(f"{url}/translate", **fields) == answer
+    assert ask(f"{url}/translate", urlencode(fields).encode()) == answer
+    assert ask(f"{url}/translate?{urlencode(fields)}", b"") == answer
+    assert (
+        ask(
+            f"{url}/translate",
+            f"{parts}--b--".encode(),
+            {"Content-Type": "multipart/form-data; boundary=b"},
+        )
+        == answer
+    )
+    assert ask(f"{url}/translate", **fields | {"q": [SAMPLE[1], ""]})[1] == {
+        "translatedText": [texts[1], ""]
+    }
+
+
+def test_alternatives(url, translator):
+    [best] = translator.translate(SAMPLE[:1], beams=3, n_best=3)
+    _, answer = ask(f"{url}/translate", q=SAMPLE[0], source="en", target="zh", alternatives=2)
+    assert answer == {
+        "translatedText": best.text,
+        "alternatives": [a.text for a in best.alternatives],
+    }
+
+
+def test_the_pair_picks_the_bundle(url, bundles, bundle, texts):
+    [expected] = Translator(bundles("nllb")).translate(
+        ["Salut"], source_lang="fra_Latn", target_lang="deu_Latn"
+    )
+    assert ask(f"{url}/translate", q="Salut", source="fr", target="de")[1] == {
+        "translatedText": expected.text.strip()
+    }
+    assert (
+        "name the source" in ask(f"{url}/translate", q="Hi", source="auto", target="zh")[1]["error"]
+    )
+    with server(bundle) as alone:
+        assert ask(f"{alone.url}/translate", q=SAMPLE[0], source="auto", target="zh")[1] == {
+            "translatedText": texts[0]
+        }
+        assert ask(f"{alone.url}/languages")[1] == [
+            {"code": "en", "name": "English", "targets": ["zh"]},
+            {"code": "zh", "name": "Chinese", "targets": []},
+        ]
+
+
+@pytest.mark.parametrize(
+    ("route", "fields", "status", "cause"),
+    [
+        ("translate", {"target": "zh"}, 400, "q"),
+        ("translate", {"q": "a", "source": "en", "target": "zh", "format": "html"}, 400, "HTML"),
+        ("translate", {"q": "a", "source": "en", "target": "xx"}, 400, "not supported"),
+        ("translate", {"q": "Go home. " * 41, "source": "en", "target": "zh"}, 413, "40 lines"),
+        ("translate", {"q": "a" * 20000, "source": "en", "target": "zh"}, 413, "20,000 bytes"),
+        ("v1/generate", {"input": "a" * 20000}, 413, "20,000 bytes"),
+        ("v1/generate", {"input": "a"}, 400, "en-zh, t5, nllb"),
+        ("v1/generate", {"input": "\ud800", "model": "t5"}, 400, "nicode"),
+        ("v1/generate", {"input": [[10**6]], "model": "t5"}, 400, "ids must be"),
+        (
+            "v1/generate",
+            {"input": "a", "model": "t5", "options": {"typical_p": 1}},
+            400,
+            "typical_p",
+        ),
+        (
+            "v1/generate",
+            {"input": "a", "model": "t5", "options": {"beams": 2}, "stream": True},
+            400,
+            "one beam",
+        ),
+        ("nowhere", {"q": "a"}, 404, "Not Found"),
+    ],
+)
+def test_errors_name_their_cause(url, route, fields, status, cause):
+    got, answer = ask(f"{url}/{route}", **fields)
+    assert (got, list(answer)) == (status, ["error"])
+    assert cause in answer["error"]
+
+
+def test_a_body_of_unstated_length_is_limited_too(url):
+    assert ask(f"{url}/translate", iter([b"q=" + b"a" * 15000] * 2))[0] == 413
+
+
+def test_our_own_route_has_options_scores_and_streams(url, bundles):
+    options, t5 = {"max_new_tokens": 9, "bad_words": [[5, 6]]}, Translator(bundles("t5"))
+    [best] = t5.translate(["One. Two."], beams=2, n_best=2, **options)
+    _, answer = ask(
+        f"{url}/v1/generate",
+        input="One. Two.",
+        model="t5",
+        options=options | {"beams": 2, "n_best": 2},
+    )
+    [result] = answer["results"]
+    assert (result["token_ids"], result["score"]) == (best.token_ids, pytest.approx(best.score))
+    assert result["alternatives"][0]["text"] == best.alternatives[0].text
+    _, stream = ask(f"{url}/v1/generate", input=SAMPLE[0], model="en-zh", stream=True)
+    *tokens, last = (
+        json.loads(event.removeprefix("data: ")) for event in stream.split("\n\n")[:-1]
+    )
+    assert len(tokens) > 3
+    assert "".join(event["token"]["text"] for event in tokens) == last["result"]["text"]
+
+
+def test_concurrent_requests_share_batches(url, texts):
+    before = metric(url, "batch_lines_count")
+    with ThreadPoolExecutor(41) as pool:
+        pool.submit(ask, f"{url}/v1/generate", input="Hi", model="en-zh", **SLOW)
+        assert eventually(lambda: metric(url, "queue_lines"))
+        answers = list(
+            pool.map(lambda q: ask(f"{url}/translate", q=q, source="en", target="zh"), SAMPLE[:40])
+        )
+    assert answers == [(200, {"translatedText": text}) for text in texts]
+    assert metric(url, "batch_lines_count") - before < 30
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_client_that_leaves_frees_its_rows(bundle, stream):
+    body = json.dumps({"input": ["Hi"] * (1 if stream else 300), "stream": stream, **SLOW})
+    head = "POST /v1/generate HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\n"
+    head += f"Content-Length: {len(body)}"
+    with server(bundle, "--batch-size=8") as process:
+        with socket.create_connection(("127.0.0.1", urlsplit(process.url).port)) as client:
+            client.sendall(f"{head}\r\n\r\n{body}".encode())
+            assert eventually(lambda: metric(process.url, "queue_lines"))
+        assert eventually(lambda: not metric(process.url, "queue_lines"))
+        assert metric(process.url, "batch_lines_sum") < 100
+
+
+def test_a_full_server_refuses_and_a_stopping_one_finishes(bundle):
+    with server(bundle, "--max-queue=8") as process, ThreadPoolExecutor() as pool:
+        accepted = pool.submit(ask, f"{process.url}/v1/generate", input=["Hi"] * 8, **SLOW)
+        assert eventually(lambda: metric(process.url, "queue_lines"))
+        assert ask(f"{process.url}/translate", q="Hi", target="zh")[0] == 429
+        assert [ask(f"{process.url}/health/{kind}")[0] for kind in ("live", "ready")] == [200, 429]
+        process.terminate()
+        status, answer = accepted.result()
+        assert (status, [len(r["token_ids"]) for r in answer["results"]]) == (200, [1000] * 8)
+        assert process.wait() == 0
+
+
+def test_the_key_is_needed_and_no_text_is_logged(bundle):
+    with server(bundle, "--api-key=sesame") as process:
+        address = f"{process.url}/translate?q=confidential&target=zh"
+        assert [ask(f"{address}&api_key={key}", b"")[0] for key in ("", "sesam", "sesame")] == [
+            403,
+            403,
+            200,
+        ]
+        assert ask(f"{process.url}/v1/generate", input="confidential")[0] == 403
+        assert (
+            ask(
+                f"{process.url}/v1/generate",
+                None,
+                {"Authorization": "Bearer sesame"},
+                input="confidential",
+            )[0]
+            == 200
+        )
+        assert ask(f"{process.url}/confidential")[0] == 404
+        assert "confidential" not in ask(f"{process.url}/metrics")[1]
+        process.terminate()
+        assert process.stdout.read() == ""
+
+
+def test_a_taken_port_gets_one_line(url, cli, bundle):
+    assert cli("serve", bundle, "--port", urlsplit(url).port).refused("cannot listen")
+
+
+def test_schemathesis_finds_no_server_error(bundle, tmp_path):
+    with server(bundle, "--max-new-tokens=8") as process:
+        flags = (
+            "--checks=not_a_server_error",
+            "--max-examples=40",
+            "--seed=1",
+            "--phases=coverage,fuzzing",
+        )
+        command = (
+            Path(sys.executable).with_name("schemathesis"),
+            "run",
+            f"{process.url}/openapi.json",
+        )
+        done = subprocess.run([*command, *flags], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
