@@ -67,7 +67,7 @@ test-install: $(ENV) ## install from a wheel and a git URL into new environments
 	$(PY) -m pytest -q -m install
 
 test-full: .venv/.ray embed ## whole corpora, large checkpoints and Ray; takes DATA
-	$(PY) -m pytest -v -s -m full
+	$(PY) $(PYTEST) --maxprocesses 2 -rsP -m full
 
 test-gpu: ## every family and precision on a real GPU
 	$(ON_GPU) $(PYTEST) -m gpu

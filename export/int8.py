@@ -25,7 +25,7 @@ from seqport.export.samples import Samples
 
 log = logging.getLogger(__name__)
 
-SENSITIVE = 0.05  # a product's relative error
+SENSITIVE = 0.025  # a product's relative error; about twice the usual
 _PRODUCTS = "MatMul", "Gemm"
 _SIGNED = np.float32(1 / 127), np.uint8(128)  # the step and zero of a row scaled into -1..1
 _UNSIGNED = np.float32(1 / 255), np.uint8(0)
