@@ -24,7 +24,7 @@ EVAL = $(PY) -m seqport eval "$(BUNDLE)" --source "$(SOURCE)" --reference $(REFE
 	--device $(DEVICE) $(EVAL_ARGS)
 
 # With no environment of its own yet, a GPU target uses one that is ready, and installs nothing.
-READY = import torch, onnxscript, transformers, xdist, onnxruntime as o; \
+READY = import torch, onnxscript, transformers, sacrebleu, sentencepiece, xdist, onnxruntime as o; \
 	o.get_available_providers().index("CUDAExecutionProvider")
 GPU_PY = $(shell [ ! -e $(ENV) ] && $(PYTHON) -c '$(READY)' 2>/dev/null && echo $(PYTHON) || echo $(PY))
 ON_GPU = py=$(GPU_PY); [ $$py != $(PY) ] || $(MAKE) $(ENV) && PYTHONPATH=src:$$PYTHONPATH $$py

@@ -42,7 +42,7 @@ def _describe(stages: Stages, index: int, near_tie: bool | None) -> Difference:
     # A token off the eager model's short list is at best as likely as the last one on it.
     margin = scores[line.ids[step]] - scores.get(ours[step], float(line.log_probs[step, -2]))
     if near_tie is None:
-        near_tie = ours[step] != line.ids[step] and margin <= stages.tolerance.near_tie
+        near_tie = ours[step] != line.ids[step] and abs(margin) <= stages.tolerance.near_tie
     decode = stages.codec.target.decode
     return Difference(
         line=stages.sources[index].line,

@@ -8,9 +8,9 @@ from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
 from seqport.errors import SeqportError, first_line
+from seqport.languages import identify
 
 _SCRIPTS = {"ja": "[\u3040-\u30ff]", "ko": "[\uac00-\ud7af]", "zh": "[\u4e00-\u9fff]"}
-_CODES = {"zho": "zh", "cmn": "zh", "yue": "zh", "jpn": "ja", "kor": "ko"}
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,8 @@ class Scorer:
         tokenize: str | None = None,
     ) -> None:
         self._lines = len(references[0])
-        code = _language_code(language) if language else _guess_language(references[0])
+        code = identify(language)[0] if language else ""
+        code = code if code in _SCRIPTS else _guess_language(references[0])
         # A blank reference beside a real one is missing, and must not pass for a short one.
         rows = [
             [text or None for text in row] if any(row) else row
@@ -61,11 +62,6 @@ class Scorer:
         counts = {name: m._extract_corpus_statistics(outputs, None) for name, m in metrics.items()}
         bleu, chrf = (m._aggregate_and_compute(counts[name]).score for name, m in metrics.items())
         return Quality(bleu, chrf, counts)
-
-
-def _language_code(language: str) -> str:
-    code = re.split("[-_]", language.lower())[0]
-    return _CODES.get(code, code)
 
 
 def _guess_language(lines: Sequence[str]) -> str:

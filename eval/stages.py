@@ -72,6 +72,8 @@ class Stages:
         for name, value in dataclasses.asdict(theirs.special).items():
             if (own := getattr(ours.special, name)) != value:
                 return Check("tokenizer", False, f"special id `{name}` is {own}, not {value}")
+        if ours.manifest.languages != theirs.manifest.languages:
+            return Check("tokenizer", False, "the language tags are not the model's")
         quirks = []
         for text, source, line in zip(
             self.corpus.sources, self.sources, self.expected, strict=True

@@ -34,8 +34,8 @@ class Corpus:
                 raise SeqportError(f"{len(sources)} sources, but a set of {len(lines)} references")
         rows = enumerate(zip(sources, *references, strict=True), 1)
         kept = [(number, *map(str.strip, row)) for number, row in rows if "".join(row).strip()]
-        if not kept:
-            raise SeqportError("the test set is empty")
+        if not any(source for _, source, *_ in kept):
+            raise SeqportError("the test set is empty, or has no sources")
         numbers, texts, *columns = map(list, zip(*kept, strict=True))
         return cls(numbers, texts, columns)
 

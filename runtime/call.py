@@ -36,6 +36,9 @@ class Call:
             options = options.replace(
                 target_prefix=codec.target.encode(checked(options.target_prefix))
             )
+        room = codec.manifest.limits.new_tokens - len(options.opening)
+        if 0 < room < options.max_new_tokens == codec.manifest.search.max_new_tokens:
+            options = options.replace(max_new_tokens=room)  # a default gives way to a prefix
         codec.manifest.admit(options)
         self.options = options
 

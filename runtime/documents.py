@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 from seqport.codec import Segment, Source, checked
 from seqport.errors import SegmentError, SeqportError, on_line
+from seqport.languages import identify
 from seqport.runtime.call import Call, Result
 from seqport.runtime.runner import Runner
 
 _LINE = re.compile(r"\S(?:[^\n\r\v\f\x85\u2028\u2029]*\S)?")  # without the space around it
-_UNSPACED = {"zh", "zho", "cmn", "yue", "ja", "jp", "jpn"}
-_TWO_LETTERS = {"zho": "zh", "cmn": "zh", "jpn": "ja", "spa": "es", "kaz": "kk", "bul": "bg"}
+_QUOTES = re.compile('["“”„«»「」『』]')
+_UNSPACED = re.compile(r"(zh|ja|jap|yue)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,10 @@ class Document:
     divided: bool = False
 
     @classmethod
-    def read(cls, call: Call, segment: Segment, line: int = 1) -> "Document":
-        """A line break always ends a sentence."""
+    def read(
+        cls, call: Call, segment: Segment, line: int = 1, count: Callable[[], object] = lambda: None
+    ) -> "Document":
+        """A line break always ends a sentence. `count` hears of each, and may raise."""
         if not isinstance(segment, str):
             raise SegmentError(line, "only text can be split into sentences")
         if call.options.target_prefix:
@@ -32,14 +35,16 @@ class Document:
         with on_line(line):
             tag, text = call.codec.split_tag(checked(segment))
         manifest, sentences, gaps, end, divided = call.codec.manifest, [], [], 0, False
-        source = _language(call.options.source_lang or manifest.source_lang)
-        spaced = _language(call.options.target_lang or manifest.target_lang) not in _UNSPACED
+        source = identify(call.options.source_lang or manifest.source_lang or "en")[0]
+        target = tag[2:-2] or call.options.target_lang or manifest.target_lang or "en"
+        spaced = not _UNSPACED.match(identify(target)[0])
         for paragraph in _LINE.finditer(text):
             gap = text[end : paragraph.start()]
             for sentence in _sentences(paragraph[0], source):
                 parts = list(_within_limit(call, tag, sentence, line))
                 divided |= len(parts) > 1
                 for part in parts:
+                    count()
                     sentences.append(part)
                     gaps.append(gap)
                     gap = " " * spaced
@@ -82,15 +87,20 @@ def translate_documents(
             results = []
 
 
-def _language(code: str | None) -> str:
-    return re.split("[-_]", (code or "en").lower())[0]
-
-
-def _sentences(paragraph: str, language: str) -> list[str]:
+def _sentences(paragraph: str, language: str) -> Iterator[str]:
+    """sentencex keeps a quotation whole, and a model would drop most of a long one."""
     import sentencex
 
-    found = sentencex.segment(_TWO_LETTERS.get(language, language[:2]), paragraph)
-    return [sentence.strip() for sentence in found if sentence.strip()]
+    for whole in sentencex.segment(language, paragraph):
+        bare, start, end = _QUOTES.sub(" ", whole), 0, 0
+        inner = sentencex.segment(language, bare)[:-1] if bare != whole else []
+        for part in filter(None, map(str.strip, inner)):
+            end = bare.find(part, end) + len(part)
+            if end > start and not _QUOTES.match(whole, end):
+                yield whole[start:end].strip()
+                start = end
+        if whole[start:].strip():
+            yield whole[start:].strip()
 
 
 def _within_limit(call: Call, tag: str, text: str, line: int) -> Iterator[Source]:

@@ -12,7 +12,14 @@ from seqport.runtime.capture import Recorder
 from seqport.runtime.decoding import Engine
 from seqport.runtime.graphs import Graphs
 from seqport.runtime.host import HostEngine
-from seqport.runtime.sessions import CPU, Device, DeviceUnavailable, open_session, session_options
+from seqport.runtime.sessions import (
+    CPU,
+    Device,
+    DeviceUnavailable,
+    open_session,
+    runtime_version,
+    session_options,
+)
 from seqport.runtime.settings import RunSettings
 
 log = logging.getLogger(__name__)
@@ -47,6 +54,8 @@ def cpu_options(bundle: Path, threads: int) -> Any:
 
 
 def open_on_cuda(bundle: Path, manifest: Manifest, device: Device, settings: RunSettings) -> Engine:
+    if settings.cuda_graphs and runtime_version() < (1, 32):  # Gemm may free what a graph holds
+        raise SeqportError("CUDA graphs need ONNX Runtime 1.32 or later")
     arena, buffers = _share_memory(manifest, settings.gpu_memory_mb)
     options = cuda.provider_options(device, settings, arena)
     capture = {"enable_cuda_graph": int(settings.cuda_graphs)}

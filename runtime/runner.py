@@ -18,6 +18,7 @@ from seqport.runtime.sessions import is_out_of_memory
 from seqport.runtime.settings import RunSettings, available_cores
 
 _BATCHES_SORTED_TOGETHER = 16
+_CUDA_THREAD = ThreadPoolExecutor(1, "seqport-cuda")  # it starts at its first job
 
 
 class Item(Protocol):
@@ -35,7 +36,8 @@ class Runner:
     """A bundle's graphs on one device. Threads may share it.
 
     On the CPU, workers decode separate batches with the same sessions and weights. On CUDA one
-    thread makes every call: captured graphs belong to a thread, and another could break a capture.
+    thread makes every call of the process: captured graphs belong to a thread, and another could
+    break a capture.
     """
 
     def __init__(self, bundle: Path, manifest: Manifest, settings: RunSettings) -> None:
@@ -43,10 +45,11 @@ class Runner:
         self.device = engines.choose_device(settings.device, manifest)
         threads = settings.threads or available_cores()
         self.workers = min(settings.workers or threads, threads) if self.device.kind == "cpu" else 1
-        self._threads = ThreadPoolExecutor(self.workers, "seqport")
+        on_cpu = self.device.kind == "cpu"
+        self._threads = ThreadPoolExecutor(self.workers, "seqport") if on_cpu else _CUDA_THREAD
         self._failed_load = math.inf  # the least that ran out of memory
         self.engine: Engine
-        if self.device.kind == "cpu":  # each worker also computes, as one of the pool
+        if on_cpu:  # each worker also computes, as one of the pool
             self.engine = engines.open_on_cpu(bundle, manifest, threads - self.workers + 1)
         else:
             self.engine = self.call(engines.open_on_cuda, bundle, manifest, self.device, settings)
@@ -60,6 +63,7 @@ class Runner:
 
     def submit(self, job: Job[T, R], batch: list[T], beams: int = 1) -> Future[list[R]]:
         """Queue one batch, none of whose items is empty."""
+        self._failed_load *= 1.05  # a shortage may pass, so larger batches get another try
         return self._threads.submit(self._run, job, batch, beams)
 
     def map(
@@ -88,7 +92,10 @@ class Runner:
                     future.cancel()
 
     def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
+        if self._threads is _CUDA_THREAD:
+            self.call(self.engine.release)
+        else:
+            self._threads.shutdown(cancel_futures=True)
 
     def _run(self, job: Job[T, R], batch: list[T], beams: int) -> list[R]:
         """Run one batch; in halves, if it does not fit in memory."""

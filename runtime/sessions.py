@@ -42,10 +42,18 @@ def onnxruntime() -> Any:
         raise SeqportError(
             f"ONNX Runtime is missing ({first_line(error)}); install seqport[cpu] or seqport[cuda]"
         ) from error
-    if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < _OLDEST:
+    if _numbers(onnxruntime.__version__) < _OLDEST:
         raise SeqportError(f"ONNX Runtime {onnxruntime.__version__} is too old; 1.25 is needed")
     onnxruntime.set_default_logger_severity(4)  # its errors reach us as exceptions
     return onnxruntime
+
+
+def runtime_version() -> tuple[int, ...]:
+    return _numbers(onnxruntime().__version__)
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")[:2]))
 
 
 def is_out_of_memory(error: Exception) -> bool:

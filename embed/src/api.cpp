@@ -80,8 +80,6 @@ seqport_error* translate(const seqport_translator* translator, size_t count,
   return guarded([&] {
     *given(results, "results") = nullptr;
     const Manifest& manifest = given(translator, "translator")->manifest;
-    require(manifest.unsupported.empty(), SEQPORT_UNSUPPORTED,
-            "this library lacks the bundle's search setting " + manifest.unsupported);
     const auto chosen = overlaid(defaults(manifest.usual), options);
     const auto language = [](const char* code) { return code ? Language(code) : Language(); };
     Plan plan = manifest.usual;

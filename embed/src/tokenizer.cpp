@@ -10,6 +10,17 @@
 
 namespace seqport {
 
+std::string with_plain_spaces(std::string text) {
+  for (const std::string space :
+       {"\x1c",   "\x1d",   "\x1e",   "\x1f",   "\xc2\x85", "\u00a0", "\u1680", "\u2000",
+        "\u2001", "\u2002", "\u2003", "\u2004", "\u2005",   "\u2006", "\u2007", "\u2008",
+        "\u2009", "\u200a", "\u2028", "\u2029", "\u202f",   "\u205f", "\u3000"}) {
+    for (size_t at = 0; (at = text.find(space, at)) != text.npos;)
+      text.replace(at, space.size(), space.size(), ' ');
+  }
+  return text;
+}
+
 Tokenizer::Tokenizer(const Manifest& manifest, const Vocabulary& vocabulary)
     : vocabulary_(vocabulary), by_pieces_(vocabulary.kind == "sentencepiece") {
   if (vocabulary.kind == "ids" || !readable()) return;
@@ -39,7 +50,7 @@ Ids Tokenizer::encode(const std::string& text) const {
   if (by_pieces_) {
     require(pieces_.Encode(text, &parts).ok(), SEQPORT_FAILED, "SentencePiece failed");
   } else {
-    std::istringstream words(text);
+    std::istringstream words(with_plain_spaces(text));
     parts.assign(std::istream_iterator<std::string>(words), {});
   }
   Ids ids;

@@ -9,6 +9,9 @@
 
 namespace seqport {
 
+// Turns the white space that is not ASCII's into spaces.
+std::string with_plain_spaces(std::string text);
+
 class Tokenizer {
  public:
   Tokenizer(const Manifest& manifest, const Vocabulary& vocabulary);

@@ -36,6 +36,8 @@ Translator::Translator(const std::filesystem::path& bundle, const seqport_open_o
     : manifest(bundle, !options.skip_checksums),
       source_(manifest, manifest.source),
       target_(manifest, manifest.target) {
+  require(manifest.unsupported.empty(), SEQPORT_UNSUPPORTED,
+          "this library lacks the bundle's search setting " + manifest.unsupported);
   const auto [least, most] = std::minmax({options.threads, options.workers});
   require(least >= 0 && most <= 1024 && options.batch_size >= 0, SEQPORT_INVALID_ARGUMENT,
           "threads and workers must be from 0 to 1024, and batch_size at least 0");
@@ -78,7 +80,9 @@ Ids Translator::encode(std::string text, const Plan& plan) const {
     ids = {manifest.language_id(text.substr(2, end - 2))};
     text.erase(0, end + 2);
   }
-  if (text.find_first_not_of(" \t\n\v\f\r") == text.npos || source_.encode(text).empty()) return {};
+  if (with_plain_spaces(text).find_first_not_of(" \t\n\v\f\r") == text.npos ||
+      source_.encode(text).empty())
+    return {};
   for (const Ids& part : {source_.encode(manifest.prefix + text), plan.after_source})
     ids.insert(ids.end(), part.begin(), part.end());
   return ids;

@@ -92,10 +92,11 @@ seqport_error* translate_ids(seqport_translator* translator, const std::vector<s
   std::vector<const int64_t*> starts;
   std::vector<size_t> lengths;
   for (const auto& line : lines) {
-    std::istringstream words(line);
+    std::istringstream words(line + ' ');
     auto& ids = sources.emplace_back(std::istream_iterator<int64_t>(words),
                                      std::istream_iterator<int64_t>());
-    if (!words.eof()) fail("with --ids, a line is ids: 3 7 1");
+    if (!words.eof())  // after the added space, only a clean end reaches it
+      fail("with --ids, a line is ids: 3 7 1");
     starts.push_back(ids.data());
     lengths.push_back(ids.size());
   }

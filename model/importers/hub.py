@@ -1,6 +1,7 @@
 """A checkpoint in Hugging Face's layout, in a folder or on the hub."""
 
 import json
+import logging
 import re
 import warnings
 from functools import cached_property
@@ -9,6 +10,8 @@ from typing import Any
 
 from seqport.errors import SeqportError, first_line, reading
 from seqport.model.weights import Weights, read_weights
+
+log = logging.getLogger(__name__)
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 _WEIGHT_SUFFIXES = ".pt", ".pth", ".bin", ".ckpt", ".safetensors"
@@ -34,12 +37,19 @@ class Repository:
         if self._local:
             path = Path(self.location, name)
             return path if path.is_file() else None
-        from huggingface_hub import errors, hf_hub_download
+        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
         try:
             return Path(hf_hub_download(self.location, name))
         except Exception as error:
             if isinstance(error, errors.EntryNotFoundError) and name != "config.json":
+                unreached = isinstance(error, errors.LocalEntryNotFoundError)
+                if (
+                    unreached
+                    and name == "generation_config.json"
+                    and not try_to_load_from_cache(self.location, name)
+                ):
+                    log.warning("%s: the hub is out of reach, so any %s is unread", self, name)
                 return None
             raise SeqportError(
                 f"{self}: no such file or folder, and the hub gave no {name} ({first_line(error)})"

@@ -76,9 +76,10 @@ class Codec:
     def _from_text(self, text: str) -> list[int]:
         (tag, text), languages = self.split_tag(checked(text)), self.manifest.languages
         before = (languages.id_of(tag[2:-2]),) if tag and languages else self.special.before_source
-        if not text.strip():
+        if not text.strip() or not (body := self.source.encode(text)):
             return []
-        body = self.source.encode(self.manifest.prefix + text)
+        if self.manifest.prefix:
+            body = self.source.encode(self.manifest.prefix + text)
         return [*before, *body, *self.special.after_source]
 
     def _fit(self, ids: list[int], truncate: bool) -> Source:

@@ -211,10 +211,10 @@ def test_tf32_is_off_unless_asked_for(bundle, tf32, expected):
 def test_one_thread_makes_every_call(bundle, monkeypatch):
     callers, run = set(), Binding.run
     monkeypatch.setattr(Binding, "run", lambda *a: (callers.add(threading.get_ident()), run(*a)))
-    translator = Translator(bundle, "cuda", threads=4, cuda_graphs=True, batch_size=1)
+    pair = [Translator(bundle, "cuda", threads=4, cuda_graphs=True, batch_size=1) for _ in "ab"]
 
-    def client(_):
-        translator.translate(SOURCES, max_new_tokens=40)
+    def client(number):
+        pair[number % 2].translate(SOURCES, max_new_tokens=40)
         return threading.get_ident()
 
     with ThreadPoolExecutor(4) as pool:

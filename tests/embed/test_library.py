@@ -19,7 +19,16 @@ from tests.support.searching import option_grid
 pytestmark = pytest.mark.embed
 
 TOOL, SANITIZED = BUILD / "seqport-translate", ROOT / "build/embed-sanitized"
-LINES = [*SAMPLE[:30], "", " ", *families.CHINESE, "Größe 12,5 € 🙂 </s> <pad> >>x", "a\u2028b"]
+LINES = [
+    *SAMPLE[:30],
+    "",
+    " ",
+    *families.CHINESE,
+    "Größe 12,5 € 🙂 </s> <pad> >>x",
+    "a\u2028b",
+    "\u200b",
+    "\x85",
+]
 
 
 def refusal(*command, **settings):
@@ -40,7 +49,7 @@ def test_the_self_test_passes_and_text_is_pythons(bundles, name, precision):
     if name == "bart":
         assert "translate ids instead" in refusal(TOOL, bundle, text="Hello")
         return
-    lines = ["4 9 17", "30"] if name.startswith("torch") else LINES
+    lines = ["4 9\u300017", "30"] if name.startswith("torch") else LINES
     flags = [
         word for key, code in languages.items() for word in (f"--{key.replace('_', '-')}", code)
     ]
@@ -94,6 +103,11 @@ def test_the_filter_reads_files_as_people_save_them(bundle):
         (b"a" * 2**21, "bytes"),
     ):
         assert cause in refusal(TOOL, bundle, text=text)
+
+
+@pytest.mark.parametrize("line", ["3 7 -", "3 7 99999999999999999999", "3 x 7"])
+def test_the_filter_refuses_what_is_not_ids(bundle, line):
+    assert "a line is ids" in refusal(TOOL, bundle, "--ids", text=line)
 
 
 def test_it_exports_its_own_names_and_needs_no_python():

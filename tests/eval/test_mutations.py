@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from sentencepiece import sentencepiece_model_pb2
 
 from seqport.manifest import Manifest
-from seqport.runtime import search
+from seqport.runtime import constraints, search
 from tests.support import bundles as altering
 from tests.support.paths import EXAMPLE, SAMPLE
 
@@ -191,6 +191,11 @@ def test_a_fault_in_the_search_itself_is_no_near_tie(gate, bundle, monkeypatch, 
     assert not worst["near_tie"]
     assert worst["eager_id"] != worst["bundle_id"]
     assert f"line {worst['line']}, step {worst['step']}" in outcome.out
+
+
+def test_an_ignored_ban_is_no_near_tie(gate, bundle, monkeypatch):
+    monkeypatch.setattr(constraints.Constraints, "_banned", lambda *_: None)
+    assert gate(bundle, "--min-new-tokens", 12)[1]["failed_stage"] == "search"
 
 
 @pytest.mark.parametrize("beams", [1, 4])

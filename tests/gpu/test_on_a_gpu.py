@@ -13,12 +13,13 @@ from seqport.manifest import Manifest
 from seqport.model.importers import load_checkpoint
 from seqport.pipeline import export
 from tests.support import tiny
+from tests.support.families import FAMILIES, LANGUAGES
 from tests.support.paths import EXAMPLE, SAMPLE
 from tests.support.searching import without_end
 
 pytestmark = pytest.mark.gpu
 
-MODELS = "en-zh", "ids", "t5", "t5-v1.1", "marian", "bart", "mbart50", "m2m100", "torch-pre-norm"
+MODELS = "en-zh", "ids", *(name for name in FAMILIES if name not in LANGUAGES)
 BUNDLES = [(m, p) for m in MODELS for p in ("fp32", "fp16")] + [("t5-overflowing", "fp16")]
 SEARCHES = [
     {"beams": 1, "max_new_tokens": 70},

@@ -4,6 +4,8 @@ import random
 import pytest
 
 from seqport import SeqportError, Translator
+from seqport.languages import identify
+from seqport.runtime import documents
 from seqport.runtime.call import Call
 from seqport.runtime.documents import Document
 from tests.support.paths import SAMPLE
@@ -77,3 +79,28 @@ def test_a_sentence_over_the_limit_is_divided_and_flagged(cli, bundle):
 def test_ids_cannot_be_split(translator):
     with pytest.raises(SeqportError, match="only text"):
         translator.translate([[4, 5]], split_sentences=True)
+
+
+@pytest.mark.parametrize(
+    ("language", "sentences"),
+    [
+        ("eng_Latn", ['He said "Go home.', "It is late.", 'I am tired."', '"Why?" he asked.']),
+        ("acm_Arab", ["This is one.", "That is another."]),
+        ("deu_Latn", ["Er kam z. B. am 3. Mai.", "Gut."]),
+    ],
+)
+def test_where_sentences_end(language, sentences):
+    found = documents._sentences(" ".join(sentences), identify(language)[0])
+    assert list(found) == sentences
+
+
+def test_codes_are_shortened_as_people_write_them():
+    codes = {
+        "pol_Latn": "pl",
+        "cmn_Hans": "zh",
+        "arb_Arab": "ar",
+        "en_XX": "en",
+        "acm_Arab": "acm_Arab",
+        "?": "?",
+    }
+    assert {code: identify(code)[0] for code in codes} == codes

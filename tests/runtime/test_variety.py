@@ -56,6 +56,11 @@ def test_n_best_lists_are_those_of_generate(t5, model, prefix, renormalize):
         assert [r.score for r in ours] == pytest.approx(theirs.sequences_scores.tolist(), abs=1e-3)
 
 
+def test_a_default_length_gives_way_to_a_prefix(translator):
+    [result] = translator.translate(["Hi"], target_prefix=[9] * 1020, min_new_tokens=50)
+    assert len(result.token_ids) == 1024
+
+
 def test_a_prefix_may_be_text(translator):
     [result] = translator.translate(["Where is the station?"], target_prefix="请问")
     assert result.text.startswith("请问")
@@ -139,7 +144,7 @@ def test_a_search_and_a_scoring_agree(bundles):
         ({"sample": True, "beams": 2}, "1 for sampling"),
         ({"temperature": 0.5}, "without sample"),
         ({"typical_p": 0.5}, "typical_p"),
-        ({"target_prefix": [4] * 1000}, "after a prefix of 1000"),
+        ({"target_prefix": [4] * 1000, "max_new_tokens": 30}, "after a prefix of 1000"),
         ({"target_prefix": [10**6]}, "outside the target vocabulary"),
     ],
 )

@@ -16,8 +16,10 @@ def play(bundle):
     call = Call(translator.codec, translator.options)
 
     async def played(requests):
-        sizes, order = [], []
-        scheduler = Scheduler(translator.runner, 1000, sizes.append)
+        sizes, loads, order = [], [], []
+        scheduler = Scheduler(
+            translator.runner, 1000, lambda size: (sizes.append(size), loads.append(scheduler.load))
+        )
         read = lambda line: call.codec.encode(line) if isinstance(line, str) else line  # noqa: E731
         tickets = [Ticket(call, list(map(read, lines))) for lines in requests]
         for number, ticket in enumerate(tickets):
@@ -27,6 +29,8 @@ def play(bundle):
             scheduler.submit(ticket)
         outcomes = await asyncio.gather(*(t.done for t in tickets), return_exceptions=True)
         assert scheduler.load == 0
+        assert loads == sorted(loads, reverse=True)
+        assert len(loads) < 3 or loads[-1] < loads[0]  # room comes back batch by batch
         return outcomes, order, sizes
 
     return lambda *requests: asyncio.run(played(requests))

@@ -29,7 +29,7 @@ _EXTRAS = {
         ["torch", "onnx", "onnx_ir", "onnxscript", "transformers", "safetensors"], "export"
     ),
     **dict.fromkeys(["sacrebleu", "jinja2"], "eval"),
-    **dict.fromkeys(["fastapi", "uvicorn", "iso639", "prometheus_client"], "serve"),
+    **dict.fromkeys(["fastapi", "uvicorn", "prometheus_client"], "serve"),
 }
 
 

@@ -1,14 +1,11 @@
 """The bundles that a server holds, found by name or by a pair of languages."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
-
-from iso639 import Lang
-from iso639.exceptions import DeprecatedLanguageValue, InvalidLanguageValue
+from functools import cached_property
 
 from seqport.errors import SeqportError
+from seqport.languages import identify
 from seqport.options import SearchOptions
 from seqport.runtime.translator import Translator
 from seqport.serve.scheduler import Scheduler
@@ -72,7 +69,7 @@ class Catalog:
         ]
         if not fitting:
             raise Refusal(400, f"{source:.20} to {target:.20} is not supported; see /languages")
-        if len({_describe(theirs)[0] for _, theirs, _ in fitting}) > 1:
+        if len({identify(theirs)[0] for _, theirs, _ in fitting}) > 1:
             raise Refusal(400, "source=auto fits several languages here; name the source")
         return fitting[0]
 
@@ -83,7 +80,7 @@ class Catalog:
             for code in each.sources:
                 targets.setdefault(code, set()).update(each.targets.keys() - {code})
         return [
-            {"code": c, "name": _describe(c)[1], "targets": sorted(targets[c])}
+            {"code": c, "name": identify(c)[1], "targets": sorted(targets[c])}
             for c in sorted(targets)
         ]
 
@@ -97,17 +94,7 @@ def _own_code(known: dict[str, str], code: str) -> str | None:
 def _by_client_code(codes: Sequence[str | None]) -> dict[str, str]:
     """`de` for `deu_Latn`. A second script of a language keeps its long code."""
     known: dict[str, str] = {}
-    for code in filter(None, codes):
-        short = _describe(code)[0]
+    for code in sorted(filter(None, codes)):
+        short = identify(code)[0]
         known[code if short in known else short] = code
     return known
-
-
-@cache
-def _describe(code: str) -> tuple[str, str]:
-    """A language's two-letter code where it has one, and its name."""
-    try:
-        language = Lang(re.split("[-_]", code)[0])
-    except (InvalidLanguageValue, DeprecatedLanguageValue):
-        return code, code
-    return language.pt1 or code, language.name

@@ -49,7 +49,11 @@ class Scheduler:
         self._runner, self._max_queue, self._on_batch = runner, max_queue, on_batch
         self._turns: deque[Ticket] = deque()
         self._running: set[asyncio.Task[None]] = set()
-        self.load = 0  # the lines of requests that are not yet answered
+        self._unfinished: dict[Ticket, int] = {}  # each request's lines that wait or run
+
+    @property
+    def load(self) -> int:
+        return sum(self._unfinished.values())
 
     def require_room(self, lines: int = 1) -> None:
         if self.load + lines > self._max_queue:
@@ -57,15 +61,15 @@ class Scheduler:
 
     def submit(self, ticket: Ticket) -> None:
         self.require_room(lines := len(ticket.waiting))
-        self.load += lines
-        ticket.done.add_done_callback(lambda _: self._release(ticket, lines))
+        self._unfinished[ticket] = lines
+        ticket.done.add_done_callback(lambda _: self._release(ticket))
         ticket.settle()
         if lines:
             self._turns.append(ticket)
             self._dispatch()
 
-    def _release(self, ticket: Ticket, lines: int) -> None:
-        self.load -= lines
+    def _release(self, ticket: Ticket) -> None:
+        del self._unfinished[ticket]
         if ticket in self._turns:
             self._turns.remove(ticket)
 
@@ -119,8 +123,10 @@ class Scheduler:
             await self._blame(batch, error)
             return
         for (ticket, line), source, hypotheses in zip(batch, sources, found, strict=True):
-            ticket.results[line] = call.result(source, hypotheses)
-            ticket.settle()
+            if not ticket.done.done():
+                self._unfinished[ticket] -= 1
+                ticket.results[line] = call.result(source, hypotheses)
+                ticket.settle()
 
     async def _blame(self, batch: list[Row], error: Exception) -> None:
         """Try each request of a failed batch alone. A stream then gets only its final result."""

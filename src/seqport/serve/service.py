@@ -76,15 +76,20 @@ class Service:
         truncate: bool = False,
     ) -> list[Result]:
         def read() -> list[Document]:
-            documents, lines = [], 0
+            documents, lines = [], itertools.count(1)
+
+            def count() -> None:
+                self.require_few(next(lines))
+
             for line, segment in enumerate(segments, 1):
                 if split and isinstance(segment, str):
-                    documents.append(Document.read(call, segment, line))
+                    documents.append(Document.read(call, segment, line, count))
                 else:
                     documents.append(Document([call.codec.encode(segment, line, truncate)], []))
-                self.require_few(lines := lines + max(1, len(documents[-1].sentences)))
+                    count()
             return documents
 
+        self.require_few(len(segments))
         served.scheduler.require_room()
         small = sum(map(len, segments)) + len(segments) < _READ_INLINE
         documents = read() if small else await run_in_threadpool(read)

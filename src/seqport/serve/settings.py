@@ -13,7 +13,7 @@ class ServerSettings:
     split_sentences: bool | None = None  # by default, for bundles that translate
     max_body_bytes: int = 256 * 1024
     max_lines: int = 512  # in a request, after splitting
-    max_queue: int = 512  # lines that wait or run, for each bundle
+    max_queue: int = 1024  # lines that wait or run, for each bundle
 
     def __post_init__(self) -> None:
         if min(self.max_body_bytes, self.max_lines, self.max_queue) < 1:

@@ -1,0 +1,53 @@
+"""What users have stored must open in every later release. Never regenerate these samples."""
+
+import json
+import shutil
+
+import pytest
+
+from seqport import Translator
+from tests.support.paths import FIXTURES
+
+VERSIONS = sorted((FIXTURES / "formats").iterdir())
+pytestmark = pytest.mark.parametrize("stored", VERSIONS, ids=lambda path: path.name)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+def test_a_bundle_passes_its_own_check(cli, stored, precision):
+    assert cli("check", stored / precision, "--device", "cpu").status == 0
+    assert json.loads((stored / precision / "selftest.json").read_bytes())["cases"]
+
+
+def test_a_baseline_still_gates(cli, stored):
+    flags = "--tsv", stored / "set.tsv", "--baseline", stored / "baseline.json", "--no-eager"
+    outcome = cli("eval", stored / "fp32", *flags, "--max-new-tokens", 8)
+    assert outcome.status == 0
+    assert "BLEU +0.00 (p = 1), chrF +0.00 (p = 1) against baseline" in outcome.out
+
+
+def test_a_trained_folder_still_exports(cli, stored, tmp_path):
+    assert cli("export", stored / "model", "-o", tmp_path / "bundle").status == 0
+    old, new = (Translator(bundle, "cpu") for bundle in (stored / "fp32", tmp_path / "bundle"))
+    lines = ["I like tea.", "Go home."]
+    assert [r.text for r in new.translate(lines, max_new_tokens=8)] == [
+        r.text for r in old.translate(lines, max_new_tokens=8)
+    ]
+
+
+@pytest.mark.parametrize("name", ["fp32/manifest.json", "baseline.json", "model/seqport.json"])
+def test_a_newer_version_is_refused(cli, stored, tmp_path, name):
+    copy = shutil.copytree(stored, tmp_path / "copy")
+    (copy / name).write_text(
+        json.dumps(json.loads((copy / name).read_bytes()) | {"format_version": 99})
+    )
+    flags = (
+        "--tsv",
+        copy / "set.tsv",
+        "--baseline",
+        copy / "baseline.json",
+        "--model",
+        copy / "model",
+    )
+    assert cli("eval", copy / "fp32", *flags, "--max-new-tokens", 8).refused(
+        "version 99", "upgrade"
+    )
