@@ -96,7 +96,9 @@ def seqport(folder: Path, precision: Precision, threads: int, model: Path | str 
     bundle = folder / f"{Path(model).name}-{precision}"
     flags = ["--precision", precision, "--device", "cpu", *(["--prefix", PREFIX] * (model == T5))]
     command = [sys.executable, "-m", "seqport", "export", str(model), "-o", str(bundle), *flags]
-    subprocess.run(command, check=True, stdout=sys.stderr)
+    sources = [path for part in ("model", "export") for path in (ROOT / part).rglob("*.py")]
+    if not bundle.exists() or bundle.stat().st_mtime < max(p.stat().st_mtime for p in sources):
+        subprocess.run(command, check=True, stdout=sys.stderr)
     return Contender("seqport", precision, bundle, threads)
 
 

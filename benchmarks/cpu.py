@@ -28,6 +28,7 @@ CELLS = {  # lines, beams, one by one
     "Batched, greedy": (500, 1, False),
     "Batched, 4 beams": (250, 4, False),
 }
+PRECISIONS: tuple[Precision, ...] = "int8", "fp32"
 PARTS = "t5", "slow-peers", "lengths", "default-model", "scaling"
 
 
@@ -37,6 +38,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=min(2, available_cores()))
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS)
     parser.add_argument("--output", type=Path, default=Path("build/bench"))
     args = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])  # children inherit it
@@ -50,7 +52,7 @@ def main() -> None:
 class Benchmark:
     def __init__(self, args: argparse.Namespace) -> None:
         self.folder, self.threads = args.output, args.threads
-        self.repeats, self.parts = args.repeats, args.parts
+        self.repeats, self.parts, self.precisions = args.repeats, args.parts, args.precisions
         self.lines, self.references = read_corpus(args.data)
 
     def sections(self) -> Iterator[str]:
@@ -61,7 +63,8 @@ class Benchmark:
         int8 = self._pair("int8")
         if "t5" in self.parts:
             from_c = [dataclasses.replace(int8[0], engine="libseqport")] * LIBRARY.exists()
-            yield from self._t5([int8[0], *from_c, int8[1], *self._pair("fp32")])
+            fast = [int8[0], *from_c, int8[1]] * ("int8" in self.precisions)
+            yield from self._t5(fast + (self._pair("fp32") if "fp32" in self.precisions else []))
         if "lengths" in self.parts:
             yield from self._lengths(int8)
         if "default-model" in self.parts:
@@ -124,8 +127,7 @@ class Benchmark:
         yield markdown(["Source tokens", *map(str, pair)], rows)
 
     def _default_model(self) -> Iterator[str]:
-        precisions: tuple[Precision, ...] = "int8", "fp32"
-        engines = [contenders.seqport(self.folder, p, self.threads, EXAMPLE) for p in precisions]
+        engines = [contenders.seqport(self.folder, p, self.threads, EXAMPLE) for p in PRECISIONS]
         engines.append(dataclasses.replace(engines[-1], engine="eager"))
         lines = list(read_lines(EXAMPLE / "sample.en"))
         cells = [race(engines, Job(lines, *cell[1:]), self.repeats) for cell in CELLS.values()]

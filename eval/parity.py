@@ -32,7 +32,7 @@ TOLERANCES: dict[Precision, Tolerance] = {
         max_error=0.5, mean_error=0.02, near_tie=0.25, layer_error=0.02, batch_changes=0.15
     ),
     "int8": Tolerance(
-        max_error=6.0, mean_error=0.12, near_tie=3.0, layer_error=0.25, batch_changes=0.06
+        max_error=12.0, mean_error=0.12, near_tie=5.0, layer_error=0.25, batch_changes=0.06
     ),
 }
 

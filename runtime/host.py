@@ -11,6 +11,9 @@ from seqport.runtime.buffers import HostBlock
 from seqport.runtime.decoding import Decoding, Ints
 from seqport.runtime.graphs import Graphs, Step, StepShape
 
+# A kernel adds up a shorter last block in another order, so padding would change a sum's last bit,
+# and int8 would make a different rounding of that.
+_SUMMED_TOGETHER = 4
 _ENCODED_AT_ONCE = 256  # tokens a thread: wide products, whose activations still fit its cache
 
 
@@ -33,7 +36,8 @@ class HostDecoding(Decoding):
         super().__init__(len(sources), beams, engine.manifest.target_vocabulary.size)
         self._graphs, self._rows = engine.graphs, slice(None)
         self._step: Step | None = None
-        ids, self._mask = pad(sources, engine.manifest.special_ids.pad)
+        width = _whole_blocks(max(map(len, sources)), _SUMMED_TOGETHER)
+        ids, self._mask = pad(sources, engine.manifest.special_ids.pad, width)
         # A NaN would poison attention even where it is masked, so nothing is left unset.
         self._memory = np.zeros(self._graphs.state_shape(*ids.shape), self._graphs.dtype)
         self._cache = list(np.zeros(self._graphs.state_shape(self.count, 0), self._graphs.dtype))
@@ -53,7 +57,7 @@ class HostDecoding(Decoding):
             for tensor in self._cache:
                 tensor[rows, ..., new, :] = tensor[rows, ..., old, :]
         if (needed := int(self._next_slots.max()) + 1) > self._cache[0].shape[-2]:
-            self._grow(needed + -needed % (8 if self.beams == 1 else 16))
+            self._grow(_whole_blocks(needed, 8 if self.beams == 1 else 16))
         slots = self._cache[0].shape[-2]
         shape = StepShape(self.count, self.beams, self._mask.shape[1], slots, k, wanted)
         if self._step is None or self._step.shape != shape:
@@ -76,3 +80,7 @@ class HostDecoding(Decoding):
         for gap in np.flatnonzero(order != np.arange(len(order))):
             for tensor in self._mask, *self._memory, *self._cache:
                 tensor[gap] = tensor[order[gap]]
+
+
+def _whole_blocks(count: int, block: int) -> int:
+    return count + -count % block

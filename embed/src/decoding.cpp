@@ -11,6 +11,10 @@ namespace {
 
 constexpr auto kBool = ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL;
 constexpr int64_t kEncodedAtOnce = 256;  // tokens, on a CPU
+// A CPU's kernel adds up a shorter last block in another order, so padding would change a sum.
+constexpr int64_t kSummedTogether = 4;
+
+int64_t whole_blocks(int64_t count, int64_t block) { return (count + block - 1) / block * block; }
 
 }  // namespace
 
@@ -19,7 +23,7 @@ Decoding::Decoding(Graphs& graphs, const Manifest& manifest, const std::vector<c
     : graphs_(graphs),
       beams_(beams),
       vocabulary_(manifest.target.size),
-      source_length_(sources[0]->size()) {
+      source_length_(whole_blocks(sources[0]->size(), graphs.on_gpu ? 1 : kSummedTogether)) {
   const std::vector<Ids> each_beam(beams);
   for (size_t i = 0; i < sources.size(); ++i) {
     rows_.push_back({i, each_beam, each_beam, each_beam, Ids(beams)});
@@ -51,7 +55,7 @@ void Decoding::encode(const Manifest& manifest, const std::vector<const Ids*>& s
     binding.SynchronizeInputs();
     graphs_.encoder.Run({}, binding);
     auto parts = binding.GetOutputValues();
-    if (rows == count) {
+    if (rows == count && length == source_length_) {
       memory_ = std::move(parts);
       return;
     }
@@ -181,7 +185,7 @@ void Decoding::make_room() {
   for (const Row& row : rows_) needed = std::max(needed, row.free_slot + beams_);
   if (needed <= capacity_) return;
   const int64_t stride = graphs_.on_gpu ? 32 * beams_ : beams_ == 1 ? 8 : 16;
-  capacity_ = (needed + stride - 1) / stride * stride;
+  capacity_ = whole_blocks(needed, stride);
   for (auto& state : cache_) state = graphs_.lengthened(state, rows_.size(), capacity_);
   while (cache_.size() < memory_.size()) cache_.push_back(graphs_.zeros(rows_.size(), capacity_));
 }

@@ -107,7 +107,7 @@ def test_int8_is_small_and_ignores_its_neighbours(bundles):
         EXAMPLE / "model.safetensors"
     ).stat().st_size
     alone, batched = (Translator(bundle, batch_size=n).translate(SAMPLE) for n in (1, 64))
-    assert sum(a.text == b.text for a, b in zip(alone, batched, strict=True)) >= 0.99 * len(SAMPLE)
+    assert alone == batched  # scores too, to the bit
 
 
 @pytest.mark.full
