@@ -15,17 +15,17 @@ def find_symptoms(corpus: Corpus, results: Sequence[Result], quality: Quality) -
         yield "the set is too small for BLEU, which needs references of four words or more"
     elif len(results) < _FEWEST_LINES:
         yield f"{len(results)} lines are too few to tell a small drop from noise"
+    pairs = zip(corpus.sources, results, strict=True)
     for symptom, found in (
-        (
-            "empty",
-            [bool(s) and not r.text.strip() for s, r in zip(corpus.sources, results, strict=True)],
-        ),
-        ("repeating", [_repeats(result.token_ids) for result in results]),
-        ("truncated", [result.truncated for result in results]),
+        ("blank sources beside a reference", [not source for source in corpus.sources]),
+        ("sources with no reference", [not any(r) for r in zip(*corpus.references, strict=True)]),
+        ("empty outputs", [bool(source) and not result.text.strip() for source, result in pairs]),
+        ("repeating outputs", [_repeats(result.token_ids) for result in results]),
+        ("truncated outputs", [result.truncated for result in results]),
     ):
         if any(found):
             first = corpus.numbers[found.index(True)]
-            yield f"{symptom} outputs: {sum(found):,}, first on line {first}"
+            yield f"{symptom}: {sum(found):,}, first on line {first}"
 
 
 def _repeats(ids: Sequence[int]) -> bool:

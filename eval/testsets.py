@@ -1,6 +1,5 @@
 """Sources with their references, from files, a TSV, or sacrebleu's collection."""
 
-import csv
 import hashlib
 import json
 from collections.abc import Sequence
@@ -51,14 +50,19 @@ def read_tsv(path: Path) -> Columns:
     for number, row in enumerate(rows, 1):
         if len(row) == 1 or width == 1:
             raise SeqportError(f"{path}, line {number}: no tab between a source and a reference")
-    return [[_unquote(row[i]) if i < len(row) else "" for row in rows] for i in range(width)]
+    all_wrapped = all(_is_wrapped(cell) for row in rows for cell in row if cell)
+    rows = [[_unquote(cell, all_wrapped) for cell in row] for row in rows]
+    return [[row[i] if i < len(row) else "" for row in rows] for i in range(width)]
 
 
-def _unquote(cell: str) -> str:
-    """Spreadsheets wrap a cell that has quotes, and double them. A plain quotation stays."""
+def _unquote(cell: str, all_wrapped: bool) -> str:
+    """Spreadsheets wrap every cell, or those with quotes, which they double. A quotation stays."""
     inner = cell[1:-1]
-    wrapped = cell[:1] == cell[-1:] == '"' and '""' in inner and '"' not in inner.replace('""', "")
-    return next(csv.reader([cell], delimiter="\t"))[0] if wrapped else cell
+    return inner.replace('""', '"') if _is_wrapped(cell) and (all_wrapped or '"' in inner) else cell
+
+
+def _is_wrapped(cell: str) -> bool:
+    return len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', "")
 
 
 def fetch(name: str, pair: str) -> Columns:

@@ -77,6 +77,9 @@ std::vector<std::string> read_lines(size_t most, size_t first_line) {
   while (lines.size() < most && std::cin.getline(buffer.data(), buffer.size()).gcount()) {
     std::string line = buffer.data();
     const auto where = "line " + std::to_string(first_line + lines.size());
+    const bool only_line = first_line + lines.size() == 1 && !std::cin.good();
+    if (only_line && line.find('\r') < line.find_last_not_of('\r') + 1)
+      fail("the input's lines end with CR alone; save it with LF or CRLF");
     if (std::cin.fail()) fail(where + ": longer than 1,048,576 bytes");
     if (line.size() + !std::cin.eof() != size_t(std::cin.gcount()))
       fail(where + ": not UTF-8 text");

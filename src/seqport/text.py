@@ -43,6 +43,8 @@ def one_line(text: str) -> str:
 
 def _decode(stream: BinaryIO, name: str) -> Iterator[str]:
     for number, raw in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 1), b""), 1):
+        if number == 1 and not raw.endswith(b"\n") and b"\r" in raw.rstrip(b"\r"):
+            raise SeqportError(f"{name}: its lines end with CR alone; save it with LF or CRLF")
         if len(raw) > MAX_LINE_BYTES:
             raise SeqportError(f"{name}, line {number}: longer than {MAX_LINE_BYTES:,} bytes")
         try:

@@ -19,6 +19,12 @@ def test_only_a_line_feed_ends_a_line(tmp_path):
     assert lines_of(tmp_path, "a\u2028b\x85c\fd\re\n".encode()) == ["a\u2028b\x85c\fd\re"]
 
 
+@pytest.mark.parametrize("count", [2, MAX_LINE_BYTES])
+def test_a_file_of_carriage_returns_is_not_taken_for_one_line(tmp_path, count):
+    with pytest.raises(SeqportError, match="CR alone"):
+        lines_of(tmp_path, b"a\r" * count)
+
+
 @pytest.mark.parametrize(("encoding", "line"), [("cp1252", 2), ("utf-16", 1), ("utf-16-le", 1)])
 def test_another_encoding_is_named_by_file_and_line(tmp_path, encoding, line):
     with pytest.raises(SeqportError, match=f"text, line {line}: not UTF-8"):

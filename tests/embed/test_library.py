@@ -101,6 +101,7 @@ def test_the_filter_reads_files_as_people_save_them(bundle):
         (b"Go.\ncaf\xe9", "line 2: not valid UTF-8"),
         ("Go.".encode("utf-16"), "line 1"),
         (b"a" * 2**21, "bytes"),
+        (b"Go.\rStop.\r", "CR alone"),
     ):
         assert cause in refusal(TOOL, bundle, text=text)
 

@@ -70,6 +70,8 @@ def test_files_score_alike_however_they_were_saved(scores, translator, tmp_path,
 def test_a_spreadsheet_s_quoting_is_undone_and_a_quotation_kept(tmp_path):
     table = saved(tmp_path / "tsv", ['"Say ""no""."\t"Nein."\t', '"Go," he said.\tLos'])
     assert read_tsv(table) == [['Say "no".', '"Go," he said.'], ['"Nein."', "Los"]]
+    table = saved(tmp_path / "tsv", ['"Say ""no""."\t"Nein."', '"Go"\t""'])
+    assert read_tsv(table) == [['Say "no".', "Go"], ["Nein.", ""]]
 
 
 def test_bad_test_sets_are_refused(cli, bundle, tmp_path):
@@ -164,6 +166,12 @@ def test_the_floor_blames_a_source_model_that_babbles(cli, bundles, tmp_path):
     assert "the source model itself" in outcome.out
     assert "repeating outputs" in outcome.err
     assert "truncated outputs" in outcome.err
+
+
+def test_a_row_that_is_blank_on_one_side_is_pointed_out(translator):
+    report = evaluate(translator, ["Go.", "", "Stop."], [["走。", "好。", " "]], eager=False)
+    assert "blank sources beside a reference: 1, first on line 2" in report.warnings
+    assert "sources with no reference: 1, first on line 3" in report.warnings
 
 
 def test_five_short_strings_are_too_few_for_bleu(translator):
