@@ -7,6 +7,7 @@ import ctypes
 import multiprocessing
 import os
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -141,10 +142,13 @@ def test_the_driver(bundles, monkeypatch, model, precision):
     only_shapes_are_on_the_cpu(bundle, monkeypatch)
 
 
-def test_caught_operators_on_the_cpu(bundles, monkeypatch):
+def test_caught_operators_on_the_cpu(bundles, monkeypatch, tmp_path):
+    """A driver that lets an int8 bundle through, though CUDA lacks its operators."""
     monkeypatch.setattr(cuda, "find_gpu", lambda *_: sessions.Device("cuda"))
+    quantized = shutil.copytree(bundles("en-zh", "int8"), tmp_path / "bundle")
+    shutil.copy(bundles("en-zh") / "rearrange.onnx", quantized)
     with pytest.raises(AssertionError, match="arithmetic on the CPU"):
-        only_shapes_are_on_the_cpu(bundles("en-zh", "int8"), monkeypatch)
+        only_shapes_are_on_the_cpu(quantized, monkeypatch)
 
 
 def test_caught_allocating_each_step(bundle, monkeypatch):
