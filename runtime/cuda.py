@@ -5,6 +5,7 @@ import ctypes
 import io
 import re
 import sys
+import threading
 from pathlib import Path
 
 from seqport.manifest import Precision
@@ -13,6 +14,7 @@ from seqport.runtime.settings import RunSettings
 
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _ATTENTION_WITHOUT_CUDNN = 19  # flash, memory-efficient and plain kernels
+_REDIRECTING = threading.Lock()  # two redirections that overlap would lose standard output for good
 
 
 def find_gpu(name: str, precision: Precision) -> Device:
@@ -63,7 +65,7 @@ def _load_libraries() -> None:
     """ONNX Runtime would only log a missing library, and carry on without the GPU."""
     if _missing_library() is None:
         return
-    with contextlib.redirect_stdout(io.StringIO()):
+    with _REDIRECTING, contextlib.redirect_stdout(io.StringIO()):
         onnxruntime().preload_dlls()  # NVIDIA's libraries from pip
     if missing := _missing_library():
         raise DeviceUnavailable(

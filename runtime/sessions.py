@@ -1,7 +1,5 @@
 """Opening ONNX Runtime sessions, on the device that was asked for and no other."""
 
-import contextlib
-import io
 import re
 from dataclasses import dataclass
 from functools import cache
@@ -75,8 +73,7 @@ def open_session(graph: Path, options: Any, cuda: dict[str, object] | None = Non
     """Open `graph` on the CPU or, given the CUDA provider's options, on CUDA."""
     providers = [(CUDA_PROVIDER, cuda)] if cuda is not None else ["CPUExecutionProvider"]
     try:
-        with contextlib.redirect_stdout(io.StringIO()):  # where it reports a provider's failure
-            session = onnxruntime().InferenceSession(graph, options, providers, enable_fallback=0)
+        session = onnxruntime().InferenceSession(graph, options, providers, enable_fallback=0)
     except SeqportError:
         raise
     except Exception as error:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from seqport import CheckFailed, Result, SegmentError, SeqportError, Translator
-from seqport.runtime import host
+from seqport.runtime import host, sessions
 from seqport.runtime.batching import Budget, plan_batches
 from seqport.runtime.settings import available_cores
 from tests.support import bundles as altering
@@ -71,6 +71,17 @@ def test_threads_share_a_translator(translator):
     with ThreadPoolExecutor(8) as pool:
         shared = list(pool.map(lambda line: translator.translate([line])[0].text, SAMPLE))
     assert shared == texts(translator.translate(SAMPLE))
+
+
+def test_opening_a_bundle_leaves_standard_output_alone(bundle, monkeypatch):
+    """It belongs to every thread of the program."""
+    runtime, seen = sessions.onnxruntime(), []
+    opening = runtime.InferenceSession
+    monkeypatch.setattr(
+        runtime, "InferenceSession", lambda *a, **k: seen.append(sys.stdout) or opening(*a, **k)
+    )
+    Translator(bundle, "cpu")
+    assert seen == [sys.stdout] * 2
 
 
 def test_the_source_limit_is_exact(bundles):
