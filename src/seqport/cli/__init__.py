@@ -36,16 +36,11 @@ _EXTRAS = {
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         with _console():
-            args = _parser().parse_args(argv)
-            status: int = _COMMANDS[args.command].run(args) or 0
+            status = _run(_parser().parse_args(argv))
             sys.stdout.flush()
             return status
     except SeqportError as error:
         return _fail(str(error), error.exit_status)
-    except ModuleNotFoundError as error:
-        if (package := str(error.name).partition(".")[0]) not in _EXTRAS:
-            raise
-        return _fail(f"this needs {package}; install seqport[{_EXTRAS[package]}]")
     except BrokenPipeError:  # as in `seqport translate ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
@@ -53,6 +48,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except KeyboardInterrupt:
         return 130
+
+
+def _run(args: argparse.Namespace) -> int:
+    try:
+        return _COMMANDS[args.command].run(args) or 0
+    except ModuleNotFoundError as error:
+        if (package := str(error.name).partition(".")[0]) not in _EXTRAS:
+            raise
+        # The export extra holds the eval one, so name the one that brings all that is needed.
+        extra = "export" if args.command in ("export", "train") else _EXTRAS[package]
+        raise SeqportError(f"this needs {package}; install seqport[{extra}]") from error
 
 
 class _Parser(argparse.ArgumentParser):
