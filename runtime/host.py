@@ -1,5 +1,6 @@
 """Decoding in host memory, at exact shapes: on a CPU, every padded row and slot costs time."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ from seqport.runtime.graphs import Graphs, Step, StepShape
 # A kernel adds up a shorter last block in another order, so padding would change a sum's last bit,
 # and int8 would make a different rounding of that.
 _SUMMED_TOGETHER = 4
+_HEADROOM = 16  # times a cache's size; pages take no memory until the cache reaches them
 _ENCODED_AT_ONCE = 256  # tokens a thread: wide products, whose activations still fit its cache
 
 
@@ -40,7 +42,8 @@ class HostDecoding(Decoding):
         ids, self._mask = pad(sources, engine.manifest.special_ids.pad, width)
         # A NaN would poison attention even where it is masked, so nothing is left unset.
         self._memory = np.zeros(self._graphs.state_shape(*ids.shape), self._graphs.dtype)
-        self._cache = list(np.zeros(self._graphs.state_shape(self.count, 0), self._graphs.dtype))
+        self._room = np.empty(0, self._graphs.dtype)
+        self._cache = self._room.reshape(self._graphs.state_shape(self.count, 0))
         for rows in plan_batches([len(source) for source in sources], engine.chunk):
             self._encode(ids, rows, len(sources[rows[0]]))
 
@@ -56,9 +59,9 @@ class HostDecoding(Decoding):
             rows, old, new = self._close_gaps()
             for tensor in self._cache:
                 tensor[rows, ..., new, :] = tensor[rows, ..., old, :]
-        if (needed := int(self._next_slots.max()) + 1) > self._cache[0].shape[-2]:
+        if (needed := int(self._next_slots.max()) + 1) > self._cache.shape[-2]:
             self._grow(_whole_blocks(needed, 8 if self.beams == 1 else 16))
-        slots = self._cache[0].shape[-2]
+        slots = self._cache.shape[-2]
         shape = StepShape(self.count, self.beams, self._mask.shape[1], slots, k, wanted)
         if self._step is None or self._step.shape != shape:
             [mask], memory, cache = (
@@ -69,12 +72,18 @@ class HostDecoding(Decoding):
         return self._step
 
     def _grow(self, slots: int) -> None:
-        """One tensor at a time, so that the old and the new cache never both exist."""
-        self._step, shape = None, self._graphs.state_shape(self.count, slots)[1:]
-        for place, old in enumerate(self._cache):
-            self._cache[place] = new = np.empty(shape, old.dtype)
-            new[..., : old.shape[-2], :] = old[: self.count]
-            new[..., old.shape[-2] :, :] = 0
+        """Spread the cache out where it lies: fresh pages would cost more than the copy does."""
+        shape, old = self._graphs.state_shape(self.count, slots), self._cache
+        size, filled = math.prod(shape), old.shape[-2]
+        if size > self._room.size:
+            self._room = np.empty(_HEADROOM * size, old.dtype)
+        self._step, self._cache = None, self._room[:size].reshape(shape)
+        tensors = list(zip(self._cache, old, strict=True))
+        if size > old.size:  # they all move up, so the last must go first
+            tensors.reverse()
+        for new, tensor in tensors:
+            new[..., :filled, :] = tensor[: self.count]
+            new[..., filled:, :] = 0
 
     def _reorder(self, order: Ints) -> None:
         for gap in np.flatnonzero(order != np.arange(len(order))):
