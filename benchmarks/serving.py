@@ -66,7 +66,7 @@ def _throughput(bundle: Path, lines: list[str], threads: int, repeats: int) -> I
 
 
 def _overhead(bundle: Path, lines: list[str], threads: int) -> list[str]:
-    direct, added = Translator(bundle, "cpu", threads, workers=1), []
+    direct, added = Translator(bundle, "cpu", threads), []
     with _server(bundle, threads) as (url, _):
         for line in lines * 2:
             began = time.perf_counter()

@@ -7,7 +7,7 @@ from seqport.codec import Codec, Source, checked
 from seqport.errors import SeqportError
 from seqport.options import SearchOptions
 from seqport.runtime.decoding import Decoding
-from seqport.runtime.search import Hypothesis, Listener, search
+from seqport.runtime.search import Hypothesis, Listener, OnEarlyEnd, search
 
 _USUAL = SearchOptions()
 
@@ -43,10 +43,14 @@ class Call:
         self.options = options
 
     def decode(
-        self, decoding: Decoding, batch: Sequence[Source], listener: Listener | None = None
+        self,
+        decoding: Decoding,
+        batch: Sequence[Source],
+        listener: Listener | None = None,
+        on_early_end: OnEarlyEnd | None = None,
     ) -> list[list[Hypothesis]]:
         lines = [source.line for source in batch]
-        return search(decoding, self.options, self.codec.special, lines, listener)
+        return search(decoding, self.options, self.codec.special, lines, listener, on_early_end)
 
     def result(self, source: Source, hypotheses: Sequence[Hypothesis] | None) -> Result:
         if not hypotheses:

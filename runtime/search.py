@@ -23,12 +23,17 @@ class Hypothesis(NamedTuple):
     score: float  # the sum of log-probabilities, over length ** length_penalty
 
 
+# Hears of a sentence that has ended, and its best hypotheses, while the rest of its batch goes on.
+OnEarlyEnd = Callable[[int, list[Hypothesis]], object]
+
+
 def search(
     decoding: Decoding,
     options: SearchOptions,
     special: SpecialIds,
     lines: Sequence[int],
     listener: Listener | None = None,
+    on_early_end: OnEarlyEnd | None = None,
 ) -> list[list[Hypothesis]]:
     """Each sentence's best hypotheses. Its number in `lines` picks its random stream."""
     constraints = Constraints(options, special.end)
@@ -48,6 +53,8 @@ def search(
         if not living:
             return state.winners()
         if living < len(alive):
+            if on_early_end:
+                state.hand_over(~alive, on_early_end)
             state.keep(decoding.keep(alive))
 
 
@@ -94,6 +101,11 @@ class Strategy(ABC):
         wanted = listener(self._sentences, self._tokens[:, 0, self.length - 1])
         self._abandoned.update(self._sentences[~wanted].tolist())
         return wanted
+
+    def hand_over(self, ended: Bools, on_early_end: OnEarlyEnd) -> None:
+        for sentence in self._sentences[ended].tolist():
+            if self._finished[sentence] and sentence not in self._abandoned:
+                on_early_end(sentence, self._finished[sentence][: self.options.n_best])
 
     def winners(self) -> list[list[Hypothesis]]:
         if not all(found or i in self._abandoned for i, found in enumerate(self._finished)):

@@ -52,3 +52,11 @@ def test_a_bad_request_does_not_fail_its_neighbours(play, translator):
     assert sizes[:2] == [1, 3]
     assert isinstance(bad, SeqportError)
     assert [left[0].text, right[0].text] == [r.text for r in translator.translate(SAMPLE[:2])]
+
+
+def test_a_short_line_does_not_wait_for_the_longest_of_its_batch(play, translator):
+    long, short = max(SAMPLE, key=len), min(SAMPLE, key=len)
+    (_, *outcomes), order, sizes = play(["Hi"], [long], [short])
+    assert sizes == [1, 2]
+    assert [number for number, _ in order] == [0, 2, 1]
+    assert [r.text for [r] in outcomes] == [r.text for r in translator.translate([long, short])]

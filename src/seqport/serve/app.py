@@ -32,8 +32,8 @@ def create_app(
     bundles: Sequence[str | os.PathLike[str]], settings: ServerSettings, **run: Any
 ) -> FastAPI:
     """`run` holds the fields of `RunSettings`."""
-    # Few workers make wide batches of what waits, and give a lone request all the threads.
-    run.setdefault("workers", max(1, (run.get("threads") or available_cores()) // 4))
+    # Few workers make wide batches of what waits; a single one would hold all up for a long line.
+    run.setdefault("workers", max(2, (run.get("threads") or available_cores()) // 4))
     service = Service([Translator(bundle, **run) for bundle in bundles], settings)
     app = FastAPI(
         title="seqport", version=seqport.__version__, responses={"4XX": {"model": Failure}}

@@ -1,6 +1,7 @@
 """Gathering the lines of concurrent requests into batches. It lives on the event loop.
 
 A free worker starts at once on whatever waits, so batches grow only while the workers are busy.
+A line is answered when it ends, and does not wait for the longest of its batch.
 """
 
 import asyncio
@@ -16,7 +17,7 @@ from seqport.codec import Source
 from seqport.runtime.call import Call, Result
 from seqport.runtime.decoding import Ints
 from seqport.runtime.runner import Runner
-from seqport.runtime.search import Bools
+from seqport.runtime.search import Bools, Hypothesis
 from seqport.serve.settings import Refusal
 
 
@@ -114,19 +115,26 @@ class Scheduler:
                     loop.call_soon_threadsafe(ticket.on_token, token)
             return np.array([not ticket.done.done() for ticket in tickets])
 
+        def on_early_end(row: int, hypotheses: list[Hypothesis]) -> None:  # likewise
+            loop.call_soon_threadsafe(self._answer, batch[row], hypotheses)
+
         self._on_batch(len(batch))
         sources = [ticket.sources[line] for ticket, line in batch]
-        job = partial(call.decode, listener=listener)
+        job = partial(call.decode, listener=listener, on_early_end=on_early_end)
         try:
             found = await asyncio.wrap_future(self._runner.submit(job, sources, call.options.beams))
         except Exception as error:
             await self._blame(batch, error)
             return
-        for (ticket, line), source, hypotheses in zip(batch, sources, found, strict=True):
-            if not ticket.done.done():
-                self._unfinished[ticket] -= 1
-                ticket.results[line] = call.result(source, hypotheses)
-                ticket.settle()
+        for row, hypotheses in zip(batch, found, strict=True):
+            self._answer(row, hypotheses)
+
+    def _answer(self, row: Row, hypotheses: list[Hypothesis]) -> None:
+        ticket, line = row
+        if not ticket.done.done() and line not in ticket.results:
+            self._unfinished[ticket] -= 1
+            ticket.results[line] = ticket.call.result(ticket.sources[line], hypotheses)
+            ticket.settle()
 
     async def _blame(self, batch: list[Row], error: Exception) -> None:
         """Try each request of a failed batch alone. A stream then gets only its final result."""
