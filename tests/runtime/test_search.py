@@ -9,6 +9,7 @@ from seqport import SearchOptions, SeqportError, Translator
 from seqport.hints import Hints
 from seqport.model.importers import load_checkpoint
 from seqport.model.oracle import ForwardOracle
+from seqport.runtime import host
 from tests.support import tiny
 from tests.support.searching import naive_beam_search, option_grid, without_end
 
@@ -43,6 +44,24 @@ def test_beams_give_the_tokens_of_generate(t5, oracle, beams, length_penalty, ea
         beams=beams, length_penalty=length_penalty, early_stopping=early_stopping, max_new_tokens=20
     )
     assert tokens(t5, options) == without_end(oracle.generate(SOURCES, options), oracle)
+
+
+@pytest.mark.parametrize("headroom", [1, 2, 16])
+@pytest.mark.parametrize("beams", [1, 3])
+def test_the_cache_grows_in_place_and_beyond_its_room(t5, oracle, monkeypatch, beams, headroom):
+    monkeypatch.setattr(host, "_HEADROOM", headroom)
+    options = SearchOptions(beams=beams, max_new_tokens=70)
+    assert tokens(t5, options) == without_end(oracle.generate(SOURCES, options), oracle)
+
+
+@pytest.mark.parametrize("ended", range(1, 10))
+def test_the_cache_grows_into_less_memory_once_rows_have_ended(t5, oracle, ended):
+    options = SearchOptions(max_new_tokens=24)
+    expected = without_end(oracle.generate(SOURCES, options), oracle)
+    short, *_, long = sorted(range(len(SOURCES)), key=lambda row: len(expected[row]))
+    assert len(expected[short]) < 8 < len(expected[long])
+    rows = [long] * 2 + [short] * ended
+    assert tokens(t5, options, [SOURCES[row] for row in rows]) == [expected[row] for row in rows]
 
 
 @pytest.mark.parametrize("seed", range(30))
