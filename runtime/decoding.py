@@ -48,12 +48,14 @@ class Decoding(ABC):
         The result is valid until the next call.
         """
         k, width = min(k, self.vocabulary), 0 if wanted is None else wanted.shape[2]
+        if parents is not None:  # first, so that slots which no child inherits count as free
+            self._ancestry = self._ancestry[np.arange(self.count)[:, None], parents]
         step = self._step_for(min(power_of_two(k), self.vocabulary), power_of_two(width))
         inputs, rows = step.inputs, self._rows
         inputs["tokens"][rows] = tokens
         inputs["positions"].fill(self._position)
         inputs["slots"][rows] = self._next_slots[:, 0]
-        inputs["target_mask"][rows] = self._descend(parents, step.shape.slots)
+        inputs["target_mask"][rows] = self._claim_slots(step.shape.slots)
         if wanted is not None:
             inputs["wanted_ids"][rows, :, :width] = wanted
         step.run()
@@ -82,13 +84,11 @@ class Decoding(ABC):
         self._reorder(order)
         return order
 
-    def _descend(self, parents: Ints | None, slots: int) -> NDArray[np.bool_]:
-        """Give each beam its parent's slots, and one of its own."""
+    def _claim_slots(self, slots: int) -> NDArray[np.bool_]:
+        """Give each beam a slot of its own, beside those that it inherits."""
         rows = np.arange(self.count)[:, None]
         if extra := slots - self._ancestry.shape[2]:
             self._ancestry = np.pad(self._ancestry, ((0, 0), (0, 0), (0, extra)))
-        if parents is not None:
-            self._ancestry = self._ancestry[rows, parents]
         self._ancestry[rows, np.arange(self.beams), self._next_slots] = True
         return self._ancestry
 

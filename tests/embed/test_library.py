@@ -8,6 +8,7 @@ import pytest
 
 from seqport import Translator
 from seqport.manifest import Manifest
+from seqport.runtime.selftest import Case, SelfTest
 from seqport.text import one_line
 from tests.support import bundles as altering
 from tests.support import families, tiny
@@ -59,6 +60,20 @@ def test_the_self_test_passes_and_text_is_pythons(bundles, name, precision):
         )
         got = from_c(bundle, lines, "--beams", beams, "--max-new-tokens", 30, *flags)
         assert got == [one_line(result.text) for result in results]
+
+
+def test_beams_add_up_in_pythons_order(bundles, tmp_path):
+    """If the two placed a slot differently, int8 would round some sum the other way."""
+    bundle, cases = altering.copy(bundles("en-zh", "int8"), tmp_path), []
+    translator = Translator(bundle, "cpu")
+    for text, result in zip(
+        SAMPLE, translator.translate(SAMPLE, beams=4, max_new_tokens=30), strict=True
+    ):
+        source, ids = tuple(translator.codec.encode(text).ids), tuple(result.token_ids)
+        cases.append(Case(text, source, 4, 30, ids, result.text, result.score, 1e-6, None, None))
+    SelfTest(tuple(cases)).write(bundle)
+    altering.reseal(bundle, translator.manifest)
+    assert "self-test passes" in output(TOOL, bundle, "--check")
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -61,13 +61,11 @@ def test_t5_small_in_int8_loses_little(gate):
     assert report.bundle.bleu >= report.eager.bleu - 0.4
 
 
-def test_t5_small_in_int8_ignores_its_neighbours(bundles):
-    sources = lines("wmt22-en-de/source.en", 255)
+@pytest.mark.parametrize("beams", [1, 4])
+def test_t5_small_in_int8_ignores_its_neighbours(bundles, beams):
+    sources, bundle = lines("wmt22-en-de/source.en", 255), bundles("t5-small", "int8")
     alone, batched = (
-        [
-            r.text
-            for r in Translator(bundles("t5-small", "int8"), batch_size=size).translate(sources)
-        ]
+        [r.text for r in Translator(bundle, batch_size=size).translate(sources, beams=beams)]
         for size in (1, None)
     )
     print(f"{share_equal(alone, batched):.2%} are the same alone")
