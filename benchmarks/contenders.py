@@ -79,15 +79,19 @@ def race(contenders: Sequence[Contender], job: Job, repeats: int) -> dict[Conten
 
 
 def _best_setting(contender: Contender, job: Job) -> dict[str, Any]:
-    """The best division of threads and lines, then that with CTranslate2's other kernels."""
+    """The best division of threads and lines, then that with CTranslate2's other kernels.
+
+    At batch 1 they try every division, since only some kernels gain from a second thread.
+    """
     settings = contender.settings(job)
     if contender.engine != "CTranslate2":
         return settings[0]
     tried = [(contender.run(job, setting).rate, setting) for setting in settings]
-    best = max(tried, key=lambda pair: pair[0])[1]
-    others = [best | {"CT2_USE_MKL": "1", "CT2_USE_EXPERIMENTAL_PACKED_GEMM": "1"}]
+    divisions = settings if job.one_by_one else [max(tried, key=lambda pair: pair[0])[1]]
+    kernels = [{"CT2_USE_MKL": "0"}, {"CT2_USE_MKL": "1", "CT2_USE_EXPERIMENTAL_PACKED_GEMM": "1"}]
     if "avx512bw" in Path("/proc/cpuinfo").read_text():
-        others.append(best | {"CT2_FORCE_CPU_ISA": "AVX512"})
+        kernels.append({"CT2_FORCE_CPU_ISA": "AVX512"})
+    others = [division | kernel for division in divisions for kernel in kernels]
     tried += [(contender.run(job, setting).rate, setting) for setting in others]
     return max(tried, key=lambda pair: pair[0])[1]
 
