@@ -81,7 +81,8 @@ def test_from_a_wheel_and_from_git(wheel, clone, bundle, tmp_path):
         [seqport, "export", EXAMPLE, "-o", tmp_path / "b"], capture_output=True
     )
     assert (refusal.returncode, b"seqport[export]" in refusal.stderr) == (2, True)
-    for number, source in enumerate([wheel.as_uri(), f"git+{clone.as_uri()}"]):
+    git_url = f"git+file://localhost{clone}"  # an older pip refuses one without a host
+    for number, source in enumerate([wheel.as_uri(), git_url]):
         install(f"seqport[cpu,export] @ {source}")
         run(seqport, "export", EXAMPLE, "-o", f"bundle{number}", cwd=tmp_path)
         assert run(seqport, "translate", f"bundle{number}", cwd=tmp_path, text=QUESTION) == ANSWER
