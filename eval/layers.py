@@ -1,5 +1,6 @@
 """Finding the first layer at which the graphs depart from the eager modules."""
 
+import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -29,9 +30,13 @@ def relative_error(got: NDArray[Any], expected: NDArray[Any]) -> float:
     return float(np.nan_to_num(error, nan=np.inf))
 
 
-def by_position(state: NDArray[Any]) -> NDArray[Any]:
-    """Memory in any precision's layout, as [batch, length, width]."""
-    return np.moveaxis(state, -2, 1).reshape(len(state), state.shape[-2], -1)
+def by_position(encoder: Session, name: str, value: NDArray[Any]) -> NDArray[Any]:
+    """An output of any precision's encoder, as floats of [batch, length, width]."""
+    value = np.moveaxis(value, -2, 1).reshape(len(value), value.shape[-2], -1)
+    if np.issubdtype(value.dtype, np.floating):
+        return value
+    grid = json.loads(encoder.get_modelmeta().custom_metadata_map[f"seqport.{name}"])
+    return np.multiply(value.astype("f") - grid["zero"], grid["steps"])
 
 
 def first_departure(
@@ -52,7 +57,7 @@ def first_departure(
         if module not in taps:
             continue
         if module.startswith(("encoder", "memory")):
-            got = by_position(encoded[taps[module]])[0, : len(source)]
+            got = by_position(encoder, module, encoded[taps[module]])[0, : len(source)]
         else:
             got = np.stack([step[taps[module]].ravel() for step in steps])
         if relative_error(got, wanted) > limit:

@@ -1,7 +1,7 @@
 """How far the bundle's log-probabilities lie from the eager model's, step by step."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from seqport.runtime.translator import Translator
 
 @dataclass(frozen=True)
 class Tolerance:
-    """The first three are in natural-log units. docs/evaluation.md has the measurements ."""
+    """The first three are in natural-log units. docs/evaluation.md has the measurements."""
 
     max_error: float
     mean_error: float
@@ -35,6 +35,7 @@ TOLERANCES: dict[Precision, Tolerance] = {
         max_error=12.0, mean_error=0.12, near_tie=5.0, layer_error=0.25, batch_changes=0.06
     ),
 }
+COMFORTABLE_INT8 = replace(TOLERANCES["int8"], max_error=8.0, mean_error=0.08)
 
 
 @dataclass(frozen=True)

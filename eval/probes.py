@@ -50,13 +50,17 @@ class Probes:
             for source, line in zip(*batch, strict=True)
         ]
 
-    def verify(self, translator: Translator) -> parity.Errors:
-        """Compare every step of the cached decoder with an uncached eager pass, or raise."""
-        precision, expected, traces = translator.manifest.precision, [], []
+    def measure(self, translator: Translator) -> parity.Errors:
+        """Compare every step of the cached decoder with an uncached eager pass."""
+        expected, traces = [], []
         for (sources, scored), beams in itertools.product(self._batches, _BEAMS):
             expected += scored
             traces += parity.trace(translator, sources, scored, beams, self._start)
-        errors, tolerance = parity.compare(expected, traces), parity.TOLERANCES[precision]
+        return parity.compare(expected, traces)
+
+    def verify(self, translator: Translator) -> parity.Errors:
+        precision = translator.manifest.precision
+        errors, tolerance = self.measure(translator), parity.TOLERANCES[precision]
         if not errors.within(tolerance):
             raise CheckFailed(
                 f"the {precision} export does not match the eager model on "

@@ -3,6 +3,7 @@
 import dataclasses
 import tempfile
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -108,7 +109,8 @@ class Stages:
             expected = [t.numpy() for pair in self.checkpoint.model.encode(ids, mask) for t in pair]
             feed = {"source_ids": ids.numpy(), "source_mask": mask.numpy()}
             memory = self.translator.runner.call(graphs.encoder.run, graphs.memory_names, feed)
-            pairs = list(zip(map(layers.by_position, memory), expected, strict=True))
+            plain = map(partial(layers.by_position, graphs.encoder), graphs.memory_names, memory)
+            pairs = list(zip(plain, expected, strict=True))
             for row, real in enumerate(mask.numpy()):
                 errors.append(
                     max(layers.relative_error(a[row, real], b[row, real]) for a, b in pairs)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from seqport.export import fp16, int8, storage
 from seqport.export.builder import tidy
-from seqport.export.heads import separate_heads
 from seqport.export.helpers import rearranging_graph, saturation_graph
 from seqport.export.merging import merge_products
 from seqport.export.operators import traceable
@@ -18,22 +17,22 @@ from seqport.padding import Ids
 
 
 def write_graphs(
-    model: Transformer, manifest: Manifest, folder: Path, pairs: Sequence[tuple[Ids, Ids]]
+    model: Transformer,
+    manifest: Manifest,
+    folder: Path,
+    pairs: Sequence[tuple[Ids, Ids]],
+    careful: bool,
 ) -> None:
     """`pairs` are sources with decoder inputs, which show what a narrow precision would harm."""
     limits = manifest.limits
     twin = traceable(model, max(limits.source_tokens, limits.new_tokens))
     models = {ENCODER: trace_encoder(twin), DECODER: trace_decoder(twin)}
-    encoder, decoder, precision = models[ENCODER].graph, models[DECODER].graph, manifest.precision
-    if precision != "fp32":
-        merge_products(models[DECODER])
-    samples = Samples(pairs, manifest.special_ids.pad, folder)
+    decoder, precision = models[DECODER].graph, manifest.precision
     if precision == "fp16":
-        fp16.halve(models, samples)
+        merge_products(models[DECODER])
+        fp16.halve(models, Samples(pairs, manifest.special_ids.pad, folder))
     if precision == "int8":
-        int8.quantize(models, samples)
-        heads = model.config.heads
-        separate_heads(encoder, decoder, heads, model.config.d_attention // heads)
+        int8.quantize(models[ENCODER], models[DECODER], twin, pairs, careful)
         models[SATURATION] = saturation_graph()
     else:
         models[REARRANGE] = rearranging_graph(fp16.HALF if precision == "fp16" else fp16.SINGLE)

@@ -22,7 +22,7 @@ def merge_products(model: ir.Model) -> None:
 
 def _merge(graph: ir.Graph, x: ir.Value | None, products: list[ir.Node]) -> None:
     op = Builder(graph, scope_of(products[0]).rpartition(".")[0] + ".merged")
-    ends = [_bias_after(product) or product for product in products]
+    ends = [bias_after(product) or product for product in products]
     merged = [op.MatMul(x, op.constant(np.hstack([_operand(p) for p in products]), "weight"))]
     if all(end.op_type == "Add" for end in ends):
         merged.append(
@@ -39,9 +39,9 @@ def _merge(graph: ir.Graph, x: ir.Value | None, products: list[ir.Node]) -> None
         replace(end.outputs[0], part)
 
 
-def _bias_after(product: ir.Node) -> ir.Node | None:
-    [user, *_] = product.outputs[0].consumers()
-    return user if user.op_type == "Add" and scope_of(user) == scope_of(product) else None
+def bias_after(product: ir.Node) -> ir.Node | None:
+    adders = (user for user in product.outputs[0].consumers() if user.op_type == "Add")
+    return next((user for user in adders if scope_of(user) == scope_of(product)), None)
 
 
 def _operand(node: ir.Node) -> NDArray[np.float32]:

@@ -4,15 +4,23 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seqport.runtime.buffers import Binding, HostBlock, Packet, Shape, View
 from seqport.runtime.sessions import Device, Session
+
+_DTYPES: dict[str, type[np.generic]] = {
+    "tensor(float)": np.float32,
+    "tensor(float16)": np.float16,
+    "tensor(uint8)": np.uint8,
+    "tensor(int8)": np.int8,
+}
 
 
 class Graphs:
     """The memory and the cache are tensors of [batch, length, width], two for each layer.
 
-    An int8 bundle's are [batch, 1, heads, length, size].
+    An int8 bundle's are [batch, heads, length, size].
     """
 
     def __init__(self, encoder: Session, decoder: Session) -> None:
@@ -21,11 +29,15 @@ class Graphs:
         self.memory_names = [o.name for o in outputs if o.name.startswith("memory_")]
         self.cache_names = [name.replace("memory", "cache") for name in self.memory_names]
         _, *self._heads, _, self._width = outputs[0].shape
-        self.dtype = np.float16 if outputs[0].type == "tensor(float16)" else np.float32
+        self.dtypes = [_DTYPES[o.type] for o in outputs if o.name in self.memory_names]
+        self.dtype = self.dtypes[0]  # all have its size
 
     def state_shape(self, rows: int, length: int) -> Shape:
         """The shape of all the memory, or all the cache, stacked."""
         return len(self.memory_names), rows, *self._heads, length, self._width
+
+    def unstack(self, state: NDArray[Any]) -> list[NDArray[Any]]:
+        return [tensor.view(dtype) for tensor, dtype in zip(state, self.dtypes, strict=True)]
 
 
 class StepShape(NamedTuple):

@@ -50,7 +50,7 @@ class HostDecoding(Decoding):
     def _encode(self, ids: Ints, rows: list[int], length: int) -> None:
         source = {"source_ids": ids[rows, :length], "source_mask": self._mask[rows, :length]}
         encoded = self._graphs.encoder.run(self._graphs.memory_names, source)
-        for memory, part in zip(self._memory, encoded, strict=True):
+        for memory, part in zip(self._graphs.unstack(self._memory), encoded, strict=True):
             memory[rows, ..., :length, :] = part
 
     def _step_for(self, k: int, wanted: int) -> Step:
@@ -66,7 +66,10 @@ class HostDecoding(Decoding):
         if self._step is None or self._step.shape != shape:
             [mask], memory, cache = (
                 [HostBlock.view(tensor[: self.count]) for tensor in tensors]
-                for tensors in ([self._mask], self._memory, self._cache)
+                for tensors in (
+                    [self._mask],
+                    *map(self._graphs.unstack, (self._memory, self._cache)),
+                )
             )
             self._step = Step(self._graphs, shape, mask, memory, cache)
         return self._step

@@ -25,8 +25,8 @@ def run_plainly(
     yield encoded
     feed = {"source_mask": mask, "k": np.array([1]), "wanted_ids": np.array([[0]])}
     feed |= {name: encoded[name] for name in graphs.memory_names}
-    empty = np.zeros(graphs.state_shape(1, len(inputs))[1:], graphs.dtype)
-    feed |= dict.fromkeys(graphs.cache_names, empty)
+    empty = np.zeros(graphs.state_shape(1, len(inputs)), graphs.dtype)
+    feed |= zip(graphs.cache_names, graphs.unstack(empty), strict=True)
     for position, token in enumerate(inputs):
         feed["tokens"] = np.array([[token]])
         feed["positions"] = feed["slots"] = np.array([position])

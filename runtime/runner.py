@@ -14,6 +14,7 @@ from seqport.padding import Ids
 from seqport.runtime import engines
 from seqport.runtime.batching import Budget, plan_batches
 from seqport.runtime.decoding import Decoding, Engine
+from seqport.runtime.denormals import flush_denormals
 from seqport.runtime.sessions import is_out_of_memory
 from seqport.runtime.settings import RunSettings, available_cores
 
@@ -46,7 +47,9 @@ class Runner:
         threads = settings.threads or available_cores()
         self.workers = min(settings.workers or threads, threads) if self.device.kind == "cpu" else 1
         on_cpu = self.device.kind == "cpu"
-        self._threads = ThreadPoolExecutor(self.workers, "seqport") if on_cpu else _CUDA_THREAD
+        self._threads = (
+            ThreadPoolExecutor(self.workers, "seqport", flush_denormals) if on_cpu else _CUDA_THREAD
+        )
         self._failed_load = math.inf  # the least that ran out of memory
         self.engine: Engine
         if on_cpu:  # each worker also computes, as one of the pool

@@ -59,7 +59,8 @@ void Decoding::encode(const Manifest& manifest, const std::vector<const Ids*>& s
       memory_ = std::move(parts);
       return;
     }
-    while (memory_.size() < parts.size()) memory_.push_back(graphs_.zeros(count, source_length_));
+    while (memory_.size() < parts.size())
+      memory_.push_back(graphs_.zeros(graphs_.types[memory_.size()], count, source_length_));
     for (size_t i = 0; i < parts.size(); ++i) {
       for (int64_t lane = 0; lane < rows * graphs_.lanes; ++lane) {
         std::memcpy(slot(memory_[i], source_length_, first * graphs_.lanes + lane, 0),
@@ -187,7 +188,8 @@ void Decoding::make_room() {
   const int64_t stride = graphs_.on_gpu ? 32 * beams_ : beams_ == 1 ? 8 : 16;
   capacity_ = whole_blocks(needed, stride);
   for (auto& state : cache_) state = graphs_.lengthened(state, rows_.size(), capacity_);
-  while (cache_.size() < memory_.size()) cache_.push_back(graphs_.zeros(rows_.size(), capacity_));
+  while (cache_.size() < memory_.size())
+    cache_.push_back(graphs_.zeros(graphs_.types[cache_.size()], rows_.size(), capacity_));
 }
 
 char* Decoding::slot(Ort::Value& state, int64_t length, size_t lane, int64_t index) const {

@@ -58,6 +58,13 @@ bool saturates(const Manifest& manifest) {
   return *probe.Run({}, nullptr, nullptr, 0, &name, 1)[0].GetTensorData<bool>();
 }
 
+size_t bytes_of(Type type) {
+  if (type == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT) return 4;
+  return type == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16 ? 2 : 1;
+}
+
+Type type_of(const Ort::Value& state) { return state.GetTensorTypeAndShapeInfo().GetElementType(); }
+
 void add_cuda(Ort::SessionOptions& options, int gpu) {
   blaming("cannot use CUDA", SEQPORT_UNAVAILABLE, [&] {
     Ort::CUDAProviderOptions cuda;
@@ -90,17 +97,20 @@ Graphs::Graphs(const Manifest& manifest, std::optional<int> gpu, int threads) : 
 }
 
 void Graphs::read_signature(const Manifest& manifest) {
-  memory_names = encoder.GetOutputNames();
-  for (const auto& name : memory_names)
+  for (const auto& name : encoder.GetOutputNames()) {
+    const auto info = encoder.GetOutputTypeInfo(types.size());
+    types.push_back(info.GetTensorTypeAndShapeInfo().GetElementType());
+    memory_names.push_back(name);
     cache_names.push_back("cache" + name.substr(name.find('_')));
+  }
   const auto memory = encoder.GetOutputTypeInfo(0), logits = decoder.GetOutputTypeInfo(0);
   shape_ = memory.GetTensorTypeAndShapeInfo().GetShape();
-  type_ = memory.GetTensorTypeAndShapeInfo().GetElementType();
   const Ids scored = logits.GetTensorTypeAndShapeInfo().GetShape();
-  require(shape_.size() >= 3 && scored.size() == 2 && scored[1] == manifest.target.size,
+  require(!types.empty() && shape_.size() >= 3 && scored.size() == 2 &&
+              scored[1] == manifest.target.size,
           SEQPORT_BAD_BUNDLE, manifest.folder.string() + ": its graphs do not fit its manifest");
   for (size_t axis = 1; axis + 2 < shape_.size(); ++axis) lanes *= shape_[axis];
-  slot_bytes = shape_.back() * (type_ == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16 ? 2 : 4);
+  slot_bytes = shape_.back() * bytes_of(types[0]);
 }
 
 Ids Graphs::state_shape(int64_t rows, int64_t length) const {
@@ -110,21 +120,21 @@ Ids Graphs::state_shape(int64_t rows, int64_t length) const {
   return shape;
 }
 
-Ort::Value Graphs::allocate(int64_t rows, int64_t length) {
+Ort::Value Graphs::allocate(Type type, int64_t rows, int64_t length) {
   const Ids shape = state_shape(rows, length);
   Ort::AllocatorWithDefaultOptions on_host;
   return Ort::Value::CreateTensor(on_gpu ? static_cast<OrtAllocator*>(allocator_) : on_host,
-                                  shape.data(), shape.size(), type_);
+                                  shape.data(), shape.size(), type);
 }
 
 // A NaN would poison attention even where it is masked, so no slot is left unset.
-Ort::Value Graphs::zeros(int64_t rows, int64_t length) {
+Ort::Value Graphs::zeros(Type type, int64_t rows, int64_t length) {
   if (on_gpu) {
     std::vector<char> zero(slot_bytes);
-    auto slot = tensor(*this, zero, state_shape(1, 1), type_);
+    auto slot = tensor(*this, zero, state_shape(1, 1), type);
     return gather(slot, Ids(rows * length), rows);
   }
-  auto state = allocate(rows, length);
+  auto state = allocate(type, rows, length);
   std::memset(state.GetTensorMutableRawData(), 0, rows * lanes * length * slot_bytes);
   return state;
 }
@@ -137,7 +147,7 @@ Ort::Value Graphs::lengthened(Ort::Value& state, int64_t rows, int64_t length) {
       indices[i] = i / length * held + std::min(i % length, held - 1);
     return gather(state, indices, rows);
   }
-  auto longer = allocate(rows, length);
+  auto longer = allocate(type_of(state), rows, length);
   for (int64_t lane = 0; lane < rows * lanes; ++lane) {
     char* to = longer.GetTensorMutableData<char>() + lane * length * slot_bytes;
     std::memcpy(to, state.GetTensorData<char>() + lane * held * slot_bytes, held * slot_bytes);
@@ -151,10 +161,10 @@ Ort::Value Graphs::gather(Ort::Value& state, const Ids& slots, int64_t rows) {
     const size_t bytes = value.GetTensorSizeInBytes();
     const Ids shape{1, int64_t(bytes / slot_bytes), shape_.back()};
     return Ort::Value::CreateTensor(value.GetTensorMemoryInfo(), value.GetTensorMutableRawData(),
-                                    bytes, shape.data(), 3, type_);
+                                    bytes, shape.data(), 3, type_of(state));
   };
   Ids indices = slots;
-  auto result = allocate(rows, indices.size() / rows);
+  auto result = allocate(type_of(state), rows, indices.size() / rows);
   Ort::IoBinding binding(rearranger_);
   binding.BindInput("state", flat(state));
   binding.BindInput("indices", tensor(*this, indices, {int64_t(indices.size())}));
@@ -167,7 +177,8 @@ Ort::Value Graphs::gather(Ort::Value& state, const Ids& slots, int64_t rows) {
 Ort::Value Graphs::first_rows(Ort::Value& state, int64_t rows) const {
   const Ids shape = state_shape(rows, length_of(state));
   return Ort::Value::CreateTensor(on_gpu ? device : host, state.GetTensorMutableRawData(),
-                                  state.GetTensorSizeInBytes(), shape.data(), shape.size(), type_);
+                                  state.GetTensorSizeInBytes(), shape.data(), shape.size(),
+                                  type_of(state));
 }
 
 }  // namespace seqport

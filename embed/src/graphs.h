@@ -8,6 +8,8 @@
 
 namespace seqport {
 
+using Type = ONNXTensorElementDataType;
+
 class Graphs {
  public:
   // `gpu` is a CUDA device's number.
@@ -16,7 +18,7 @@ class Graphs {
   // A tensor of the memory or the cache is [rows, lanes..., length, width].
   Ids state_shape(int64_t rows, int64_t length) const;
   // Zeros on the device.
-  Ort::Value zeros(int64_t rows, int64_t length);
+  Ort::Value zeros(Type type, int64_t rows, int64_t length);
   // The first `rows` of `state`, with more slots after those it has.
   Ort::Value lengthened(Ort::Value& state, int64_t rows, int64_t length);
   Ort::Value first_rows(Ort::Value& state, int64_t rows) const;
@@ -25,23 +27,23 @@ class Graphs {
   Ort::MemoryInfo host{nullptr}, device{nullptr};
   Ort::Session encoder{nullptr}, decoder{nullptr};
   std::vector<std::string> memory_names, cache_names;
+  std::vector<Type> types;  // of each; they have one size
   int64_t lanes = 1;
   size_t slot_bytes;  // of one lane
 
  private:
   void read_signature(const Manifest& manifest);
-  Ort::Value allocate(int64_t rows, int64_t length);
+  Ort::Value allocate(Type type, int64_t rows, int64_t length);
   Ort::Value gather(Ort::Value& state, const Ids& indices, int64_t rows);
 
   Ort::Session rearranger_{nullptr};
   Ort::Allocator allocator_{nullptr};
-  ONNXTensorElementDataType type_;
   Ids shape_;
 };
 
 template <typename T>
 Ort::Value tensor(const Graphs& graphs, std::vector<T>& values, const Ids& shape,
-                  ONNXTensorElementDataType type = Ort::TypeToTensorType<T>::type) {
+                  Type type = Ort::TypeToTensorType<T>::type) {
   return Ort::Value::CreateTensor(graphs.host, values.data(), values.size() * sizeof(T),
                                   shape.data(), shape.size(), type);
 }

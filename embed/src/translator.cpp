@@ -10,6 +10,7 @@
 #include <nlohmann/json.hpp>
 #include <regex>
 
+#include "denormals.h"
 #include "search.h"
 
 namespace seqport {
@@ -116,7 +117,7 @@ std::vector<std::vector<size_t>> Translator::plan_batches(const std::vector<Ids>
   std::stable_sort(order.begin(), order.end(),
                    [&](size_t a, size_t b) { return sources[a].size() > sources[b].size(); });
   const size_t usual =
-      graphs_->on_gpu ? std::min<size_t>(256, 512 / beams) : std::min<size_t>(64, 128 / beams);
+      graphs_->on_gpu ? std::min<size_t>(256, 512 / beams) : std::min<size_t>(96, 192 / beams);
   const size_t sentences = batch_size_ ? batch_size_ : usual,
                tokens = std::max<size_t>(32 * sentences, 1024);
   const size_t most = std::min(sentences, (order.size() + workers_ - 1) / workers_);
@@ -139,6 +140,7 @@ std::vector<Result> Translator::translate(std::vector<Ids> sources, const Plan& 
   const auto batches = plan_batches(sources, plan.beams);
   std::atomic<size_t> next = 0;
   const auto work = [&] {
+    [[maybe_unused]] const FlushingDenormals flushing;
     for (size_t turn; (turn = next++) < batches.size();) {
       std::unique_lock lock(gpu_, std::defer_lock);
       if (graphs_->on_gpu) lock.lock();

@@ -14,7 +14,7 @@ from seqport.hints import Hints
 from seqport.languages import Languages
 from seqport.options import SearchOptions
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 ENCODER = "encoder.onnx"
 DECODER = "decoder.onnx"

@@ -84,8 +84,7 @@ def export(
             (staged / name).write_bytes(content)
         probes = Probes(Codec(staged, manifest), checkpoint.oracle)
         log.info("tracing %s parameters to %s", f"{origin.parameters:,}", precision)
-        write_graphs(checkpoint.model, manifest, staged, probes.pairs())
-        _seal(manifest, staged)
+        _write(checkpoint, manifest, staged, probes)
         exported = _verify(probes, staged, list(devices))
         manifest = _seal(dataclasses.replace(exported.manifest, **chosen), staged)  # type: ignore[arg-type]
         _require_replaceable(Path(bundle))
@@ -123,6 +122,19 @@ def _describe(
         ),
         tools={"seqport": seqport.__version__, **tools, "onnxruntime": onnxruntime().__version__},
     )
+
+
+def _write(checkpoint: Checkpoint, manifest: Manifest, staged: Path, probes: Probes) -> None:
+    """int8 has a quick form and a careful one. The quick one stays if it passes with room left."""
+    for careful in False, True:
+        write_graphs(checkpoint.model, manifest, staged, probes.pairs(), careful)
+        _seal(manifest, staged)
+        if careful or manifest.precision != "int8":
+            return
+        with Translator(staged, "cpu", workers=1) as translator:
+            if probes.measure(translator).within(parity.COMFORTABLE_INT8):
+                return
+        log.info("int8's quick form is too coarse for this model; tracing its careful form")
 
 
 def _verify(probes: Probes, staged: Path, devices: list[str]) -> Exported:

@@ -107,7 +107,7 @@ def test_a_cut_or_missing_file_is_named(cli, bundle, tmp_path, name):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": 2}, "version 2 is newer"),
+        ({"format_version": 3}, "version 3 is newer"),
         ({"precision": "int3"}, "precision"),
         ({"limits": None}, "limits"),
         ({"special_ids": {"start": 4000, "end": [3]}}, "id 4000"),

@@ -183,7 +183,7 @@ def rewritten(name, change):
         (rewritten("weights.bin", lambda data: data[::-1]), "SHA-256"),
         (rewritten("manifest.json", lambda data: data[:300]), "manifest.json"),
         (rewritten("manifest.json", lambda data: b"[" * 10**5 + b"]" * 10**5), "manifest.json"),
-        (at("format_version", value=2), "newer"),
+        (at("format_version", value=3), "newer"),
         (at("files", "../outside", value={"bytes": 1, "sha256": ""}), "inside the bundle"),
         (at("source_vocabulary", "file", value="../bundle/source.model"), "not among its files"),
         (at("target_vocabulary", "file", value="weights.bin"), "not a SentencePiece model"),

@@ -62,12 +62,20 @@ def rounded_to_three_bits(graph):
 
 def one_scale_for_a_batch(graph):
     """What `quantize_dynamic` does, and coarse enough for so small a model to show it."""
-    graph.initializer.append(numpy_helper.from_array(np.float32(2), "two"))
+    graph.initializer.append(numpy_helper.from_array(np.float32(8), "coarser"))
     for place, node in reversed(list(enumerate(graph.node))):
         if node.op_type == "ReduceMax" and "ranking" not in node.name:
             result, node.output[0] = node.output[0], f"{node.output[0]}.all"
-            del node.input[1:]
-            graph.node.insert(place + 1, helper.make_node("Mul", [node.output[0], "two"], [result]))
+            whole, spread = f"{result}.whole", f"{result}.spread"
+            for offset, (op_type, inputs, output) in enumerate(
+                [
+                    ("ReduceMax", [node.output[0]], whole),
+                    ("Max", [node.output[0], whole], spread),
+                    ("Mul", [spread, "coarser"], result),
+                ],
+                1,
+            ):
+                graph.node.insert(place + offset, helper.make_node(op_type, inputs, [output]))
 
 
 def wrong_end_id(bundle):

@@ -110,6 +110,24 @@ def test_int8_is_small_and_ignores_its_neighbours(bundles):
     assert alone == batched  # scores too, to the bit
 
 
+@pytest.mark.parametrize("family", ["t5", "bart", "marian", "mbart50"])
+def test_int8_ignores_its_neighbours_in_each_kind_of_layer(bundles, family):
+    bundle = bundles(family, "int8")
+    alone, batched = (
+        Translator(bundle, batch_size=n).translate(SAMPLE[:9], beams=3, max_new_tokens=12)
+        for n in (1, 64)
+    )
+    assert alone == batched
+
+
+@pytest.mark.parametrize(("model", "kind"), [("en-zh", "UINT8"), ("bart", "FLOAT")])
+def test_the_cache_is_narrow_only_where_the_model_bears_it(bundles, model, kind):
+    """This BART's random weights are large, and its quick form would fail verification."""
+    graph = onnx.load(bundles(model, "int8") / "decoder.onnx", load_external_data=False).graph
+    [cache] = [value for value in graph.input if value.name == "cache_keys_0"]
+    assert onnx.TensorProto.DataType.Name(cache.type.tensor_type.elem_type) == kind
+
+
 @pytest.mark.full
 @pytest.mark.skipif(
     not shutil.which("valgrind"), reason="needs valgrind, as a processor without VNNI"

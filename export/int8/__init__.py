@@ -1,0 +1,33 @@
+"""Rewrite: weights, activations, the memory and the cache in 8 bits.
+
+Each step size is fixed at export or belongs to one row. One that was taken from a whole batch
+would let a sentence's neighbours change its translation.
+"""
+
+from collections.abc import Sequence
+
+import onnx_ir as ir
+
+from seqport.export.builder import first_input, scope_of
+from seqport.export.int8.attention import quantize_attention
+from seqport.export.int8.calibration import calibrate
+from seqport.export.int8.products import products_of, quantize_products
+from seqport.export.merging import merge_products
+from seqport.model.transformer import Transformer
+from seqport.padding import Ids
+
+
+def quantize(
+    encoder: ir.Model,
+    decoder: ir.Model,
+    traced: Transformer,
+    pairs: Sequence[tuple[Ids, Ids]],
+    careful: bool,
+) -> None:
+    """`careful` is closer and slower: attention stays in fp32, and every row has its own step."""
+    seen, graphs = calibrate(traced, pairs), (encoder.graph, decoder.graph)
+    if not careful:
+        quantize_attention(encoder, decoder, seen, traced.config.heads)
+    inputs = {first_input(node): seen[scope_of(node)] for node in products_of(*graphs)}
+    merge_products(decoder)
+    quantize_products(graphs, inputs, careful)

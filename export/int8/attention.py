@@ -1,0 +1,90 @@
+"""The decoder's attention in integers, on a memory and a cache of [batch, heads, length, size].
+
+A step on a CPU waits for these to arrive from main memory, so they are narrow, and each head is
+contiguous. Keys are unsigned and values signed, as the quick kernels want their two operands.
+"""
+
+import json
+from collections.abc import Mapping
+
+import numpy as np
+import onnx_ir as ir
+
+from seqport.export.builder import RUNTIME_DOMAIN, Builder, array_of, beside, replace, scope_of
+from seqport.export.int8.calibration import MARGIN, Floats, Seen, lifted
+from seqport.export.int8.products import products_of
+from seqport.export.merging import bias_after
+
+_ONE = np.float32(1)
+_STATE = "memory_", "cache_", "next_cache_"
+_QUERY_LEVELS = 64  # without VNNI, two products of a key and a query must add up within 16 bits
+_SHARES = 255  # of one query's attention
+
+
+def quantize_attention(
+    encoder: ir.Model, decoder: ir.Model, seen: Mapping[str, Seen], heads: int
+) -> None:
+    products = {scope_of(node): node for node in products_of(encoder.graph, decoder.graph)}
+    for node in [node for node in decoder.graph if node.op_type == "Attention"]:
+        names = [f"{scope_of(node).removesuffix('attention')}W_{part}" for part in "QKV"]
+        query, key, value = steps = _steps(*(lifted(seen[name].output_peaks) for name in names))
+        for name, step in zip(names, steps, strict=True):
+            _divide_output(products[name], step)
+        replace(node.outputs[0], _attend(node, heads, (query * key).mean(), value))
+        for state, step in zip(node.inputs[1:3], (key, value), strict=True):
+            if state is not None and state.is_graph_input():  # for a comparison with eager
+                grid = {"zero": int(_zero_of(state)), "steps": step.tolist()}
+                encoder.metadata_props[f"seqport.{state.name}"] = json.dumps(grid)
+    _store_by_head(encoder.graph, decoder.graph, heads)
+
+
+def _steps(queries: Floats, keys: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each channel's steps for these peaks. A query's times a key's is the same in all."""
+    level = np.float32(MARGIN / 127)
+    queries, keys = queries / np.float32(_QUERY_LEVELS), keys * level
+    slack = np.sqrt((queries * keys).max() / (queries * keys))
+    return queries * slack, keys * slack, values * level
+
+
+def _divide_output(product: ir.Node, steps: Floats) -> None:
+    for node in filter(None, (product, bias_after(product))):
+        node.replace_input_with(1, beside(node).constant(array_of(node.inputs[1]) / steps))
+
+
+def _attend(node: ir.Node, heads: int, score_step: float, value_steps: Floats) -> ir.Value:
+    op, (queries, keys, values, bias) = beside(node), node.inputs
+    queries = op.Reshape(op.QuantizeLinear(queries, _ONE, np.int8(0)), [0, 0, heads, -1])
+    # The keys' zero adds the same to all of a query's scores, which a softmax ignores.
+    scores = op.MatMulIntegerToFloat(
+        keys, op.Transpose(queries, perm=[0, 2, 3, 1]), _ONE, score_step, domain=RUNTIME_DOMAIN
+    )
+    weights = op.Softmax(op.Add(op.Transpose(scores, perm=[0, 1, 3, 2]), bias))
+    # Rounding the running total keeps the sum, where a long source's small weights would vanish.
+    totals = op.QuantizeLinear(op.CumSum(weights, -1), _ONE / _SHARES, np.uint8(0))
+    shares = op.Sub(totals, op.Pad(totals, [0, 0, 0, 1, 0, 0, 0, -1]))
+    mixed = op.Cast(op.MatMulInteger(shares, values), to=ir.DataType.FLOAT)
+    joined = op.Reshape(op.Transpose(mixed, perm=[0, 2, 1, 3]), [0, 0, -1])
+    return op.Mul(joined, value_steps / _SHARES)
+
+
+def _store_by_head(encoder: ir.Graph, decoder: ir.Graph, heads: int) -> None:
+    def stored(op: Builder, x: ir.Value | None, state: ir.Value) -> ir.Value:
+        rounded = op.QuantizeLinear(x, _ONE, _zero_of(state))
+        return op.Transpose(op.Reshape(rounded, [0, 0, heads, -1]), perm=[0, 2, 1, 3])
+
+    for node in [node for node in decoder if node.op_type == "TensorScatter"]:
+        node.replace_input_with(1, stored(beside(node), node.inputs[1], node.outputs[0]))
+        node.attributes.add(ir.AttrInt64("axis", 2))
+    for place, memory in enumerate(list(encoder.outputs)):
+        encoder.outputs[place] = new = stored(Builder(encoder, "graph"), memory, memory)
+        new.name, new.shape, memory.name = memory.name, memory.shape, f"{memory.name}.float"
+    for state in (*encoder.outputs, *decoder.inputs, *decoder.outputs):
+        if str(state.name).startswith(_STATE) and state.shape is not None:
+            batch, length, width = state.shape
+            assert isinstance(width, int)
+            state.shape = ir.Shape([batch, heads, length, width // heads])
+            state.dtype = ir.DataType.from_numpy(_zero_of(state).dtype)
+
+
+def _zero_of(state: ir.Value) -> np.uint8 | np.int8:
+    return np.uint8(128) if "_keys_" in str(state.name) else np.int8(0)
