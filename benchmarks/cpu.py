@@ -137,7 +137,7 @@ class Benchmark:
 
     def _scaling(self, ours: Contender) -> Iterator[str]:
         rows = []
-        for times in 1, 10:
+        for times in 1, 10, 20:
             run = ours.run(Job(spread(self.lines, 400) * times), {})
             rows.append(
                 [f"{len(run.outputs):,}", f"{run.call_seconds[0]:.1f}", f"{run.peak_mb:.0f}"]

@@ -68,7 +68,10 @@ def trace_decoder(model: Transformer) -> ir.Model:
         "logits": (torch.float32, ("hypotheses", model.config.target_vocab)),
         **_state(model, "next_cache", "slots"),
     }
-    return _trace(_Step(model), inputs, outputs)
+    traced = _trace(_Step(model), inputs, outputs)
+    [generator] = [node for node in traced.graph if node.op_type == "Gemm"]
+    generator.name = "generator.linear/Gemm"  # the optimizer renames it if its bias is all zero
+    return traced
 
 
 def _state(model: Transformer, name: str, length: str) -> Signature:

@@ -16,9 +16,9 @@ class Budget:
     @classmethod
     def choose(cls, settings: RunSettings, device: Device, beams: int) -> "Budget":
         """By default, enough hypotheses to fill the device's matrix products, and no more."""
-        widest = 512 if device.kind == "cuda" else 96
+        widest, per_sentence = (512, 32) if device.kind == "cuda" else (64, 48)
         sentences = settings.batch_size or max(1, min(widest, 2 * widest // beams))
-        return cls(sentences, settings.batch_tokens or max(32 * sentences, 1024))
+        return cls(sentences, settings.batch_tokens or max(per_sentence * sentences, 1024))
 
 
 def plan_batches(lengths: Sequence[int], budget: Budget, workers: int = 1) -> Iterator[list[int]]:

@@ -9,13 +9,13 @@ from seqport.manifest import Manifest
 from seqport.padding import Ids, pad
 from seqport.runtime.batching import Budget, plan_batches
 from seqport.runtime.buffers import HostBlock
-from seqport.runtime.decoding import Decoding, Ints
+from seqport.runtime.decoding import Candidates, Decoding, Ints
 from seqport.runtime.graphs import Graphs, Step, StepShape
 
 # A kernel adds up a shorter last block in another order, so padding would change a sum's last bit,
 # and int8 would make a different rounding of that.
 _SUMMED_TOGETHER = 4
-_HEADROOM = 16  # times a cache's size; pages take no memory until the cache reaches them
+_HEADROOM = 32  # times a cache's size; pages take no memory until the cache reaches them
 _ENCODED_AT_ONCE = 256  # tokens a thread: wide products, whose activations still fit its cache
 
 
@@ -46,6 +46,23 @@ class HostDecoding(Decoding):
         self._cache = self._room.reshape(self._graphs.state_shape(self.count, 0))
         for rows in plan_batches([len(source) for source in sources], engine.chunk):
             self._encode(ids, rows, len(sources[rows[0]]))
+
+    def step(
+        self, tokens: Ints, parents: Ints | None = None, k: int = 1, wanted: Ints | None = None
+    ) -> Candidates:
+        """A search's beams begin alike, so one takes the first step for all."""
+        if self._position or not (_alike(tokens) and (wanted is None or _alike(wanted))):
+            return super().step(tokens, parents, k, wanted)
+        beams = self.beams
+        self._begin_beams(1)
+        top = super().step(tokens[:, :1], None, k, None if wanted is None else wanted[:, :1])
+        self._begin_beams(beams)
+        return Candidates._make(part.repeat(beams, axis=1) for part in top)
+
+    def _begin_beams(self, beams: int) -> None:
+        """Go on with this many copies of each sentence's first beam."""
+        self.beams, self._ancestry = beams, self._ancestry[:, :1].repeat(beams, axis=1)
+        self._next_slots = self._next_slots[:, :1] + np.arange(beams)
 
     def _encode(self, ids: Ints, rows: list[int], length: int) -> None:
         source = {"source_ids": ids[rows, :length], "source_mask": self._mask[rows, :length]}
@@ -92,6 +109,10 @@ class HostDecoding(Decoding):
         for gap in np.flatnonzero(order != np.arange(len(order))):
             for tensor in self._mask, *self._memory, *self._cache:
                 tensor[gap] = tensor[order[gap]]
+
+
+def _alike(by_beam: Ints) -> bool:
+    return bool((by_beam == by_beam[:, :1]).all())
 
 
 def _whole_blocks(count: int, block: int) -> int:

@@ -78,7 +78,8 @@ void Decoding::feed(size_t sentence, int64_t beam, int64_t token, int64_t parent
 }
 
 void Decoding::step(int64_t k) {
-  const int64_t rows = rows_.size(), hypotheses = rows * beams_;
+  stepped_ = position_ || graphs_.on_gpu ? beams_ : 1;  // beams begin alike
+  const int64_t rows = rows_.size(), hypotheses = rows * stepped_;
   k_ = std::min(k, vocabulary_);
   width_ = 1;
   for (size_t place = 0; place < rows_.size(); ++place) {
@@ -93,7 +94,7 @@ void Decoding::step(int64_t k) {
   std::vector<uint8_t> target_mask(hypotheses * capacity_);
   for (Row& row : rows_) {
     slots.push_back(row.free_slot);
-    for (int64_t beam = 0; beam < beams_; ++beam) {
+    for (int64_t beam = 0; beam < stepped_; ++beam) {
       row.seen[beam].push_back(row.free_slot++);
       for (int64_t seen : row.seen[beam]) target_mask[tokens.size() * capacity_ + seen] = true;
       tokens.push_back(row.tokens[beam]);
@@ -108,11 +109,12 @@ void Decoding::step(int64_t k) {
 
   // Host values reach a device when they are bound, so each step binds them anew.
   Ort::IoBinding binding(graphs_.decoder);
-  binding.BindInput("tokens", tensor(graphs_, tokens, {rows, beams_}));
+  binding.BindInput("tokens", tensor(graphs_, tokens, {rows, stepped_}));
   binding.BindInput("positions", tensor(graphs_, positions, {rows}));
   binding.BindInput("slots", tensor(graphs_, slots, {rows}));
   binding.BindInput("source_mask", tensor(graphs_, source_mask_, {rows, source_length_}, kBool));
-  binding.BindInput("target_mask", tensor(graphs_, target_mask, {rows, beams_, capacity_}, kBool));
+  binding.BindInput("target_mask",
+                    tensor(graphs_, target_mask, {rows, stepped_, capacity_}, kBool));
   binding.BindInput("k", tensor(graphs_, candidates, {1}));
   binding.BindInput("wanted_ids", tensor(graphs_, wanted, {hypotheses, width_}));
   for (size_t i = 0; i < memory_.size(); ++i) {
@@ -130,7 +132,7 @@ void Decoding::step(int64_t k) {
 }
 
 Decoding::Candidates Decoding::candidates(size_t sentence, int64_t beam) const {
-  const size_t at = places_[sentence] * beams_ + beam;
+  const size_t at = places_[sentence] * stepped_ + beam;
   if (!std::isfinite(log_normalizers_[at])) {
     throw Error(SEQPORT_CHECK_FAILED, "the decoder gave a score that is not a finite number");
   }

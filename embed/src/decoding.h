@@ -41,7 +41,7 @@ class Decoding {
 
   Graphs& graphs_;
   const int64_t beams_, vocabulary_, source_length_;
-  int64_t position_ = 0, capacity_ = 0, k_ = 0, width_ = 0;
+  int64_t position_ = 0, capacity_ = 0, k_ = 0, width_ = 0, stepped_ = 0;
   std::vector<Row> rows_;
   std::vector<size_t> places_;  // each sentence's row
   std::vector<uint8_t> source_mask_;

@@ -117,9 +117,9 @@ std::vector<std::vector<size_t>> Translator::plan_batches(const std::vector<Ids>
   std::stable_sort(order.begin(), order.end(),
                    [&](size_t a, size_t b) { return sources[a].size() > sources[b].size(); });
   const size_t usual =
-      graphs_->on_gpu ? std::min<size_t>(256, 512 / beams) : std::min<size_t>(96, 192 / beams);
+      graphs_->on_gpu ? std::min<size_t>(256, 512 / beams) : std::min<size_t>(64, 128 / beams);
   const size_t sentences = batch_size_ ? batch_size_ : usual,
-               tokens = std::max<size_t>(32 * sentences, 1024);
+               tokens = std::max<size_t>((graphs_->on_gpu ? 32 : 48) * sentences, 1024);
   const size_t most = std::min(sentences, (order.size() + workers_ - 1) / workers_);
   std::vector<std::vector<size_t>> batches;
   for (size_t i : order) {

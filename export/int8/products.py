@@ -107,7 +107,8 @@ def _divided(op: Builder, x: ir.Value, steps: Floats, readers: list[ir.Node]) ->
     if not (is_own and _is_made_by(x, "Mul", "RMSNormalization", "LayerNormalization")):
         return op.Mul(x, 1 / steps)
     for place, factor in enumerate(maker.inputs[1:], 1):
-        maker.replace_input_with(place, beside(maker).constant(array_of(factor) / steps))
+        if factor is not None:
+            maker.replace_input_with(place, beside(maker).constant(array_of(factor) / steps))
     return x
 
 

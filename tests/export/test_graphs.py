@@ -140,6 +140,14 @@ def test_int8_passes_its_self_test_where_sums_would_saturate(bundles):
     assert done.returncode == 0, done.stderr
 
 
+def test_int8_takes_biases_that_are_all_zero(tmp_path):
+    """As BART's last one is. The optimizer removes them, and replaces their nodes."""
+    weights = {k: v * (not k.endswith("bias")) for k, v in load_file(TINY).items()}
+    save_file(weights, tmp_path / "model.safetensors")
+    made = export(tmp_path / "model.safetensors", tmp_path / "bundle", heads=4, precision="int8")
+    assert made.parity["cpu"].mean_error < 0.12
+
+
 def test_outlying_channels_stay_in_fp32(tmp_path):
     model = shutil.copytree(EXAMPLE, tmp_path / "model")
     weights = {k: v.float() for k, v in load_file(model / "model.safetensors").items()}
