@@ -14,7 +14,7 @@ from tests.support import bundles as altering
 from tests.support import families, tiny
 from tests.support.embedding import BUILD, from_c, output, run
 from tests.support.families import FAMILIES, LANGUAGES
-from tests.support.paths import ROOT, SAMPLE
+from tests.support.paths import FIXTURES, ROOT, SAMPLE
 from tests.support.searching import option_grid
 
 pytestmark = pytest.mark.embed
@@ -60,6 +60,13 @@ def test_the_self_test_passes_and_text_is_pythons(bundles, name, precision):
         )
         got = from_c(bundle, lines, "--beams", beams, "--max-new-tokens", 30, *flags)
         assert got == [one_line(result.text) for result in results]
+
+
+@pytest.mark.parametrize(
+    "stored", sorted(FIXTURES.glob("formats/*/*[0-9]")), ids=lambda p: f"{p.parent.name}-{p.name}"
+)
+def test_every_stored_format_opens(stored):
+    assert "self-test passes on cpu" in output(TOOL, stored, "--check", "--device", "cpu")
 
 
 def test_beams_add_up_in_pythons_order(bundles, tmp_path):

@@ -140,6 +140,23 @@ def test_int8_passes_its_self_test_where_sums_would_saturate(bundles):
     assert done.returncode == 0, done.stderr
 
 
+def test_int8_keeps_attention_that_is_spread_over_a_long_source(tmp_path):
+    """Each of these weights is under half of 1/255, and would round to nothing by itself."""
+    model = shutil.copytree(EXAMPLE, tmp_path / "model")
+    weights = load_file(model / "model.safetensors")
+    blind = {k: v * ("cross_mha.W_Q" not in k) for k, v in weights.items()}
+    save_file(blind, model / "model.safetensors")
+    scores = []
+    for precision in "fp32", "int8":
+        export(model, tmp_path / precision, precision=precision, device="cpu")
+        translator = Translator(tmp_path / precision, "cpu")
+        source = translator.codec.encode("Where is the station?").ids * 100
+        scores += translator.score([source], ["车站在哪里？"])
+    assert translator.runner.engine.graphs.dtype == np.uint8
+    exact, rounded = (score.token_log_probabilities for score in scores)
+    assert rounded == pytest.approx(exact, abs=0.3)
+
+
 def test_int8_takes_biases_that_are_all_zero(tmp_path):
     """As BART's last one is. The optimizer removes them, and replaces their nodes."""
     weights = {k: v * (not k.endswith("bias")) for k, v in load_file(TINY).items()}

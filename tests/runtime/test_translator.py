@@ -1,4 +1,5 @@
 import itertools
+import platform
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -181,3 +182,15 @@ print(sys.modules.keys() & {{"torch", "transformers", "onnx", "onnxscript", "sac
         [sys.executable, "-c", program], input=b"Hello.", capture_output=True, cwd=ROOT / "src"
     )
     assert run.stdout.splitlines()[1:] == [b"set()"], run.stderr
+
+
+@pytest.mark.skipif(
+    (platform.system(), platform.machine()) != ("Linux", "x86_64"), reason="it is set only there"
+)
+def test_only_the_workers_flush_denormals(bundle):
+    def is_flushed():
+        return np.float32(1e-37) * np.float32(1e-3) == 0
+
+    with Translator(bundle, "cpu") as translator:
+        assert translator.runner.call(is_flushed)
+        assert not is_flushed()
