@@ -15,7 +15,7 @@ from seqport.padding import Ids
 
 Floats = NDArray[np.float32]
 
-MARGIN = 1.25  # other text goes a little further than the samples did
+MARGIN = 1.15  # other text goes a little further than the samples did
 _RANDOM_PAIRS, _RANDOM_LENGTH = 12, 40
 _KEPT_PAIRS, _USUAL_LENGTH = 3, 30
 

@@ -112,6 +112,8 @@ class TransformersOracle(Oracle):
         model.generation_config = transformers.GenerationConfig()  # each call states them all
         if depth := getattr(model.config, "num_decoder_layers", None):
             model.config.num_layers = depth  # generate() would size T5's cache by the encoder
+        if size := getattr(model.config, "decoder_vocab_size", None):
+            model.config.vocab_size = size  # and Marian's beams by the source vocabulary
         return model.eval()
 
     @torch.no_grad()

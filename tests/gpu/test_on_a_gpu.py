@@ -1,6 +1,7 @@
 """Values from a real GPU, against eager PyTorch on the CPU. Without a GPU these fail, not skip."""
 
 import functools
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,7 +12,9 @@ from seqport.eval.probes import Probes
 from seqport.export import fp16
 from seqport.manifest import Manifest
 from seqport.model.importers import load_checkpoint
+from seqport.options import SearchOptions
 from seqport.pipeline import export
+from seqport.runtime.call import Call
 from tests.support import tiny
 from tests.support.families import FAMILIES, LANGUAGES
 from tests.support.paths import EXAMPLE, SAMPLE
@@ -61,7 +64,9 @@ def test_every_step_matches_eager(bundles, model, precision, cuda_graphs):
     assert errors.steps > 800
 
 
-@each_bundle
+@pytest.mark.parametrize(
+    ("model", "precision"), [*((m, "fp32") for m in MODELS), ("en-zh", "fp16")]
+)
 @captured_or_not
 def test_searches_match_eager_alone_and_batched(bundles, model, precision, cuda_graphs):
     translator = Translator(bundles(model, precision), "cuda", cuda_graphs=cuda_graphs)
@@ -74,9 +79,27 @@ def test_searches_match_eager_alone_and_batched(bundles, model, precision, cuda_
             results = [result for part in parts for result in translator.translate(part, options)]
             same += [r.token_ids == ids for r, ids in zip(results, expected, strict=True)]
     print(model, precision, f"{sum(same)} of {len(same)} outputs are eager's")
-    # Random weights give long outputs full of near-ties, and fp16 overturns some.
-    least = 1 if precision == "fp32" else 0.97 if model == "en-zh" else 0.75
-    assert sum(same) >= least * len(same)
+    assert sum(same) >= (1 if precision == "fp32" else 0.97) * len(same)
+
+
+@each_bundle
+@captured_or_not
+def test_eager_rescores_each_output_alike(bundles, model, precision, cuda_graphs):
+    """Random weights give long outputs full of near-ties, and fp16 overturns one in up to half of
+    them. So every step of every output is judged, on the path that the bundle itself took."""
+    translator = Translator(bundles(model, precision), "cuda", cuda_graphs=cuda_graphs)
+    oracle, sources = oracle_of(translator.manifest.model), sources_for(translator)
+    tolerance, end = parity.TOLERANCES[precision], translator.codec.special.end[0]
+    for size, beams in itertools.product([len(sources), 1, 3, len(sources)], [1, 4]):
+        options = SearchOptions(beams=beams, max_new_tokens=70 if beams == 1 else 40)
+        forced = int(Call(translator.codec, options).options.forced_first_id is not None)
+        parts = (sources[i : i + size] for i in range(0, len(sources), size))
+        results = [result for part in parts for result in translator.translate(part, options)]
+        outputs = [r.token_ids + [end] * (not r.truncated) for r in results]
+        for result, line in zip(results, eager.score(oracle, sources, outputs), strict=True):
+            best, taken = line.log_probs[forced:, 0], line.log_probs[forced:, -1]
+            assert abs(result.score - taken.sum() / len(line.ids)) <= tolerance.mean_error
+            assert beams > 1 or (best - taken).max() <= tolerance.near_tie
 
 
 @each_bundle

@@ -96,6 +96,15 @@ def test_ids_and_text_match_the_tokenizer(checkpoints, bundles, family):
     )
 
 
+def test_the_oracle_searches_with_beams_when_vocabularies_differ(checkpoints, bundles):
+    translator = Translator(bundles("marian-separate"))
+    options, source = translator.options.replace(beams=4, max_new_tokens=6), [5, 9, 7, 0]
+    [expected] = load_checkpoint(checkpoints("marian-separate"), Hints()).oracle.generate(
+        [source], options
+    )
+    assert translator.translate([source], options)[0].token_ids == expected[:-1]
+
+
 def test_marian_keeps_its_own_settings_and_never_says_pad(checkpoints, bundles):
     translator = Translator(bundles("marian"), "cpu")
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(checkpoints("marian"))
