@@ -20,7 +20,7 @@ _DTYPES: dict[str, type[np.generic]] = {
 class Graphs:
     """The memory and the cache are tensors of [batch, length, width], two for each layer.
 
-    An int8 bundle's are [batch, heads, length, size].
+    An int8 bundle's may have more axes before the length, and two types of one size.
     """
 
     def __init__(self, encoder: Session, decoder: Session) -> None:

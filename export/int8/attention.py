@@ -11,9 +11,10 @@ import numpy as np
 import onnx_ir as ir
 
 from seqport.export.builder import RUNTIME_DOMAIN, Builder, array_of, beside, replace, scope_of
-from seqport.export.int8.calibration import MARGIN, Floats, Seen, lifted
+from seqport.export.int8.calibration import MARGIN, Seen, lifted
 from seqport.export.int8.products import products_of
 from seqport.export.merging import bias_after
+from seqport.runtime.decoding import Floats
 
 _ONE = np.float32(1)
 _STATE = "memory_", "cache_", "next_cache_"

@@ -7,13 +7,11 @@ from functools import partial
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from seqport.model.transformer import Transformer
 from seqport.padding import Ids
-
-Floats = NDArray[np.float32]
+from seqport.runtime.decoding import Floats
 
 MARGIN = 1.15  # other text goes a little further than the samples did
 _RANDOM_PAIRS, _RANDOM_LENGTH = 12, 40

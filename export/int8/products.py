@@ -17,7 +17,8 @@ from seqport.export.builder import (
     replace,
     scope_of,
 )
-from seqport.export.int8.calibration import MARGIN, Floats, Seen, lifted
+from seqport.export.int8.calibration import MARGIN, Seen, lifted
+from seqport.runtime.decoding import Floats
 
 log = logging.getLogger(__name__)
 
