@@ -1,5 +1,6 @@
 """The engines in the CPU benchmark: their models, the settings they may try, and their turns."""
 
+import contextlib
 import json
 import shutil
 import statistics
@@ -18,6 +19,11 @@ from seqport.manifest import Precision
 T5, PREFIX = "google-t5/t5-small", "translate English to German: "
 ROOT = Path(__file__).parents[1]
 _OPTIMUM = "optimum-onnx[onnxruntime]==0.1.0", "sentencepiece", "torch==2.13.0"
+_MKL = (
+    {"CT2_USE_MKL": "0"},
+    {"CT2_USE_MKL": "1"},
+    {"CT2_USE_MKL": "1", "CT2_USE_EXPERIMENTAL_PACKED_GEMM": "1"},
+)
 
 
 @dataclass(frozen=True)
@@ -42,10 +48,12 @@ class Contender:
         sizes = (32, 64) if job.beams == 1 else (16, 32)
         return [{"inter": self.threads, "intra": 1, "batch": size} for size in sizes]
 
-    def run(self, job: Job, setting: dict[str, Any]) -> Measurement:
+    def run(self, job: Job, setting: dict[str, Any], patience: float | None = None) -> Measurement:
         trial = Trial(self.engine, str(self.model), PREFIX, self.threads, setting, job)
-        command = [self.python, "-m", "benchmarks.trial", str(time.time())]
-        done = subprocess.run(command, input=json.dumps(trial), capture_output=True, text=True)  # type: ignore[arg-type]
+        command = [str(self.python), "-m", "benchmarks.trial", str(time.time())]
+        done = subprocess.run(
+            command, input=json.dumps(trial), capture_output=True, text=True, timeout=patience
+        )
         if done.returncode:
             sys.exit(f"{self} failed:\n{done.stderr}")
         measurement = Measurement(*json.loads(done.stdout.splitlines()[-1]))
@@ -79,21 +87,26 @@ def race(contenders: Sequence[Contender], job: Job, repeats: int) -> dict[Conten
 
 
 def _best_setting(contender: Contender, job: Job) -> dict[str, Any]:
-    """The best division of threads and lines, then that with CTranslate2's other kernels.
+    """The best division of threads and lines, then of CTranslate2's libraries, then of its kernels.
 
-    At batch 1 they try every division, since only some kernels gain from a second thread.
+    At batch 1 the libraries try every division, since only some gain from a second thread.
     """
-    settings = contender.settings(job)
+    divisions = contender.settings(job)
     if contender.engine != "CTranslate2":
-        return settings[0]
-    tried = [(contender.run(job, setting).rate, setting) for setting in settings]
-    divisions = settings if job.one_by_one else [max(tried, key=lambda pair: pair[0])[1]]
-    kernels = [{"CT2_USE_MKL": "0"}, {"CT2_USE_MKL": "1", "CT2_USE_EXPERIMENTAL_PACKED_GEMM": "1"}]
-    if "avx512bw" in Path("/proc/cpuinfo").read_text():
-        kernels.append({"CT2_FORCE_CPU_ISA": "AVX512"})
-    others = [division | kernel for division in divisions for kernel in kernels]
-    tried += [(contender.run(job, setting).rate, setting) for setting in others]
-    return max(tried, key=lambda pair: pair[0])[1]
+        return divisions[0]
+    tried: list[tuple[Measurement, dict[str, Any]]] = []
+
+    def best_with(settings: list[dict[str, Any]]) -> dict[str, Any]:
+        for setting in settings:
+            patience = min((2 * run.seconds for run, _ in tried), default=None)
+            with contextlib.suppress(subprocess.TimeoutExpired):  # MKL can take ten times as long
+                tried.append((contender.run(job, setting, patience), setting))
+        return max(tried, key=lambda pair: pair[0].rate)[1]
+
+    best = best_with(divisions)
+    best = best_with([d | lib for d in (divisions if job.one_by_one else [best]) for lib in _MKL])
+    has_avx512 = "avx512bw" in Path("/proc/cpuinfo").read_text()
+    return best_with([best | {"CT2_FORCE_CPU_ISA": "AVX512"}] * has_avx512)
 
 
 def seqport(folder: Path, precision: Precision, threads: int, model: Path | str = T5) -> Contender:

@@ -47,6 +47,10 @@ class Measurement(NamedTuple):
     def rate(self) -> float:
         return self.tokens / sum(self.call_seconds)
 
+    @property
+    def seconds(self) -> float:
+        return self.first_seconds + sum(self.call_seconds)
+
 
 def seqport(trial: Trial) -> Translate:
     from seqport import Translator
