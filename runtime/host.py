@@ -51,7 +51,8 @@ class HostDecoding(Decoding):
         self, tokens: Ints, parents: Ints | None = None, k: int = 1, wanted: Ints | None = None
     ) -> Candidates:
         """A search's beams begin alike, so one takes the first step for all."""
-        if self._position or not (_alike(tokens) and (wanted is None or _alike(wanted))):
+        is_first = self.beams > 1 and not self._position
+        if not (is_first and _alike(tokens) and (wanted is None or _alike(wanted))):
             return super().step(tokens, parents, k, wanted)
         beams = self.beams
         self._begin_beams(1)
@@ -77,7 +78,9 @@ class HostDecoding(Decoding):
             for tensor in self._cache:
                 tensor[rows, ..., new, :] = tensor[rows, ..., old, :]
         if (needed := int(self._next_slots.max()) + 1) > self._cache.shape[-2]:
-            self._grow(_whole_blocks(needed, 8 if self.beams == 1 else 16))
+            # For a lone row, binding a new step costs more than attending to spare slots.
+            block = 32 if self.count == 1 else 8 if self.beams == 1 else 16
+            self._grow(_whole_blocks(needed, block))
         slots = self._cache.shape[-2]
         shape = StepShape(self.count, self.beams, self._mask.shape[1], slots, k, wanted)
         if self._step is None or self._step.shape != shape:
