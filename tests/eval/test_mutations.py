@@ -62,7 +62,7 @@ def rounded_to_three_bits(graph):
 
 def one_scale_for_a_batch(graph):
     """What `quantize_dynamic` does, and coarse enough for so small a model to show it."""
-    graph.initializer.append(numpy_helper.from_array(np.float32(8), "coarser"))
+    graph.initializer.append(numpy_helper.from_array(np.float32(2), "coarser"))
     for place, node in reversed(list(enumerate(graph.node))):
         if node.op_type == "ReduceMax" and "ranking" not in node.name:
             result, node.output[0] = node.output[0], f"{node.output[0]}.all"
