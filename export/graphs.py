@@ -21,7 +21,7 @@ def write_graphs(
     manifest: Manifest,
     folder: Path,
     pairs: Sequence[tuple[Ids, Ids]],
-    careful: bool,
+    int8_form: int8.Form,
 ) -> None:
     """`pairs` are sources with decoder inputs, which show what a narrow precision would harm."""
     limits = manifest.limits
@@ -32,7 +32,7 @@ def write_graphs(
         merge_products(models[DECODER])
         fp16.halve(models, Samples(pairs, manifest.special_ids.pad, folder))
     if precision == "int8":
-        int8.quantize(models[ENCODER], models[DECODER], twin, pairs, careful)
+        int8.quantize(models[ENCODER], models[DECODER], twin, pairs, int8_form)
         models[SATURATION] = saturation_graph()
     else:
         models[REARRANGE] = rearranging_graph(fp16.HALF if precision == "fp16" else fp16.SINGLE)

@@ -25,6 +25,7 @@ GIVEN = {
     "t5-small": ("google-t5/t5-small", {"source_lang": "en", "target_lang": "de"}),
 }
 MADE = FAMILIES | {"t5-overflowing": (tiny.overflowing_t5, {})}
+FORMS = {"low-latency": {"precision": "int8", "low_latency": True}}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -60,8 +61,8 @@ def bundles(once, checkpoints):
 
     def exported(name, precision="fp32"):
         def make(folder):
-            hints = (GIVEN | MADE)[name][1]
-            export(checkpoints(name), folder / name, precision=precision, device="cpu", **hints)
+            hints = (GIVEN | MADE)[name][1] | FORMS.get(precision, {"precision": precision})
+            export(checkpoints(name), folder / name, device="cpu", **hints)
             return folder / name
 
         return once(f"{name}-{precision}", make)

@@ -5,6 +5,7 @@ would let a sentence's neighbours change its translation.
 """
 
 from collections.abc import Sequence
+from typing import Literal
 
 import onnx_ir as ir
 
@@ -12,9 +13,18 @@ from seqport.export.builder import first_input, scope_of
 from seqport.export.int8.attention import quantize_attention
 from seqport.export.int8.calibration import calibrate
 from seqport.export.int8.products import products_of, quantize_products
+from seqport.export.int8.rounding import Rounding
 from seqport.export.merging import merge_products
 from seqport.model.transformer import Transformer
 from seqport.padding import Ids
+
+# All but the quick form attend in fp32 and have no fixed steps, so they stay closer to eager.
+Form = Literal["quick", "careful", "low-latency"]
+_ROUNDINGS: dict[Form, tuple[Rounding, Rounding]] = {  # the encoder's and the decoder's
+    "quick": ("fixed", "fixed"),
+    "careful": ("rows", "rows"),
+    "low-latency": ("rows", "blocks"),
+}
 
 
 def quantize(
@@ -22,12 +32,11 @@ def quantize(
     decoder: ir.Model,
     traced: Transformer,
     pairs: Sequence[tuple[Ids, Ids]],
-    careful: bool,
+    form: Form,
 ) -> None:
-    """`careful` is closer and slower: attention stays in fp32, and every row has its own step."""
     seen, graphs = calibrate(traced, pairs), (encoder.graph, decoder.graph)
-    if not careful:
+    if form == "quick":
         quantize_attention(encoder, decoder, seen, traced.config.heads)
     inputs = {first_input(node): seen[scope_of(node)] for node in products_of(*graphs)}
     merge_products(decoder)
-    quantize_products(graphs, inputs, careful)
+    quantize_products(dict(zip(graphs, _ROUNDINGS[form], strict=True)), inputs)

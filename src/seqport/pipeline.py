@@ -12,6 +12,7 @@ from seqport.codec import Codec
 from seqport.errors import SeqportError
 from seqport.eval import parity
 from seqport.eval.probes import Probes
+from seqport.export import int8
 from seqport.export.graphs import write_graphs
 from seqport.files import replacing_folder
 from seqport.hints import Hints
@@ -46,15 +47,19 @@ def export(
     precision: Precision = "fp32",
     device: str = "auto",
     max_source_tokens: int | None = None,
+    low_latency: bool = False,
     **hints: Any,
 ) -> Exported:
     """Write a verified bundle. `hints` are the fields of `Hints`: heads, prefix and so on.
 
-    It is verified on the CPU, and also on `device` if that is or finds a GPU.
+    It is verified on the CPU, and also on `device` if that is or finds a GPU. `low_latency`
+    makes an int8 bundle quicker for single sentences, and slower for batches.
     """
     _require_replaceable(Path(bundle))
     if precision not in get_args(Precision):
         raise SeqportError(f"the precision is one of {', '.join(get_args(Precision))}")
+    if low_latency and precision != "int8":
+        raise SeqportError("--low-latency is a form of int8; add --precision int8")
     settings = RunSettings(device=device)
     for name in "source_vocab", "target_vocab":
         hints[name] = hints.get(name) and os.path.abspath(hints[name])
@@ -84,7 +89,7 @@ def export(
             (staged / name).write_bytes(content)
         probes = Probes(Codec(staged, manifest), checkpoint.oracle)
         log.info("tracing %s parameters to %s", f"{origin.parameters:,}", precision)
-        _write(checkpoint, manifest, staged, probes)
+        _write(checkpoint, manifest, staged, probes, "low-latency" if low_latency else "quick")
         exported = _verify(probes, staged, list(devices))
         manifest = _seal(dataclasses.replace(exported.manifest, **chosen), staged)  # type: ignore[arg-type]
         _require_replaceable(Path(bundle))
@@ -124,17 +129,19 @@ def _describe(
     )
 
 
-def _write(checkpoint: Checkpoint, manifest: Manifest, staged: Path, probes: Probes) -> None:
-    """int8 has a quick form and a careful one. The quick one stays if it passes with room left."""
-    for careful in False, True:
-        write_graphs(checkpoint.model, manifest, staged, probes.pairs(), careful)
-        _seal(manifest, staged)
-        if careful or manifest.precision != "int8":
+def _write(
+    checkpoint: Checkpoint, manifest: Manifest, staged: Path, probes: Probes, form: int8.Form
+) -> None:
+    """int8's quick form gives way to its careful one, unless it passes with room left."""
+    write_graphs(checkpoint.model, manifest, staged, probes.pairs(), form)
+    _seal(manifest, staged)
+    if (manifest.precision, form) != ("int8", "quick"):
+        return
+    with Translator(staged, "cpu", workers=1) as translator:
+        if probes.measure(translator).within(parity.COMFORTABLE_INT8):
             return
-        with Translator(staged, "cpu", workers=1) as translator:
-            if probes.measure(translator).within(parity.COMFORTABLE_INT8):
-                return
-        log.info("int8's quick form is too coarse for this model; tracing its careful form")
+    log.info("int8's quick form is too coarse for this model; tracing its careful form")
+    _write(checkpoint, manifest, staged, probes, "careful")
 
 
 def _verify(probes: Probes, staged: Path, devices: list[str]) -> Exported:

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import onnx
 import pytest
 import torch
 
@@ -24,6 +25,14 @@ def test_it_replaces_a_bundle_and_reports(cli, bundle, tmp_path):
     assert Manifest.read(target).limits.source_tokens == 30
     assert list(tmp_path.iterdir()) == [target]
     assert not (target / "source.model").exists()
+
+
+def test_low_latency_is_a_form_of_int8(cli, tmp_path):
+    command = "export", TINY, "--heads", 4, "-o", tmp_path / "bundle", "--low-latency"
+    assert cli(*command).refused("--precision int8")
+    assert cli(*command, "--precision", "int8").status == 0
+    graph = onnx.load(tmp_path / "bundle/decoder.onnx", load_external_data=False).graph
+    assert {node.op_type for node in graph.node if node.domain} == {"MatMulNBits"}
 
 
 def test_a_wrong_graph_is_not_published(cli, bundle, tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ from seqport.pipeline import export
 from tests.support.paths import EXAMPLE, ROOT, SAMPLE, TINY
 
 GRAPHS = "encoder.onnx", "decoder.onnx"
+each_int8_form = pytest.mark.parametrize("form", ["int8", "low-latency"])
 
 
 def run(session, feed):
@@ -78,7 +79,8 @@ def test_every_family_and_precision_has_one_signature(bundles):
     expected = signature(bundles("t5"))
     assert ("target_mask", ["batch", "beams", "slots"]) in expected
     assert ("cache_keys_0", ["batch", "slots"]) in expected
-    assert signature(bundles("en-zh")) == signature(bundles("en-zh", "int8")) == expected
+    for precision in "fp32", "int8", "low-latency":
+        assert signature(bundles("en-zh", precision)) == expected
 
 
 def test_a_tied_table_is_stored_once(bundles):
@@ -101,8 +103,9 @@ def test_export_repeats_byte_for_byte_and_leaks_no_path(bundles, tmp_path):
         assert b"site-packages" not in content
 
 
-def test_int8_is_small_and_ignores_its_neighbours(bundles):
-    bundle = bundles("en-zh", "int8")
+@each_int8_form
+def test_int8_is_small_and_ignores_its_neighbours(bundles, form):
+    bundle = bundles("en-zh", form)
     assert (bundle / "weights.bin").stat().st_size < 0.7 * (
         EXAMPLE / "model.safetensors"
     ).stat().st_size
@@ -111,8 +114,9 @@ def test_int8_is_small_and_ignores_its_neighbours(bundles):
 
 
 @pytest.mark.parametrize("family", ["t5", "bart", "marian", "mbart50"])
-def test_int8_ignores_its_neighbours_in_each_kind_of_layer(bundles, family):
-    bundle = bundles(family, "int8")
+@each_int8_form
+def test_int8_ignores_its_neighbours_in_each_kind_of_layer(bundles, family, form):
+    bundle = bundles(family, form)
     alone, batched = (
         Translator(bundle, batch_size=n).translate(SAMPLE[:9], beams=3, max_new_tokens=12)
         for n in (1, 64)
@@ -132,11 +136,10 @@ def test_the_cache_is_narrow_only_where_the_model_bears_it(bundles, model, kind)
 @pytest.mark.skipif(
     not shutil.which("valgrind"), reason="needs valgrind, as a processor without VNNI"
 )
-def test_int8_passes_its_self_test_where_sums_would_saturate(bundles):
+@each_int8_form
+def test_int8_passes_its_self_test_where_sums_would_saturate(bundles, form):
     command = ["valgrind", "-q", "--tool=none", sys.executable, "-m", "seqport", "check"]
-    done = subprocess.run(
-        [*command, bundles("en-zh", "int8"), "--threads", "1"], capture_output=True
-    )
+    done = subprocess.run([*command, bundles("en-zh", form), "--threads", "1"], capture_output=True)
     assert done.returncode == 0, done.stderr
 
 
@@ -165,7 +168,8 @@ def test_int8_takes_biases_that_are_all_zero(tmp_path):
     assert made.parity["cpu"].mean_error < 0.12
 
 
-def test_outlying_channels_stay_in_fp32(tmp_path):
+@pytest.mark.parametrize("low_latency", [False, True])
+def test_outlying_channels_stay_in_fp32(tmp_path, low_latency):
     model = shutil.copytree(EXAMPLE, tmp_path / "model")
     weights = {k: v.float() for k, v in load_file(model / "model.safetensors").items()}
     for name in (
@@ -175,7 +179,7 @@ def test_outlying_channels_stay_in_fp32(tmp_path):
         weights[f"decoder.layers.1.ffn.{name}"][:64] *= 500
     weights["decoder.layers.1.ffn.w2.weight"][:, :64] /= 500
     save_file(weights, model / "model.safetensors")
-    export(model, tmp_path / "bundle", precision="int8")
+    export(model, tmp_path / "bundle", precision="int8", low_latency=low_latency)
     graph = onnx.load(tmp_path / "bundle/decoder.onnx", load_external_data=False).graph
     floats = [n.name for n in graph.node if n.op_type == "MatMul" and "attention" not in n.name]
     assert floats == ["decoder.layers.1.ffn.w2/MatMul"]

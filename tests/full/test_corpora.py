@@ -10,6 +10,7 @@ from tests.support.corpora import T5_PREFIX, generated, lines, share_equal
 from tests.support.embedding import from_c
 
 pytestmark = pytest.mark.full
+each_int8_form = pytest.mark.parametrize("form", ["int8", "low-latency"])
 
 SETS = {
     "en-zh": ("tatoeba-en-zh/test.en", "tatoeba-en-zh/test.zh"),
@@ -55,15 +56,17 @@ def test_t5_small_in_fp32_is_generate_with_beams(bundles):
     assert share_equal([result.token_ids for result in ours], theirs) >= 0.995
 
 
-def test_t5_small_in_int8_loses_little(gate):
-    report = gate("t5-small", "int8")
+@each_int8_form
+def test_t5_small_in_int8_loses_little(gate, form):
+    report = gate("t5-small", form)
     assert report.passed
     assert report.bundle.bleu >= report.eager.bleu - 0.4
 
 
 @pytest.mark.parametrize("beams", [1, 4])
-def test_t5_small_in_int8_ignores_its_neighbours(bundles, beams):
-    sources, bundle = lines("wmt22-en-de/source.en", 255), bundles("t5-small", "int8")
+@each_int8_form
+def test_t5_small_in_int8_ignores_its_neighbours(bundles, beams, form):
+    sources, bundle = lines("wmt22-en-de/source.en", 255), bundles("t5-small", form)
     alone, batched = (
         [r.text for r in Translator(bundle, batch_size=size).translate(sources, beams=beams)]
         for size in (1, None)

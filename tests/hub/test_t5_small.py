@@ -22,6 +22,10 @@ def test_the_bundle_is_hardly_larger_than_the_checkpoint(bundles):
     assert sum(path.stat().st_size for path in bundles("t5-small").iterdir()) <= 1.1 * size
 
 
-def test_int8_translates(bundles):
-    [result] = Translator(bundles("t5-small", "int8")).translate(["The house is wonderful."])
+@pytest.mark.parametrize("form", ["int8", "low-latency"])
+def test_int8_translates_and_stores_its_tied_table_once(bundles, form):
+    translator = Translator(bundles("t5-small", form))
+    [result] = translator.translate(["The house is wonderful."])
     assert result.text == "Das Haus ist wunderbar."
+    size = (translator.path / "weights.bin").stat().st_size
+    assert size <= 1.1 * translator.manifest.model.parameters

@@ -15,6 +15,7 @@ def configure(parser: ArgumentParser) -> None:
     add("model", metavar="MODEL", help="a checkpoint file, a folder, or a Hugging Face id")
     add("-o", "--output", type=Path, required=True, metavar="BUNDLE")
     add("--precision", choices=get_args(Precision), default="fp32")
+    add("--low-latency", action="store_true", help="int8 for single sentences; slower in batches")
     add("--prefix", metavar="TEXT", help="put before every source, such as T5's task")
     flags.add_languages(parser)
     add("--max-source-tokens", type=int, metavar="N", help="default: 1024, or the model's limit")
@@ -41,6 +42,7 @@ def run(args: Namespace) -> None:
         precision=args.precision,
         device=args.device,
         max_source_tokens=args.max_source_tokens,
+        low_latency=args.low_latency,
         **flags.given(args, Hints),
     )
     size = sum(record.bytes for record in exported.manifest.files.values())
