@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 
 def draw(rates: Mapping[str, Mapping[str, float]], path: Path) -> None:
-    figure = Figure(figsize=(10, 2.6), layout="constrained")
+    figure = Figure(figsize=(10, 2.8), layout="constrained")
     panels = figure.subplots(1, len(rates), sharey=True)
     for panel, (job, by_engine) in zip(panels, rates.items(), strict=True):
         colours = ["#1f6feb" if "seqport" in name else "#afb8c1" for name in by_engine]

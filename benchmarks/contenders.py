@@ -33,9 +33,10 @@ class Contender:
     model: Path | str
     threads: int
     python: Path = Path(sys.executable)
+    low_latency: bool = False
 
     def __str__(self) -> str:
-        return f"{self.engine}, {self.precision}"
+        return f"{self.engine}, {self.precision}{' low-latency' * self.low_latency}"
 
     def settings(self, job: Job) -> list[dict[str, Any]]:
         """seqport gets its defaults, but for the one flag that its docs give for latency."""
@@ -109,14 +110,21 @@ def _best_setting(contender: Contender, job: Job) -> dict[str, Any]:
     return best_with([best | {"CT2_FORCE_CPU_ISA": "AVX512"}] * has_avx512)
 
 
-def seqport(folder: Path, precision: Precision, threads: int, model: Path | str = T5) -> Contender:
-    bundle = folder / f"{Path(model).name}-{precision}"
-    flags = ["--precision", precision, "--device", "cpu", *(["--prefix", PREFIX] * (model == T5))]
+def seqport(
+    folder: Path,
+    precision: Precision,
+    threads: int,
+    model: Path | str = T5,
+    low_latency: bool = False,
+) -> Contender:
+    bundle = folder / f"{Path(model).name}-{precision}{'-low-latency' * low_latency}"
+    flags = ["--precision", precision, "--device", "cpu"]
+    flags += ["--prefix", PREFIX] * (model == T5) + ["--low-latency"] * low_latency
     command = [sys.executable, "-m", "seqport", "export", str(model), "-o", str(bundle), *flags]
     sources = [path for part in ("model", "export") for path in (ROOT / part).rglob("*.py")]
     if not bundle.exists() or bundle.stat().st_mtime < max(p.stat().st_mtime for p in sources):
         subprocess.run(command, check=True, stdout=sys.stderr)
-    return Contender("seqport", precision, bundle, threads)
+    return Contender("seqport", precision, bundle, threads, low_latency=low_latency)
 
 
 def ctranslate2(folder: Path, ours: Contender) -> Contender:

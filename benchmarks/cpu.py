@@ -63,7 +63,8 @@ class Benchmark:
         int8 = self._pair("int8")
         if "t5" in self.parts:
             from_c = [dataclasses.replace(int8[0], engine="libseqport")] * LIBRARY.exists()
-            fast = [int8[0], *from_c, int8[1]] * ("int8" in self.precisions)
+            prompt = contenders.seqport(self.folder, "int8", self.threads, low_latency=True)
+            fast = [int8[0], prompt, *from_c, int8[1]] * ("int8" in self.precisions)
             yield from self._t5(fast + (self._pair("fp32") if "fp32" in self.precisions else []))
         if "lengths" in self.parts:
             yield from self._lengths(int8)
