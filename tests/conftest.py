@@ -17,6 +17,7 @@ from seqport.cli import main
 from seqport.pipeline import export
 from tests.support import tiny
 from tests.support.families import FAMILIES
+from tests.support.forms import FORMS
 from tests.support.paths import EXAMPLE, TINY
 
 GIVEN = {
@@ -25,7 +26,6 @@ GIVEN = {
     "t5-small": ("google-t5/t5-small", {"source_lang": "en", "target_lang": "de"}),
 }
 MADE = FAMILIES | {"t5-overflowing": (tiny.overflowing_t5, {})}
-FORMS = {"low-latency": {"precision": "int8", "low_latency": True}}
 
 
 @pytest.fixture(scope="session", autouse=True)

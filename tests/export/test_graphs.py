@@ -13,10 +13,10 @@ from safetensors.torch import load_file, save_file
 
 from seqport import Translator
 from seqport.pipeline import export
+from tests.support.forms import each_int8_form
 from tests.support.paths import EXAMPLE, ROOT, SAMPLE, TINY
 
 GRAPHS = "encoder.onnx", "decoder.onnx"
-each_int8_form = pytest.mark.parametrize("form", ["int8", "low-latency"])
 
 
 def run(session, feed):

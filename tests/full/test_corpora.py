@@ -8,9 +8,9 @@ from seqport import Translator
 from seqport.eval import evaluate, render
 from tests.support.corpora import T5_PREFIX, generated, lines, share_equal
 from tests.support.embedding import from_c
+from tests.support.forms import each_int8_form
 
 pytestmark = pytest.mark.full
-each_int8_form = pytest.mark.parametrize("form", ["int8", "low-latency"])
 
 SETS = {
     "en-zh": ("tatoeba-en-zh/test.en", "tatoeba-en-zh/test.zh"),
