@@ -62,9 +62,7 @@ class Benchmark:
         yield f"{self.threads} cores of {processor}; {versions}; the median of {self.repeats} runs"
         int8 = self._pair("int8")
         if "t5" in self.parts:
-            from_c = [dataclasses.replace(int8[0], engine="libseqport")] * LIBRARY.exists()
-            prompt = contenders.seqport(self.folder, "int8", self.threads, low_latency=True)
-            fast = [int8[0], prompt, *from_c, int8[1]] * ("int8" in self.precisions)
+            fast = self._int8_field(*int8) if "int8" in self.precisions else []
             yield from self._t5(fast + (self._pair("fp32") if "fp32" in self.precisions else []))
         if "lengths" in self.parts:
             yield from self._lengths(int8)
@@ -76,6 +74,11 @@ class Benchmark:
     def _pair(self, precision: Precision) -> list[Contender]:
         ours = contenders.seqport(self.folder, precision, self.threads)
         return [ours, contenders.ctranslate2(self.folder, ours)]
+
+    def _int8_field(self, ours: Contender, peer: Contender) -> list[Contender]:
+        low_latency = contenders.seqport(self.folder, "int8", self.threads, low_latency=True)
+        from_c = [dataclasses.replace(ours, engine="libseqport")] * LIBRARY.exists()
+        return [ours, low_latency, *from_c, peer]
 
     def _t5(self, fast: list[Contender]) -> Iterator[str]:
         slow = []
