@@ -87,6 +87,7 @@ def _block_product(op: Builder, x: ir.Value, matrix: Floats, scales: Floats) -> 
 
 
 def _lookup(node: ir.Node, steps: Floats | None, unsigned: bool) -> ir.Value:
+    """`unsigned` gives a tied table the bytes of its block product, so it is stored once."""
     op, table, ids = beside(node), array_of(node.inputs[0]), node.inputs[1]
     matrix, scales = to_levels(table if steps is None else table * steps, 1)
     stored = (matrix + SIGNED).astype(np.uint8) if unsigned else matrix.astype(np.int8)
