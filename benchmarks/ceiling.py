@@ -8,7 +8,7 @@ import onnx_ir as ir
 from seqport.export.builder import Builder, tidy
 from seqport.export.operators import OPSET
 from seqport.export.tracing import IR_VERSION
-from seqport.runtime.sessions import onnxruntime, session_options
+from seqport.runtime.backends.sessions import onnxruntime, session_options
 
 _ROWS, _WIDTH, _HIDDEN, _LAYERS, _VOCABULARY = 256, 512, 2048, 6, 32128
 

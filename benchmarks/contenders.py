@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.trial import Job, Measurement, Trial
-from seqport.manifest import Precision
+from seqport.bundle.manifest import Precision
 
 T5, PREFIX = "google-t5/t5-small", "translate English to German: "
 ROOT = Path(__file__).parents[1]

@@ -17,10 +17,10 @@ from benchmarks.contenders import ROOT, T5, Contender, Standing, race
 from benchmarks.tables import markdown
 from benchmarks.trial import LIBRARY, Job
 from seqport import Translator
-from seqport.eval.quality import Scorer
-from seqport.manifest import Precision
-from seqport.runtime.settings import available_cores
-from seqport.text import read_lines, read_parallel
+from seqport.bundle.manifest import Precision
+from seqport.eval.quality.metrics import Scorer
+from seqport.runtime import available_cores
+from seqport.text.lines import read_lines, read_parallel
 
 EXAMPLE = ROOT / "examples/en-zh"
 CELLS = {  # lines, beams, one by one

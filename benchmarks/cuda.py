@@ -18,11 +18,11 @@ import torch
 from benchmarks import reference_peers as peers
 from benchmarks.tables import markdown
 from seqport import Translator
-from seqport.hints import Hints
-from seqport.manifest import Precision
+from seqport.arrays import Ids
+from seqport.bundle.manifest import Precision
 from seqport.model import make_model
 from seqport.model.importers import load_checkpoint
-from seqport.padding import Ids
+from seqport.options import ImportOptions
 from seqport.pipeline import export
 
 EXAMPLE = Path(__file__).parents[1] / "examples/en-zh"
@@ -55,11 +55,11 @@ def main() -> None:
         torch.manual_seed(0)
         base = Path(scratch, "base.safetensors")
         safetensors.torch.save_file(make_model(32000, 32000).state_dict(), base)
-        for title, model, hints, length in (
+        for title, model, import_options, length in (
             ("Transformer-base", base, {"heads": 8, "start_id": 1, "end_id": 2}, 32),
             ("The default model", EXAMPLE, {}, 16),
         ):
-            engines = _engines(model, hints, args.device, Path(scratch))
+            engines = _engines(model, import_options, args.device, Path(scratch))
             results[title] = rates = _measure(engines, length, args.repeats)
             print(f"\n{title}: tokens a second, {length} in and {length} out\n")
             print(_table(rates, length), flush=True)
@@ -68,11 +68,13 @@ def main() -> None:
     args.output.write_text(json.dumps(results, indent=2))
 
 
-def _engines(model: Path, hints: Any, device: str, scratch: Path) -> dict[str, peers.Decode]:
-    checkpoint, engines = load_checkpoint(str(model), Hints(**hints)), {}
+def _engines(
+    model: Path, import_options: Any, device: str, scratch: Path
+) -> dict[str, peers.Decode]:
+    checkpoint, engines = load_checkpoint(str(model), ImportOptions(**import_options)), {}
     for precision in PRECISIONS:
         folder = Path(tempfile.mkdtemp(dir=scratch))
-        export(model, folder / "bundle", precision=precision, device=device, **hints)
+        export(model, folder / "bundle", precision=precision, device=device, **import_options)
         for name, graphs in ("seqport", True), ("seqport without CUDA graphs", False):
             translator = Translator(folder / "bundle", device, cuda_graphs=graphs)
             engines[f"{name}, {precision}"] = _seqport(translator)

@@ -8,11 +8,11 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from seqport.manifest import SpecialIds
+from seqport.arrays import Ids
+from seqport.bundle.manifest import SpecialIds
 from seqport.model import Transformer
 from seqport.model.layers import MultiHeadAttention
 from seqport.model.oracle import as_tensors
-from seqport.padding import Ids
 
 # (sources, beams, new tokens) -> outputs of exactly that length, end ids or not
 Decode = Callable[[Sequence[Ids], int, int], list[list[int]]]

@@ -137,7 +137,7 @@ def optimum(trial: Trial) -> Translate:
 def eager(trial: Trial) -> Translate:
     """The oracle that `seqport eval` compares a reference model with. It has no cache."""
     from seqport import Translator
-    from seqport.eval.eager import generate
+    from seqport.eval.parity.eager import generate
     from seqport.model.importers import load_checkpoint
 
     bundle = Translator(trial.model, "cpu")

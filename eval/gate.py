@@ -10,18 +10,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from seqport.codec import Source
 from seqport.errors import CheckFailed, SeqportError
-from seqport.eval.baseline import Baseline, Conditions, read_baseline, require_replaceable
-from seqport.eval.quality import Quality, Scorer
-from seqport.eval.report import Check, Parity, Report, Scores
-from seqport.eval.significance import p_value
-from seqport.eval.symptoms import find_symptoms
-from seqport.eval.testsets import Corpus
+from seqport.eval.quality.baseline import Baseline, Conditions, read_baseline, require_replaceable
+from seqport.eval.quality.metrics import Quality, Scorer
+from seqport.eval.quality.significance import p_value
+from seqport.eval.quality.symptoms import find_symptoms
+from seqport.eval.quality.testsets import Corpus
+from seqport.eval.reports.report import Check, Parity, Report, Scores
 from seqport.options import SearchOptions
-from seqport.runtime.call import Call, Result
-from seqport.runtime.selftest import SelfTest
-from seqport.runtime.translator import Translator
+from seqport.runtime import Result, SelfTest, Translator
+from seqport.runtime.diagnostics import state_width
+from seqport.text.codec import Source
 
 if TYPE_CHECKING:
     from seqport.model.checkpoint import Checkpoint
@@ -92,13 +91,13 @@ class _Gate:
         max_drop: float,
     ) -> None:
         self.translator, self.corpus, self.max_drop = translator, corpus, max_drop
-        self.call = Call(translator.codec, options.for_checking())
+        self.processor = translator.processor(options.deterministic())
         self.sources: list[Source] = list(
-            map(self.call.codec.encode, corpus.sources, corpus.numbers)
+            map(self.processor.codec.encode, corpus.sources, corpus.numbers)
         )
         language = options.target_lang or translator.manifest.target_lang
         self.scorer = Scorer(corpus.references, language, tokenize)
-        self.conditions = Conditions(corpus.digest, self.scorer.signatures, self.call.options)
+        self.conditions = Conditions(corpus.digest, self.scorer.signatures, self.processor.options)
         self.checks: list[Check] = []
         self.scores: dict[str, Scores] = {}
         self.warnings = ["sampling is off, so that outputs can be compared"] * options.sample
@@ -108,18 +107,18 @@ class _Gate:
     def load(self, model: Model | None) -> Checkpoint:
         from seqport.model.importers import load_checkpoint
 
-        manifest, options = self.translator.manifest, self.call.options
+        manifest, options = self.translator.manifest, self.processor.options
         hints = dataclasses.replace(
             manifest.model.hints,
             source_lang=options.source_lang or manifest.model.hints.source_lang,
             target_lang=options.target_lang or manifest.model.hints.target_lang,
         )
         checkpoint = load_checkpoint(model or manifest.model.location, hints)
-        graphs, config = self.translator.runner.engine.graphs, checkpoint.model.config
+        config = checkpoint.model.config
         ours = (
             manifest.source_vocabulary.size,
             manifest.target_vocabulary.size,
-            math.prod(graphs.state_shape(1, 1)),
+            state_width(self.translator),
         )
         if ours != (
             config.source_vocab,
@@ -133,7 +132,9 @@ class _Gate:
 
     def translate(self) -> None:
         began = time.perf_counter()
-        self.results = self.translator.translate([s.ids for s in self.sources], self.call.options)
+        self.results = self.translator.translate(
+            [s.ids for s in self.sources], self.processor.options
+        )
         seconds = time.perf_counter() - began
         tokens = sum(len(result.token_ids) + (not result.truncated) for result in self.results)
         self.quality = self.scorer.score([result.text for result in self.results])
@@ -141,15 +142,16 @@ class _Gate:
         self.warnings += find_symptoms(self.corpus, self.results, self.quality)
 
     def compare_with_eager(self, checkpoint: Checkpoint, cache: bool) -> None:
-        from seqport.eval.cache import run_eagerly
-        from seqport.eval.differences import find_differences, search_check
-        from seqport.eval.stages import Stages, eager_codec
+        from seqport.eval.parity.cache import run_eagerly
+        from seqport.eval.parity.differences import find_differences, search_check
+        from seqport.eval.parity.stages import Stages, eager_codec
 
-        run = run_eagerly(checkpoint, [s.ids for s in self.sources], self.call.options, cache)
+        run = run_eagerly(checkpoint, [s.ids for s in self.sources], self.processor.options, cache)
         codec = eager_codec(self.translator, checkpoint)
         stages = Stages(
             self.translator,
-            self.call,
+            self.processor.codec,
+            self.processor.options,
             checkpoint,
             codec,
             self.corpus,
@@ -175,7 +177,7 @@ class _Gate:
         )
 
     def run_self_test(self) -> None:
-        selftest = SelfTest.read(self.translator.path)
+        selftest = SelfTest.of(self.translator.bundle)
         try:
             selftest.run(self.translator)
             self.checks.append(Check("self-test", True, f"{len(selftest.cases)} cases pass"))
@@ -215,7 +217,7 @@ class _Gate:
             precision=self.translator.manifest.precision,
             device=self.translator.device,
             lines=len(self.sources),
-            search=self.call.options,
+            search=self.processor.options,
             signatures=self.scorer.signatures,
             bundle=self.scores["bundle"],
             eager=self.scores.get("eager"),

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from seqport.errors import CheckFailed
 from seqport.export.builder import Builder, beside, scope_of
 from seqport.export.samples import Samples
-from seqport.runtime.plain import Tensors
+from seqport.runtime.diagnostics import Tensors
 
 HALF, SINGLE = ir.DataType.FLOAT16, ir.DataType.FLOAT
 _LARGEST = float(np.finfo(np.float16).max)

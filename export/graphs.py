@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from seqport.arrays import Ids
+from seqport.bundle.manifest import DECODER, ENCODER, REARRANGE, SATURATION, Manifest
 from seqport.export import fp16, int8, storage
+from seqport.export.auxiliary import rearranging_graph, saturation_graph
 from seqport.export.builder import tidy
-from seqport.export.helpers import rearranging_graph, saturation_graph
 from seqport.export.merging import merge_products
 from seqport.export.operators import traceable
 from seqport.export.ranking import add_ranking
 from seqport.export.samples import Samples
 from seqport.export.tracing import trace_decoder, trace_encoder
-from seqport.manifest import DECODER, ENCODER, REARRANGE, SATURATION, Manifest
 from seqport.model.transformer import Transformer
-from seqport.padding import Ids
 
 
 def write_graphs(

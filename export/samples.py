@@ -7,13 +7,9 @@ from pathlib import Path
 
 import onnx_ir as ir
 
+from seqport.arrays import Ids
 from seqport.export import storage
-from seqport.manifest import DECODER, ENCODER
-from seqport.padding import Ids
-from seqport.runtime.graphs import Graphs
-from seqport.runtime.plain import Tensors, run_plainly
-from seqport.runtime.sessions import open_session, session_options
-from seqport.runtime.settings import available_cores
+from seqport.runtime.diagnostics import Tensors, trace_folder
 
 
 @dataclass(frozen=True)
@@ -26,11 +22,7 @@ class Samples:
         """Yield a graph's name and its float values, for each run of it."""
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             storage.save({name: _exposed(model) for name, model in models.items()}, Path(folder))
-            options = session_options(available_cores())
-            graphs = Graphs(*(open_session(Path(folder, n), options) for n in (ENCODER, DECODER)))
-            for source, inputs in self.pairs:
-                for step, tensors in enumerate(run_plainly(graphs, source, inputs, self.pad_id)):
-                    yield DECODER if step else ENCODER, tensors
+            yield from trace_folder(Path(folder), self.pairs, self.pad_id)
 
 
 def _exposed(model: ir.Model) -> ir.Model:

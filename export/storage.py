@@ -8,7 +8,7 @@ from typing import BinaryIO
 import numpy as np
 import onnx_ir as ir
 
-from seqport.manifest import WEIGHTS
+from seqport.bundle.manifest import WEIGHTS
 
 _INLINE_BYTES = 1024
 _ALIGNMENT = 64

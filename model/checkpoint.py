@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from seqport.languages import Languages
-from seqport.manifest import SpecialIds, Vocabulary
+from seqport.bundle.manifest import Languages, SpecialIds, Vocabulary
 from seqport.model.oracle import Oracle
 from seqport.model.transformer import Transformer
 from seqport.options import SearchOptions

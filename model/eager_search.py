@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from seqport.manifest import SpecialIds
+from seqport.arrays import Ids
+from seqport.bundle.manifest import SpecialIds
 from seqport.options import SearchOptions
-from seqport.padding import Ids
 
 Scored = tuple[float, list[int]]
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from seqport.manifest import SpecialIds
+from seqport.arrays import Ids, pad
+from seqport.bundle.manifest import SpecialIds
 from seqport.model.eager_search import eager_search
 from seqport.model.transformer import Transformer
 from seqport.options import SearchOptions
-from seqport.padding import Ids, pad
 
 # (source ids, target ids, source mask) -> [batch, target, vocabulary] logits or log-probabilities
 Forward = Callable[[Tensor, Tensor, Tensor], Tensor]

@@ -13,14 +13,14 @@ from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 from torch import Tensor
 from tqdm import tqdm
 
-from seqport import records
+from seqport.arrays import Ids, pad
+from seqport.bundle import records
+from seqport.bundle.files import replacing_folder
 from seqport.errors import SeqportError, first_line
-from seqport.files import replacing_folder
 from seqport.model import folder
 from seqport.model.transformer import PAD_ID, Transformer, make_model
-from seqport.padding import Ids, pad
-from seqport.recipe import Recipe
-from seqport.text import read_parallel
+from seqport.options import Recipe
+from seqport.text.lines import read_parallel
 
 log = logging.getLogger(__name__)
 

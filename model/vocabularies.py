@@ -8,9 +8,9 @@ from pathlib import Path
 import tokenizers
 from sentencepiece import SentencePieceProcessor
 
+from seqport.bundle.manifest import Vocabulary, VocabularyKind
 from seqport.errors import SeqportError, reading
-from seqport.manifest import Vocabulary, VocabularyKind
-from seqport.text import read_lines
+from seqport.text.lines import read_lines
 
 _SPELLINGS = {
     "start": ("<s>", "<bos>", "<sos>", "[bos]", "[sos]", "[cls]"),

@@ -2,5 +2,24 @@
 
 import os
 
-# The library reads this as it loads; its own switch comes too late.
+from seqport.runtime.engine.budget import Work
+from seqport.runtime.jobs import Job
+from seqport.runtime.results import Result, Score, Token
+from seqport.runtime.selftest import SelfTest
+from seqport.runtime.settings import RunSettings, available_cores
+from seqport.runtime.translator import Translator
+
+__all__ = [
+    "Job",
+    "Result",
+    "RunSettings",
+    "Score",
+    "SelfTest",
+    "Token",
+    "Translator",
+    "Work",
+    "available_cores",
+]
+
+# ONNX Runtime reads this when it is imported, which is at the first use of a bundle.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

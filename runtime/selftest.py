@@ -1,24 +1,27 @@
 """`selftest.json`: cases that any driver, on any device, must reproduce."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from seqport import records
-from seqport.errors import CheckFailed
-from seqport.manifest import SELFTEST, Precision
-from seqport.runtime.call import Call
-from seqport.runtime.shaking import shaken_outputs
+from seqport.bundle import records
+from seqport.bundle.manifest import SELFTEST, Precision
+from seqport.bundle.snapshot import Snapshot
+from seqport.errors import CheckFailed, SeqportError
+from seqport.runtime.diagnostics import noisy_outputs
 from seqport.runtime.translator import Translator
 
 FORMAT_VERSION = 1
 _ROUNDING: dict[Precision, float] = {"fp32": 0.002, "fp16": 0.05, "int8": 0.15}  # in a logit
 _LENGTHS = 40, 20, 10, 5, 2, 1
+_NOISY_RUNS = 8
+_SPARE_TEXTS, _MOST_CASES = 32, 8
 
 
 @dataclass(frozen=True)
 class Case:
-    """All other search options are the manifest's, but that there is no sampling or n-best."""
+    """The other search options are the manifest's, without sampling or an n-best list."""
 
     text: str
     source_ids: tuple[int, ...]
@@ -38,27 +41,37 @@ class SelfTest:
 
     @classmethod
     def record(cls, translator: Translator, texts: Sequence[str]) -> "SelfTest":
-        """Each case stops before any choice that another device might make otherwise."""
-        found = (next(_firm_cases(translator, t, beams), None) for t in texts for beams in (1, 4))
-        return cls(tuple(case for case in found if case))
+        """Each case stops before any near-tie, which another device might break the other way.
+
+        If every text has a near-tie at its first step, shorter parts of them are tried.
+        """
+        cases = _record(translator, texts) or _record(translator, _parts_of(texts))
+        if not cases:
+            raise CheckFailed(
+                f"no self-test case is stable in {translator.manifest.precision}: "
+                "the model's likeliest tokens are nearly tied on every probe"
+            )
+        return cls(cases)
 
     @classmethod
-    def read(cls, bundle: Path) -> "SelfTest":
-        return records.load(cls, bundle / SELFTEST, FORMAT_VERSION)
+    def of(cls, bundle: Snapshot) -> "SelfTest":
+        return records.loads(cls, bundle.read(SELFTEST), bundle.path / SELFTEST, FORMAT_VERSION)
 
     def write(self, bundle: Path) -> None:
         (bundle / SELFTEST).write_text(records.dumps(self, FORMAT_VERSION), encoding="utf-8")
 
     def run(self, translator: Translator) -> None:
+        if not self.cases:
+            raise SeqportError(f"{translator.bundle.path / SELFTEST} has no cases; export again")
         for number, case in enumerate(self.cases, 1):
-            options = translator.options.for_checking(
+            options = translator.options.deterministic(
                 beams=case.beams,
                 max_new_tokens=case.max_new_tokens,
                 source_lang=case.source_lang,
                 target_lang=case.target_lang,
             )
             [result] = translator.translate([case.source_ids], options)
-            codec, _ = translator.codec.speaking(options)
+            codec, _ = translator.codec.for_languages(options)
             close = abs(result.score - case.score) <= case.score_tolerance
             for what, got, expected in (
                 ("source ids", tuple(codec.encode(case.text).ids), case.source_ids),
@@ -73,16 +86,26 @@ class SelfTest:
                     )
 
 
-def _firm_cases(translator: Translator, text: str, beams: int) -> Iterator[Case]:
+def _record(translator: Translator, texts: Iterable[str]) -> tuple[Case, ...]:
+    found = (next(_stable_cases(translator, t, beams), None) for t in texts for beams in (1, 4))
+    return tuple(itertools.islice(filter(None, found), _MOST_CASES))
+
+
+def _parts_of(texts: Sequence[str]) -> list[str]:
+    words = " ".join(texts).split()
+    parts = (" ".join(words[start : start + 1 + start % 4]) for start in range(len(words)))
+    return list(dict.fromkeys(parts))[:_SPARE_TEXTS]
+
+
+def _stable_cases(translator: Translator, text: str, beams: int) -> Iterator[Case]:
     source, rounding = translator.codec.encode(text), _ROUNDING[translator.manifest.precision]
-    for length in _LENGTHS:
-        options = translator.options.for_checking(
+    for length in _LENGTHS if source.ids else ():
+        options = translator.options.deterministic(
             beams=beams, max_new_tokens=min(length, translator.options.max_new_tokens)
         )
         [result] = translator.translate([source.ids], options)
-        call = Call(translator.codec, options)
-        shaken = shaken_outputs(translator.runner, call, [source] * 8, rounding / 2)
-        if all(ids == result.token_ids for ids in shaken):
+        noisy = noisy_outputs(translator, [source.ids] * _NOISY_RUNS, options, rounding / 2, 0)
+        if all(ids == result.token_ids for ids in noisy):
             steps = min(len(result.token_ids) + 1, options.max_new_tokens)
             yield Case(
                 text=text,

@@ -1,4 +1,4 @@
-"""Where and how hard to run. None of it changes a translation."""
+"""The device, threads and batch sizes to run with. None of them changes a translation."""
 
 import math
 import os
@@ -36,7 +36,7 @@ class RunSettings:
 
 
 def available_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
-    """ONNX Runtime counts the machine's cores, whatever affinity and container quota allow."""
+    """Count the cores that affinity and a container's quota allow. ONNX Runtime ignores both."""
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )

@@ -1,24 +1,32 @@
-"""The runtime's public face: segments in, results out."""
+"""The runtime's public interface: segments in, results out."""
 
+import itertools
 import os
+import queue
+import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
 
-from seqport.codec import Codec, Segment
-from seqport.errors import SeqportError
-from seqport.manifest import Manifest
+from seqport.bundle.snapshot import Snapshot
+from seqport.errors import SegmentError, SeqportError, TooLarge
 from seqport.options import SearchOptions
-from seqport.runtime.call import Call, Result
-from seqport.runtime.documents import translate_documents
-from seqport.runtime.runner import Runner
-from seqport.runtime.scoring import Score, score_targets
+from seqport.runtime.backends.loading import choose_device
+from seqport.runtime.backends.sessions import onnxruntime
+from seqport.runtime.documents.document import Document
+from seqport.runtime.documents.processor import Processor
+from seqport.runtime.documents.scoring import ScoredPair
+from seqport.runtime.documents.streaming import Detokenizer
+from seqport.runtime.engine.workers import Workers
+from seqport.runtime.jobs import Group, Job, run_in_order
+from seqport.runtime.results import Result, Score, Token
 from seqport.runtime.settings import RunSettings
-from seqport.runtime.streaming import Token, stream_tokens
+from seqport.text.codec import Codec, Segment
 
 
 class Translator:
-    """A bundle, loaded on one device. Threads may share it.
+    """A bundle, verified and loaded on one device. Threads may share it.
 
     `settings` are the fields of `RunSettings`: workers, batch_size and so on.
     """
@@ -30,17 +38,21 @@ class Translator:
         threads: int | None = None,
         **settings: Any,
     ) -> None:
-        run = RunSettings(device=device, threads=threads, **settings)
-        # These four serve the rest of seqport, and are not part of the public interface.
-        self.path = Path(bundle)
-        self.manifest = Manifest.read(self.path)
-        self.codec = Codec(self.path, self.manifest)
-        self.runner = Runner(self.path, self.manifest, run)
+        self._settings = RunSettings(device=device, threads=threads, **settings)
+        with ThreadPoolExecutor(1) as pool:  # read the files while ONNX Runtime is imported
+            snapshot = pool.submit(Snapshot.take, Path(bundle))
+            onnxruntime()
+            self.bundle = snapshot.result()
+        self.manifest = self.bundle.manifest
+        self.codec = Codec(self.bundle.files, self.manifest, self.bundle.path)
+        self._device = choose_device(device, self.manifest)
+        self._workers = Workers(self.bundle, self._device, self._settings)
+        self._reopening: dict[int, threading.Lock] = {}  # by process, since a fork copies locks
 
     @property
     def device(self) -> str:
         """The device in use: `cpu` or `cuda:N`."""
-        return str(self.runner.device)
+        return str(self._device)
 
     @property
     def options(self) -> SearchOptions:
@@ -73,13 +85,26 @@ class Translator:
         progress: Callable[[int], object] = lambda count: None,
         **changes: Any,
     ) -> Iterator[Result]:
-        """As `translate`, in bounded memory. `progress` hears of each batch's size when it ends."""
-        call, numbered = self._call(options, changes), enumerate(_many(segments), 1)
-        if split_sentences:
-            return translate_documents(self.runner, call, segments, progress)
-        sources = (call.codec.encode(segment, line, truncate) for line, segment in numbered)
-        decoded = self.runner.map(call.decode, sources, call.options.beams, progress)
-        return (call.result(source, hypotheses) for source, hypotheses in decoded)
+        """Like `translate`, in bounded memory. `progress(n)` says that n more have finished."""
+        processor = self.processor(options, **changes)
+        documents = (
+            _read(processor, segment, line, truncate, split_sentences)
+            for line, segment in enumerate(_many(segments), 1)
+        )
+        return run_in_order(self.workers, documents, processor.options.beams, progress)
+
+    def submit(
+        self,
+        segment: Segment,
+        options: SearchOptions | None = None,
+        *,
+        truncate: bool = False,
+        split_sentences: bool = False,
+        **changes: Any,
+    ) -> Future[Result]:
+        """Start translating one segment. Cancelling the future ends the work."""
+        document = _read(self.processor(options, **changes), segment, 1, truncate, split_sentences)
+        return Job(self.workers, document).start()
 
     def stream(
         self,
@@ -89,11 +114,20 @@ class Translator:
         truncate: bool = False,
         **changes: Any,
     ) -> Generator[Token, None, None]:
-        """Yield one segment's tokens as they come. Closing the generator ends the work."""
-        call = self._call(options, changes)
-        if call.options.beams > 1:
-            raise SeqportError("beams know their best only at the end; stream with beams=1")
-        return stream_tokens(self.runner, call, call.codec.encode(segment, 1, truncate))
+        """Yield one segment's tokens as they are chosen. Closing the generator ends the work."""
+        tokens, options = queue.SimpleQueue[Token | None](), options or self.options
+        job = self.prepare([segment], options.replace(**changes), truncate, on_token=tokens.put)
+
+        def run() -> Generator[Token, None, None]:
+            future = job.start()
+            future.add_done_callback(lambda _: tokens.put(None))
+            try:
+                yield from iter(tokens.get, None)
+                future.result()
+            finally:
+                future.cancel()
+
+        return run()
 
     def score(
         self,
@@ -103,13 +137,18 @@ class Translator:
         source_lang: str | None = None,
         target_lang: str | None = None,
     ) -> list[Score]:
-        """How likely the model finds each given translation of each segment."""
-        call = self._call(None, {"source_lang": source_lang, "target_lang": target_lang})
-        return score_targets(self.runner, call, list(_many(segments)), list(_many(translations)))
+        """Return the log-probability that the model gives to each segment's translation."""
+        processor = self.processor(source_lang=source_lang, target_lang=target_lang)
+        sources, targets = list(_many(segments)), list(_many(translations))
+        if len(sources) != len(targets):
+            raise SeqportError(f"{len(sources)} segments, but {len(targets)} translations")
+        pairs = map(ScoredPair, itertools.repeat(processor), sources, targets, itertools.count(1))
+        return list(run_in_order(self.workers, pairs))
 
     def close(self) -> None:
-        """Stop the worker threads."""
-        self.runner.close()
+        """Stop the workers and free the model. Unfinished translations fail."""
+        if self._workers.process_id == os.getpid():
+            self._workers.close()
 
     def __enter__(self) -> Self:
         return self
@@ -117,8 +156,68 @@ class Translator:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _call(self, options: SearchOptions | None, changes: dict[str, Any]) -> Call:
-        return Call(self.codec, (options or self.options).replace(**changes))
+    # The rest, with `bundle`, `manifest` and `codec`, serves seqport itself and may change.
+
+    @property
+    def workers(self) -> Workers:
+        """A forked child inherits no threads, so it opens the bundle's sessions again."""
+        if self._workers.process_id != (process := os.getpid()):
+            with self._reopening.setdefault(process, threading.Lock()):
+                if self._workers.process_id != process:
+                    self._workers = Workers(self.bundle, self._device, self._settings)
+        return self._workers
+
+    @property
+    def load(self) -> int:
+        """The number of sentences that wait or run."""
+        return self.workers.engine.load
+
+    def observe_batches(self, on_step: Callable[[int], object]) -> None:
+        """Call `on_step` with the batch's size at every step, on a worker thread."""
+        self.workers.engine.on_step = on_step
+
+    def processor(self, options: SearchOptions | None = None, **changes: Any) -> Processor:
+        return Processor(self.codec, (options or self.options).replace(**changes))
+
+    def prepare(
+        self,
+        segments: Iterable[Segment],
+        options: SearchOptions,
+        truncate: bool = False,
+        split_text: bool = False,
+        max_sentences: int | None = None,
+        on_token: Callable[[Token], object] | None = None,
+    ) -> Job[list[Result]]:
+        """Tokenize several segments as one request, without starting it.
+
+        `on_token` streams a single unsplit segment, and is called on a worker thread.
+        """
+        processor, sentences, documents = self.processor(options), itertools.count(1), []
+        if on_token and processor.options.beams > 1:
+            raise SeqportError("beams know their best only at the end; stream with beams=1")
+
+        def count_sentence() -> None:
+            if max_sentences is not None and next(sentences) > max_sentences:
+                raise TooLarge(f"more than {max_sentences:,} lines or sentences in one request")
+
+        for line, segment in enumerate(segments, 1):
+            if split_text and isinstance(segment, str):
+                documents.append(Document.split(processor, segment, line, count_sentence))
+            else:
+                count_sentence()
+                documents.append(_read(processor, segment, line, truncate, split=False))
+        stream = Detokenizer(processor.codec, on_token).add if on_token else None
+        return Job(self.workers, Group(documents), stream)
+
+
+def _read(
+    processor: Processor, segment: Segment, line: int, truncate: bool, split: bool
+) -> Document:
+    if not split:
+        return Document(processor, [processor.codec.encode(segment, line, truncate)])
+    if not isinstance(segment, str):
+        raise SegmentError(line, "only text can be split into sentences")
+    return Document.split(processor, segment, line)
 
 
 def _many(segments: Iterable[Segment]) -> Iterable[Segment]:

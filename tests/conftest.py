@@ -61,8 +61,8 @@ def bundles(once, checkpoints):
 
     def exported(name, precision="fp32"):
         def make(folder):
-            hints = (GIVEN | MADE)[name][1] | FORMS.get(precision, {"precision": precision})
-            export(checkpoints(name), folder / name, device="cpu", **hints)
+            flags = (GIVEN | MADE)[name][1] | FORMS.get(precision, {"precision": precision})
+            export(checkpoints(name), folder / name, device="cpu", **flags)
             return folder / name
 
         return once(f"{name}-{precision}", make)

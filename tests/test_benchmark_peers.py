@@ -3,14 +3,14 @@
 import pytest
 
 from benchmarks import reference_peers
-from seqport.hints import Hints
 from seqport.model.importers import load_checkpoint
+from seqport.options import ImportOptions
 from tests.support.paths import EXAMPLE, SAMPLE
 
 
 @pytest.mark.parametrize("peer", ["loop", "ctranslate2"])
 def test_a_peer_gives_our_tokens(translator, tmp_path, peer):
-    checkpoint = load_checkpoint(str(EXAMPLE), Hints())
+    checkpoint = load_checkpoint(str(EXAMPLE), ImportOptions())
     eager = checkpoint.model, checkpoint.special_ids, "cpu"
     if peer == "loop":
         decode = reference_peers.PlainLoop(*eager)

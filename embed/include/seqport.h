@@ -44,6 +44,7 @@ typedef struct seqport_open_options {
   int32_t skip_checksums; /* the files' sizes are checked in any case */
 } seqport_open_options;
 
+/* It keeps a private copy of the files, so changing them afterwards has no effect. */
 seqport_error* seqport_open(const char* bundle, const seqport_open_options* options,
                             seqport_translator** translator);
 /* No other call on it may be in progress. Its results stay valid. */

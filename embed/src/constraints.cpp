@@ -39,20 +39,24 @@ Constraints::Constraints(const Plan& plan, const Ids& history)
 std::vector<Choice> Constraints::allowed(const Decoding::Candidates& top) const {
   if (forced_) return {{*forced_, 0}};
   std::vector<Choice> choices;
-  float listed = 0, untouched = 1, rescored = 0;  // sums of probabilities
   for (int64_t rank = 0; rank < top.k; ++rank) {
-    if (among(changed_, top.ids[rank])) continue;
-    choices.push_back({top.ids[rank], top.logits[rank] - top.log_normalizer});
-    listed += std::exp(choices.back().log_probability);
+    if (!among(changed_, top.ids[rank]))
+      choices.push_back({top.ids[rank], top.logits[rank] - top.log_normalizer});
   }
+  const size_t unchanged = choices.size();
+  float untouched = 1, peak = 0;  // a penalty below 1 can raise a score far
   for (size_t i = 0; i < changed_.size(); ++i) {
     untouched -= std::exp(top.wanted_logits[i] - top.log_normalizer);
     if (among(banned_, changed_[i])) continue;
     choices.push_back({changed_[i], penalised(top.wanted_logits[i], top.log_normalizer)});
-    rescored += std::exp(choices.back().log_probability);
+    peak = std::max(peak, choices.back().log_probability);
   }
   if (plan_.renormalize) {
-    const float total = std::log(std::max(std::max(untouched, listed) + rescored, 1e-38f));
+    float listed = 0, rescored = 0;  // sums of probabilities
+    for (size_t i = 0; i < choices.size(); ++i)
+      (i < unchanged ? listed : rescored) += std::exp(choices[i].log_probability - peak);
+    const float sum = std::max(untouched * std::exp(-peak), listed) + rescored;
+    const float total = peak + std::log(std::max(sum, 1e-38f));
     for (Choice& choice : choices) choice.log_probability -= total;
   }
   std::stable_sort(choices.begin(), choices.end(),

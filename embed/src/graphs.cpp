@@ -38,9 +38,27 @@ Ort::Env& runtime() {
   return *environment;
 }
 
-Ort::Session open(const std::filesystem::path& graph, const Ort::SessionOptions& options) {
-  return blaming(graph.string(), SEQPORT_BAD_BUNDLE,
-                 [&] { return Ort::Session(runtime(), graph.c_str(), options); });
+Ort::Session create(const Manifest& manifest, const std::string& name,
+                    const Ort::SessionOptions& shared) {
+  auto options = shared.Clone();
+  const auto weights = manifest.files.find("weights.bin");
+  if (weights != manifest.files.end()) {
+    const auto bytes = weights->second.bytes();
+    options.AddExternalInitializersFromFilesInMemory(
+        {weights->first}, {const_cast<char*>(bytes.data())}, {bytes.size()});
+    // An older ONNX Runtime ignores this entry, and copies the weights that it needs.
+    options.AddConfigEntry("session.use_external_initializer_file_buffers_directly", "1");
+  }
+  const auto graph = manifest.read(name);
+  Ort::Session session(runtime(), graph.data(), graph.size(), options);
+  for (const auto& [_, file] : manifest.files) file.page_out();  // most weights were packed
+  return session;
+}
+
+Ort::Session open(const Manifest& manifest, const std::string& name,
+                  const Ort::SessionOptions& options) {
+  return blaming(manifest.path(name), SEQPORT_BAD_BUNDLE,
+                 [&] { return create(manifest, name, options); });
 }
 
 Ort::SessionOptions with_threads(int threads) {
@@ -54,7 +72,7 @@ Ort::SessionOptions with_threads(int threads) {
 
 bool saturates(const Manifest& manifest) {
   const char* name = "saturates";
-  auto probe = open(manifest.path("saturation.onnx"), with_threads(1));
+  auto probe = open(manifest, "saturation.onnx", with_threads(1));
   return *probe.Run({}, nullptr, nullptr, 0, &name, 1)[0].GetTensorData<bool>();
 }
 
@@ -83,16 +101,15 @@ Graphs::Graphs(const Manifest& manifest, std::optional<int> gpu, int threads) : 
     require(manifest.precision != "int8", SEQPORT_UNAVAILABLE,
             "CUDA lacks an int8 bundle's operators; export with --precision fp16 for a GPU");
     add_cuda(options, *gpu);
-    const auto graph = manifest.path("rearrange.onnx");
     rearranger_ = blaming("cannot use CUDA", SEQPORT_UNAVAILABLE,
-                          [&] { return Ort::Session(runtime(), graph.c_str(), options); });
+                          [&] { return create(manifest, "rearrange.onnx", options); });
     device = Ort::MemoryInfo("Cuda", OrtArenaAllocator, *gpu, OrtMemTypeDefault);
     allocator_ = Ort::Allocator(rearranger_, device);
   } else if (manifest.precision == "int8" && saturates(manifest)) {
     options.AddConfigEntry("session.x64quantprecision", "1");
   }
-  encoder = open(manifest.path("encoder.onnx"), options);
-  decoder = open(manifest.path("decoder.onnx"), options);
+  decoder = open(manifest, "decoder.onnx", options);  // the larger first, for a lower peak
+  encoder = open(manifest, "encoder.onnx", options);
   read_signature(manifest);
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "error.h"
@@ -86,8 +85,8 @@ std::string first_unsupported(const json& rest) {
   return "";
 }
 
-void verify(const std::filesystem::path& folder, const std::string& name, const json& record,
-            bool checksum) {
+void copy_verified(std::map<std::string, FileCopy>& files, const std::filesystem::path& folder,
+                   const std::string& name, const json& record, bool checksum) {
   const bool plain =
       !name.empty() && name[0] != '.' && name.find_first_of(std::string("/\\:\0", 4)) == name.npos;
   require(plain, SEQPORT_BAD_BUNDLE,
@@ -97,8 +96,10 @@ void verify(const std::filesystem::path& folder, const std::string& name, const 
           path.string() + ": missing from the bundle");
   require(std::filesystem::file_size(path) == record.at("bytes"), SEQPORT_BAD_BUNDLE,
           path.string() + ": damaged (its size is not the manifest's)");
-  require(!checksum || sha256(path) == record.at("sha256"), SEQPORT_BAD_BUNDLE,
+  const FileCopy& copy = files.try_emplace(name, path).first->second;
+  require(!checksum || sha256(copy.bytes()) == record.at("sha256"), SEQPORT_BAD_BUNDLE,
           path.string() + ": damaged (its SHA-256 is not the manifest's)");
+  copy.page_out();
 }
 
 void require_within(const Ids& ids, const Vocabulary& vocabulary) {
@@ -110,13 +111,10 @@ void require_within(const Ids& ids, const Vocabulary& vocabulary) {
 
 }  // namespace
 
-json read_record(const std::filesystem::path& file, int version) {
-  std::ifstream stream(file);
-  require(std::filesystem::is_regular_file(file), SEQPORT_BAD_BUNDLE,
-          file.string() + ": no such file");
-  json data = json::parse(stream);
+json parse_record(std::string_view content, const std::string& path, int version) {
+  json data = json::parse(content);
   require(data.at("format_version") <= version, SEQPORT_UNSUPPORTED,
-          file.string() + ": its format is newer than this library reads; upgrade seqport");
+          path + ": its format is newer than this library reads; upgrade seqport");
   require_whole_numbers(data, "");
   return data;
 }
@@ -132,11 +130,11 @@ bool contains(const Ids& ids, int64_t id) {
 Manifest::Manifest(const std::filesystem::path& bundle, bool checksums) : folder(bundle) {
   const auto file = folder / "manifest.json";
   blaming(file.string(), SEQPORT_BAD_BUNDLE, [&] {
-    json data = read_record(file, kFormatVersion);
-    for (const auto& [name, record] : data.at("files").items()) {
-      verify(folder, name, record, checksums);
-      files.push_back(name);
-    }
+    require(std::filesystem::is_regular_file(file), SEQPORT_BAD_BUNDLE,
+            file.string() + ": no such file");
+    json data = parse_record(FileCopy(file).bytes(), file.string(), kFormatVersion);
+    for (const auto& [name, record] : data.at("files").items())
+      copy_verified(files, folder, name, record, checksums);
     precision = data.at("precision");
     prefix = data.at("prefix");
     source_lang = language_at(data, "source_lang");
@@ -166,13 +164,10 @@ Manifest::Manifest(const std::filesystem::path& bundle, bool checksums) : folder
   }
 }
 
-bool Manifest::has(const std::string& name) const {
-  return std::count(files.begin(), files.end(), name);
-}
-
-std::filesystem::path Manifest::path(const std::string& name) const {
-  require(has(name), SEQPORT_BAD_BUNDLE, folder.string() + ": " + name + " is not among its files");
-  return folder / name;
+std::string_view Manifest::read(const std::string& name) const {
+  require(files.count(name), SEQPORT_BAD_BUNDLE,
+          folder.string() + ": " + name + " is not among its files");
+  return files.at(name).bytes();
 }
 
 int64_t Manifest::language_id(const std::string& code) const {
@@ -206,8 +201,8 @@ void Manifest::admit(const Plan& plan) const {
   rule(plan.min_new_tokens >= 0, "min_new_tokens must be at least 0");
   rule(plan.no_repeat_ngram_size >= 0, "no_repeat_ngram_size must be at least 0");
   rule(std::abs(plan.length_penalty) <= 10, "length_penalty must be from -10 to 10");
-  rule(plan.repetition_penalty > 0 && std::isfinite(plan.repetition_penalty),
-       "repetition_penalty must be above 0");
+  rule(plan.repetition_penalty >= 1e-6 && plan.repetition_penalty <= 1e6,
+       "repetition_penalty must be from 1e-6 to 1e6");
   const Ids single{plan.start, plan.forced_first_id.value_or(0), plan.forced_last_id.value_or(0)};
   for (const Ids& ids : {single, plan.end, plan.suppressed_ids, plan.suppressed_first_ids})
     require_within(ids, target);

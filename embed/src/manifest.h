@@ -1,4 +1,5 @@
-// A bundle's manifest.json, checked. docs/bundle.md specifies it.
+// A bundle's manifest.json, and a verified copy of the files that it lists.
+// docs/bundle.md specifies it.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +9,8 @@
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "snapshot.h"
 
 namespace seqport {
 
@@ -41,9 +44,9 @@ struct Plan {
 struct Manifest {
   Manifest(const std::filesystem::path& folder, bool checksums);
 
-  // The path of one of the bundle's own files.
-  std::filesystem::path path(const std::string& name) const;
-  bool has(const std::string& name) const;
+  // The content of one of the bundle's files, as it was at opening.
+  std::string_view read(const std::string& name) const;
+  std::string path(const std::string& name) const { return (folder / name).string(); }
   int64_t language_id(const std::string& code) const;
   void set_languages(Plan& plan, Language source, Language target) const;
   // Throws if this model cannot honour `plan`.
@@ -57,12 +60,12 @@ struct Manifest {
   std::optional<int64_t> pad;
   int64_t source_limit, new_token_limit;
   Plan usual;
-  std::vector<std::string> files;
+  std::map<std::string, FileCopy> files;
   std::string unsupported;  // a search default that this library lacks
 };
 
-// Reads a JSON file of one of seqport's formats, and refuses a newer version.
-nlohmann::json read_record(const std::filesystem::path& file, int version);
+// Parses a JSON file of one of seqport's formats, and refuses a newer version.
+nlohmann::json parse_record(std::string_view content, const std::string& path, int version);
 Language language_at(const nlohmann::json& object, const char* key);
 bool contains(const Ids& ids, int64_t id);
 

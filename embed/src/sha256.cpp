@@ -5,7 +5,6 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
-#include <fstream>
 #include <vector>
 
 namespace seqport {
@@ -51,22 +50,16 @@ void absorb(Digest& digest, const unsigned char* block) {
 
 }  // namespace
 
-std::string sha256(const std::filesystem::path& file) {
-  constexpr size_t kChunk = 1 << 16;
-  std::ifstream stream(file, std::ios::binary);
-  std::vector<unsigned char> bytes;
+std::string sha256(std::string_view bytes) {
+  const auto* data = reinterpret_cast<const unsigned char*>(bytes.data());
+  const uint64_t size = bytes.size(), whole = size - size % 64;
+  std::vector<unsigned char> last(data + whole, data + size);
+  last.push_back(0x80);
+  while (last.size() % 64 != 56) last.push_back(0);
+  for (int shift = 56; shift >= 0; shift -= 8) last.push_back(uint8_t(8 * size >> shift));
   Digest digest = fractions<8>(std::sqrt);
-  for (uint64_t bits = 0, more = true; more;) {
-    bytes.resize(kChunk);
-    bytes.resize(stream.read(reinterpret_cast<char*>(bytes.data()), kChunk).gcount());
-    bits += 8 * bytes.size();
-    if (more = bytes.size() == kChunk; !more) {
-      bytes.push_back(0x80);
-      while (bytes.size() % 64 != 56) bytes.push_back(0);
-      for (int shift = 56; shift >= 0; shift -= 8) bytes.push_back(uint8_t(bits >> shift));
-    }
-    for (size_t at = 0; at < bytes.size(); at += 64) absorb(digest, &bytes[at]);
-  }
+  for (size_t at = 0; at < whole; at += 64) absorb(digest, data + at);
+  for (size_t at = 0; at < last.size(); at += 64) absorb(digest, &last[at]);
   std::string hex;
   for (uint32_t word : digest) {
     for (int shift = 28; shift >= 0; shift -= 4) hex += "0123456789abcdef"[word >> shift & 15];

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
+#include <string_view>
 
 namespace seqport {
 
 // In lower-case hexadecimal.
-std::string sha256(const std::filesystem::path& file);
+std::string sha256(std::string_view bytes);
 
 }  // namespace seqport

@@ -1,7 +1,6 @@
 #include "tokenizer.h"
 
 #include <charconv>
-#include <fstream>
 #include <iterator>
 #include <nlohmann/json.hpp>
 #include <sstream>
@@ -24,18 +23,20 @@ std::string with_plain_spaces(std::string text) {
 Tokenizer::Tokenizer(const Manifest& manifest, const Vocabulary& vocabulary)
     : vocabulary_(vocabulary), by_pieces_(vocabulary.kind == "sentencepiece") {
   if (vocabulary.kind == "ids" || !readable()) return;
-  const auto file = manifest.path(vocabulary.file.value_or("its vocabulary")).string();
+  const std::string name = vocabulary.file.value_or("its vocabulary"), file = manifest.path(name);
+  const std::string content(manifest.read(name));
   if (!by_pieces_) {
     require(vocabulary.kind == "words", SEQPORT_BAD_BUNDLE,
             file + ": an unknown kind of vocabulary");
-    std::ifstream lines(file);
+    std::istringstream lines(content);
     for (std::string word; std::getline(lines, word);) entries_.push_back(word);
   } else {
-    require(pieces_.Load(file).ok(), SEQPORT_BAD_BUNDLE, file + ": not a SentencePiece model");
+    require(pieces_.LoadFromSerializedProto(content).ok(), SEQPORT_BAD_BUNDLE,
+            file + ": not a SentencePiece model");
     for (int id = 0; id < pieces_.GetPieceSize(); ++id) entries_.push_back(pieces_.IdToPiece(id));
   }
   if (vocabulary.pieces) {
-    std::ifstream table(manifest.path(*vocabulary.pieces));
+    const auto table = manifest.read(*vocabulary.pieces);
     blaming(*vocabulary.pieces, SEQPORT_BAD_BUNDLE,
             [&] { nlohmann::json::parse(table).get_to(entries_); });
   }

@@ -168,8 +168,10 @@ std::vector<Result> Translator::translate(std::vector<Ids> sources, const Plan& 
 
 void Translator::self_test() const {
   const auto file = manifest.path("selftest.json");
-  const auto record = blaming(file.string(), SEQPORT_BAD_BUNDLE,
-                              [&] { return read_record(file, kSelfTestVersion); });
+  const auto record = blaming(file, SEQPORT_BAD_BUNDLE, [&] {
+    return parse_record(manifest.read("selftest.json"), file, kSelfTestVersion);
+  });
+  require(!record.at("cases").empty(), SEQPORT_BAD_BUNDLE, file + " has no cases; export again");
   int number = 0;
   for (const auto& test : record.at("cases")) {
     const auto expect = [&, name = "self-test case " + std::to_string(++number)](bool holds,

@@ -1,8 +1,11 @@
-// Bad arguments and shared use, for a build with sanitizers. It takes the default model's bundle.
+// Bad arguments and shared use, for a build with sanitizers. It takes a copy of the default
+// model's bundle, and destroys it.
 #include <seqport.h>
 
 #include <cmath>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <future>
 #include <iostream>
 #include <string>
@@ -124,6 +127,16 @@ void shared_by_threads(const seqport_translator* translator) {
     check(together[beams - 1] == translate(beams), "threads get what one gets");
 }
 
+void files_destroyed(const char* bundle, const seqport_translator* translator) {
+  for (const bool truncated : {false, true}) {
+    for (const auto& file : std::filesystem::directory_iterator(bundle)) {
+      const std::string zeros(truncated ? 0 : file.file_size(), 0);
+      std::ofstream(file.path(), std::ios::binary) << zeros;
+    }
+    expect(seqport_self_test(translator), SEQPORT_OK);
+  }
+}
+
 }  // namespace
 
 int main(int, char** words) {
@@ -133,6 +146,7 @@ int main(int, char** words) {
   null_arguments(words[1], translator);
   bad_input(translator);
   shared_by_threads(translator);
+  files_destroyed(words[1], translator);
   seqport_close(translator);
   std::cout << "survived\n";
 }

@@ -9,6 +9,7 @@ from typing import Literal
 
 import onnx_ir as ir
 
+from seqport.arrays import Ids
 from seqport.export.builder import first_input, scope_of
 from seqport.export.int8.attention import quantize_attention
 from seqport.export.int8.calibration import calibrate
@@ -16,7 +17,6 @@ from seqport.export.int8.products import products_of, quantize_products
 from seqport.export.int8.rounding import Rounding
 from seqport.export.merging import merge_products
 from seqport.model.transformer import Transformer
-from seqport.padding import Ids
 
 # All but the quick form attend in fp32 and have no fixed steps, so they stay closer to eager.
 Form = Literal["quick", "careful", "low-latency"]
@@ -34,9 +34,9 @@ def quantize(
     pairs: Sequence[tuple[Ids, Ids]],
     form: Form,
 ) -> None:
-    seen, graphs = calibrate(traced, pairs), (encoder.graph, decoder.graph)
+    statistics, graphs = calibrate(traced, pairs), (encoder.graph, decoder.graph)
     if form == "quick":
-        quantize_attention(encoder, decoder, seen, traced.config.heads)
-    inputs = {first_input(node): seen[scope_of(node)] for node in products_of(*graphs)}
+        quantize_attention(encoder, decoder, statistics, traced.config.heads)
+    inputs = {first_input(node): statistics[scope_of(node)] for node in products_of(*graphs)}
     merge_products(decoder)
     quantize_products(dict(zip(graphs, _ROUNDINGS[form], strict=True)), inputs)

@@ -10,11 +10,11 @@ from collections.abc import Mapping
 import numpy as np
 import onnx_ir as ir
 
+from seqport.arrays import Floats
 from seqport.export.builder import RUNTIME_DOMAIN, Builder, array_of, beside, replace, scope_of
-from seqport.export.int8.calibration import MARGIN, Seen, lifted
+from seqport.export.int8.calibration import MARGIN, LayerStatistics, lifted
 from seqport.export.int8.products import products_of
 from seqport.export.merging import bias_after
-from seqport.runtime.decoding import Floats
 
 _ONE = np.float32(1)
 _STATE = "memory_", "cache_", "next_cache_"
@@ -23,12 +23,14 @@ _SHARES = 255  # of one query's attention
 
 
 def quantize_attention(
-    encoder: ir.Model, decoder: ir.Model, seen: Mapping[str, Seen], heads: int
+    encoder: ir.Model, decoder: ir.Model, statistics: Mapping[str, LayerStatistics], heads: int
 ) -> None:
     products = {scope_of(node): node for node in products_of(encoder.graph, decoder.graph)}
     for node in [node for node in decoder.graph if node.op_type == "Attention"]:
         names = [f"{scope_of(node).removesuffix('attention')}W_{part}" for part in "QKV"]
-        query, key, value = steps = _steps(*(lifted(seen[name].output_peaks) for name in names))
+        query, key, value = steps = _steps(
+            *(lifted(statistics[name].output_peaks) for name in names)
+        )
         for name, step in zip(names, steps, strict=True):
             _divide_output(products[name], step)
         replace(node.outputs[0], _attend(node, heads, (query * key).mean(), value))

@@ -1,4 +1,4 @@
-"""How far each channel of each linear layer ranges, which sets the steps that round it."""
+"""Calibration: the range of each channel of each linear layer, which sets its scale."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -9,18 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from seqport.arrays import Floats, Ids
 from seqport.model.transformer import Transformer
-from seqport.padding import Ids
-from seqport.runtime.decoding import Floats
 
-MARGIN = 1.15  # other text goes a little further than the samples did
+MARGIN = 1.15  # a static scale lies 15% above the calibrated maximum
 _RANDOM_PAIRS, _RANDOM_LENGTH = 12, 40
 _KEPT_PAIRS, _USUAL_LENGTH = 3, 30
 
 
 @dataclass
-class Seen:
-    """What went through one linear layer."""
+class LayerStatistics:
+    """The activations that one linear layer saw during calibration."""
 
     input_peaks: Floats
     output_peaks: Floats
@@ -28,14 +27,16 @@ class Seen:
 
 
 @torch.no_grad()
-def calibrate(model: Transformer, pairs: Sequence[tuple[Ids, Ids]]) -> dict[str, Seen]:
+def calibrate(model: Transformer, pairs: Sequence[tuple[Ids, Ids]]) -> dict[str, LayerStatistics]:
     """Run `pairs`, and random tokens, which reach what a few sentences in one language do not."""
-    seen: dict[str, Seen] = {}
+    statistics: dict[str, LayerStatistics] = {}
     hooks = []
 
     def record(name: str, _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
         x, y = inputs[0][0].numpy(), output[0].numpy()
-        layer = seen.setdefault(name, Seen(np.zeros_like(x[0]), np.zeros_like(y[0])))
+        layer = statistics.setdefault(
+            name, LayerStatistics(np.zeros_like(x[0]), np.zeros_like(y[0]))
+        )
         layer.input_peaks = np.maximum(layer.input_peaks, np.abs(x).max(0))
         layer.output_peaks = np.maximum(layer.output_peaks, np.abs(y).max(0))
         if len(layer.rows) < _KEPT_PAIRS:
@@ -50,11 +51,11 @@ def calibrate(model: Transformer, pairs: Sequence[tuple[Ids, Ids]]) -> dict[str,
         model(ids, torch.tensor([inputs]), torch.ones_like(ids, dtype=torch.bool))
     for hook in hooks:
         hook.remove()
-    return seen
+    return statistics
 
 
 def lifted(peaks: Floats) -> Floats:
-    """A channel that was quiet in the samples may not stay so."""
+    """Raise the smallest peaks, since a channel that was small in the samples may not stay so."""
     return peaks + np.float32(0.2) * peaks.mean() + np.float32(1e-12)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 import onnx_ir as ir
 
+from seqport.arrays import Floats
 from seqport.export.builder import (
     RUNTIME_DOMAIN,
     Builder,
@@ -16,7 +17,7 @@ from seqport.export.builder import (
     replace,
     scope_of,
 )
-from seqport.export.int8.calibration import Seen
+from seqport.export.int8.calibration import LayerStatistics
 from seqport.export.int8.rounding import (
     SIGNED,
     Rounded,
@@ -26,7 +27,6 @@ from seqport.export.int8.rounding import (
     to_levels,
     weight_of,
 )
-from seqport.runtime.decoding import Floats
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,9 @@ def products_of(*graphs: ir.Graph) -> list[ir.Node]:
     return [node for graph in graphs for node in graph if node.op_type in ("MatMul", "Gemm")]
 
 
-def quantize_products(graphs: Mapping[ir.Graph, Rounding], inputs: Mapping[ir.Value, Seen]) -> None:
+def quantize_products(
+    graphs: Mapping[ir.Graph, Rounding], inputs: Mapping[ir.Value, LayerStatistics]
+) -> None:
     readers: dict[ir.Value, list[ir.Node]] = defaultdict(list)
     for node in products_of(*graphs):
         readers[first_input(node)].append(node)

@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 import onnx_ir as ir
 
+from seqport.arrays import Floats
 from seqport.export.builder import Builder, array_of, beside, first_input, scope_of
-from seqport.export.int8.calibration import MARGIN, Seen, lifted
-from seqport.runtime.decoding import Floats
+from seqport.export.int8.calibration import MARGIN, LayerStatistics, lifted
 
 # An input's steps: fixed where that is close enough, or one for each row, or each block of a row.
 Rounding = Literal["fixed", "rows", "blocks"]
@@ -30,20 +30,20 @@ class Rounded(NamedTuple):
 
 
 def round_input(
-    x: ir.Value, products: list[ir.Node], seen: Seen, rounding: Rounding
+    x: ir.Value, products: list[ir.Node], statistics: LayerStatistics, rounding: Rounding
 ) -> tuple[Rounded | ir.Value, Floats] | None:
     """Return `x` rounded, in units of the steps of its channels; None if that is too coarse.
 
     Blocks are left for the product itself to round.
     """
-    op, rows = beside(products[0]), np.concatenate(seen.rows)
+    op, rows = beside(products[0]), np.concatenate(statistics.rows)
     weight = np.hstack([weight_of(node) for node in products])
     is_hidden = scope_of(products[0]).endswith("ffn.w2")  # a rare feature is loud in no sample
     # A block of attention's output is about one head, which is even enough to save a step.
     if is_hidden or (rounding == "blocks" and _is_made_by(x, "Attention")):
-        steps = np.ones_like(seen.input_peaks)
+        steps = np.ones_like(statistics.input_peaks)
     else:
-        steps = _balanced_steps(seen.input_peaks, weight)
+        steps = _balanced_steps(statistics.input_peaks, weight)
         rows, weight = rows / steps, weight * steps[:, None]
         if rounding == "fixed" and _error(rows, np.rint(rows), weight) <= FIXED_ERROR:
             levels = op.QuantizeLinear(_divided(op, x, steps, products), _ONE, SIGNED)

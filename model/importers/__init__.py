@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 from seqport.errors import SeqportError
-from seqport.hints import Hints
 from seqport.model import folder
 from seqport.model.checkpoint import Checkpoint
 from seqport.model.importers import (
@@ -19,6 +18,7 @@ from seqport.model.importers import (
 )
 from seqport.model.importers.hub import Repository
 from seqport.model.weights import read_weights
+from seqport.options import ImportOptions
 
 Model = str | os.PathLike[str] | custom.CustomModel
 
@@ -32,10 +32,10 @@ FAMILIES: dict[str, huggingface.Family] = {
 }
 
 
-def load_checkpoint(model: Model, hints: Hints) -> Checkpoint:
+def load_checkpoint(model: Model, options: ImportOptions) -> Checkpoint:
     """`model` is a weight file, a folder, a Hugging Face id, or a `CustomModel`."""
     if isinstance(model, custom.CustomModel):
-        return custom.load(model, hints)
+        return custom.load(model, options)
     location = os.fspath(model)
     if location == custom.ORIGIN:
         raise SeqportError(
@@ -43,17 +43,17 @@ def load_checkpoint(model: Model, hints: Hints) -> Checkpoint:
         )
     path = Path(location)
     if (path / folder.SETTINGS).is_file():
-        path, hints = path / folder.WEIGHTS, reference.with_settings(path, hints)
+        path, options = path / folder.WEIGHTS, reference.with_settings(path, options)
     elif not path.is_file():
-        return _load_from_hub_layout(Repository(location), hints)
+        return _load_from_hub_layout(Repository(location), options)
     weights = read_weights(path)
-    return (torch_nn if torch_nn.recognises(weights) else reference).load(weights, hints, path)
+    return (torch_nn if torch_nn.recognises(weights) else reference).load(weights, options, path)
 
 
-def _load_from_hub_layout(repository: Repository, hints: Hints) -> Checkpoint:
+def _load_from_hub_layout(repository: Repository, options: ImportOptions) -> Checkpoint:
     if repository.model_type not in FAMILIES:
         raise SeqportError(
             f"{repository}: the architecture {repository.model_type!r} is not supported; these "
             f"are: {', '.join(FAMILIES)}, torch.nn.Transformer and the reference Transformer"
         )
-    return huggingface.load(repository, FAMILIES[repository.model_type], hints)
+    return huggingface.load(repository, FAMILIES[repository.model_type], options)

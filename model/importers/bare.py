@@ -4,28 +4,30 @@ import dataclasses
 import logging
 from pathlib import Path
 
+from seqport.bundle.manifest import SpecialIds
 from seqport.errors import SeqportError
-from seqport.hints import Hints, Markers
-from seqport.manifest import SpecialIds
 from seqport.model.checkpoint import Checkpoint
 from seqport.model.oracle import Forward, ForwardOracle
 from seqport.model.transformer import PAD_ID, Transformer
 from seqport.model.vocabularies import VocabularyFile, read_vocabulary
+from seqport.options import ImportOptions, Markers
 
 log = logging.getLogger(__name__)
 
 _ASSUMED = {"start": 1, "end": 2}
 
 
-def describe(family: str, model: Transformer, forward: Forward, hints: Hints) -> Checkpoint:
-    if hints.prefix and hints.source_vocab is None:
+def describe(
+    family: str, model: Transformer, forward: Forward, options: ImportOptions
+) -> Checkpoint:
+    if options.prefix and options.source_vocab is None:
         raise SeqportError("--prefix is text, so it needs --source-vocab")
-    flags = hints.start_id, hints.end_id, hints.pad_id, hints.unknown_id
+    flags = options.start_id, options.end_id, options.pad_id, options.unknown_id
     roles = zip(("start", "end", "pad", "unknown"), flags, strict=True)
     given = {role: i for role, i in roles if i is not None}
-    source = _side("source", hints.source_vocab, model.config.source_vocab, given)
-    target = _side("target", hints.target_vocab, model.config.target_vocab, given)
-    before, after = _markers(source, hints.source_markers)
+    source = _side("source", options.source_vocab, model.config.source_vocab, given)
+    target = _side("target", options.target_vocab, model.config.target_vocab, given)
+    before, after = _markers(source, options.source_markers)
     special = SpecialIds(
         start=_role(target, "start", "target"),
         end=(_role(target, "end", "target"),),
@@ -42,9 +44,9 @@ def describe(family: str, model: Transformer, forward: Forward, hints: Hints) ->
         target_vocabulary=target.entry("target", target.size),
         special_ids=special,
         files={name + side.suffix: side.content for name, side in sides.items() if side.content},
-        source_lang=hints.source_lang,
-        target_lang=hints.target_lang,
-        prefix=hints.prefix or "",
+        source_lang=options.source_lang,
+        target_lang=options.target_lang,
+        prefix=options.prefix or "",
     )
 
 

@@ -6,12 +6,12 @@ from typing import Any
 import torch
 
 from seqport.errors import SeqportError
-from seqport.hints import Hints
 from seqport.model.config import Config
 from seqport.model.importers.hub import Repository
 from seqport.model.importers.huggingface import Family, activation
 from seqport.model.importers.tokenization import TextSide, shared_text
 from seqport.model.weights import Names, Weights, rename, tie
+from seqport.options import ImportOptions
 
 STACKS = "encoder", "decoder"
 OFFSET = 2  # fairseq's first position
@@ -86,15 +86,15 @@ def _weights(theirs: Weights, config: Config) -> Weights:
     return {k: v[None, OFFSET:] if k.endswith("pos.pe") else v for k, v in weights.items()}
 
 
-def text(repository: Repository, config: Config, hints: Hints) -> TextSide:
+def text(repository: Repository, config: Config, options: ImportOptions) -> TextSide:
     """Multilingual models take the languages that their tokenizer was saved with, if any."""
     saved = repository.read_json("tokenizer_config.json")
     return shared_text(
         repository,
         config.source_vocab,
-        prefix=hints.prefix or "",
-        source_lang=hints.source_lang or saved.get("src_lang"),
-        target_lang=hints.target_lang or saved.get("tgt_lang"),
+        prefix=options.prefix or "",
+        source_lang=options.source_lang or saved.get("src_lang"),
+        target_lang=options.target_lang or saved.get("tgt_lang"),
     )
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from seqport.hints import Hints
 from seqport.model.checkpoint import Checkpoint
 from seqport.model.config import Config
 from seqport.model.importers.bare import describe
 from seqport.model.oracle import Forward
 from seqport.model.weights import Names, assemble, rename, tie
+from seqport.options import ImportOptions
 
 ORIGIN = "a CustomModel"
 
@@ -34,11 +34,11 @@ class CustomModel:
 
 
 def load(
-    custom: CustomModel, hints: Hints, family: str = "custom", origin: object = ORIGIN
+    custom: CustomModel, options: ImportOptions, family: str = "custom", origin: object = ORIGIN
 ) -> Checkpoint:
     weights = rename({k: v.detach().cpu() for k, v in custom.state_dict.items()}, custom.names)
     tables = "encoder.pos.pe", "decoder.pos.pe"
     for name in weights.keys() & tables:  # length first or batch first
         weights[name] = weights[name].reshape(1, -1, weights[name].shape[-1])
     tie(weights, *tables)
-    return describe(family, assemble(custom.config, weights, origin), custom.forward, hints)
+    return describe(family, assemble(custom.config, weights, origin), custom.forward, options)

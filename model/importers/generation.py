@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from seqport.bundle.manifest import SpecialIds
 from seqport.errors import SeqportError
-from seqport.manifest import SpecialIds
 from seqport.model.importers.hub import Repository
 from seqport.options import SearchOptions
 

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from seqport.arrays import Ids
+from seqport.bundle.manifest import SpecialIds
 from seqport.errors import SeqportError, reading
-from seqport.hints import Hints
-from seqport.manifest import SpecialIds
 from seqport.model.checkpoint import Checkpoint
 from seqport.model.config import Activation, Config
 from seqport.model.importers import generation
@@ -18,8 +18,7 @@ from seqport.model.importers.hub import Repository
 from seqport.model.importers.tokenization import TextSide
 from seqport.model.oracle import Oracle, as_tensors
 from seqport.model.weights import Weights, assemble
-from seqport.options import SearchOptions
-from seqport.padding import Ids
+from seqport.options import ImportOptions, SearchOptions
 
 _ACTIVATIONS: dict[str, Activation] = {
     "relu": "relu",
@@ -35,22 +34,24 @@ _ACTIVATIONS: dict[str, Activation] = {
 class Family:
     config: Callable[[Any], Config]  # from Transformers' config object
     weights: Callable[[Weights, Config], Weights]  # from their names to ours
-    text: Callable[[Repository, Config, Hints], TextSide]
+    text: Callable[[Repository, Config, ImportOptions], TextSide]
 
 
-def load(repository: Repository, family: Family, hints: Hints) -> Checkpoint:
-    if flags := hints.flags_for_bare_weights():
+def load(repository: Repository, family: Family, options: ImportOptions) -> Checkpoint:
+    if flags := options.flags_for_bare_weights():
         raise SeqportError(f"{repository} has a config of its own, so drop {', '.join(flags)}")
     config = family.config(repository.config)
     settings = generation.read_settings(repository)
     start, end = generation.start_and_end(settings, repository)
     search = generation.search_options(settings, end, repository)
-    text = family.text(repository, config, hints)
+    text = family.text(repository, config, options)
     special = SpecialIds(start, end, None, text.before_source, text.after_source)
     languages, source_lang, target_lang = text.languages, text.source_lang, text.target_lang
     if languages:
         codes = {i: code for code, i in languages.ids.items()}
-        target_lang = hints.target_lang or codes.get(search.forced_first_id or start) or target_lang
+        target_lang = (
+            options.target_lang or codes.get(search.forced_first_id or start) or target_lang
+        )
         special, search = special.tagged(search, languages, source_lang, target_lang)
     weights = family.weights(repository.read_weights(), config)
     return Checkpoint(

@@ -5,8 +5,7 @@ from typing import Any
 
 import torch
 
-from seqport.hints import Hints
-from seqport.languages import Languages
+from seqport.bundle.manifest import Languages
 from seqport.model.config import Config
 from seqport.model.importers import bart
 from seqport.model.importers.hub import Repository
@@ -14,6 +13,7 @@ from seqport.model.importers.huggingface import Family
 from seqport.model.importers.tokenization import Packed, TextSide, pack_pieces
 from seqport.model.positions import sinusoids
 from seqport.model.weights import Weights
+from seqport.options import ImportOptions
 
 _TAG = re.compile(r">>(.+)<<")
 
@@ -33,7 +33,7 @@ def _weights(theirs: Weights, config: Config) -> Weights:
     return weights | {n: weights.get(n, table)[None] for n in (f"{s}.pos.pe" for s in bart.STACKS)}
 
 
-def _text(repository: Repository, config: Config, hints: Hints) -> TextSide:
+def _text(repository: Repository, config: Config, options: ImportOptions) -> TextSide:
     tokenizer = repository.tokenizer
     source_ids = tokenizer.encoder
     target_ids = tokenizer.target_encoder if tokenizer.separate_vocabs else source_ids
@@ -52,10 +52,10 @@ def _text(repository: Repository, config: Config, hints: Hints) -> TextSide:
         before_source=(),
         after_source=(tokenizer.eos_token_id,),
         languages=Languages(tags, "none", "source") if tags else None,
-        prefix=hints.prefix or "",
-        source_lang=hints.source_lang or tokenizer.source_lang,
+        prefix=options.prefix or "",
+        source_lang=options.source_lang or tokenizer.source_lang,
         # With tags, the saved target is a group of languages, and a line may bring its own tag.
-        target_lang=hints.target_lang or (None if tags else tokenizer.target_lang),
+        target_lang=options.target_lang or (None if tags else tokenizer.target_lang),
     )
 
 

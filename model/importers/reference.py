@@ -4,23 +4,23 @@ import dataclasses
 import re
 from pathlib import Path
 
-from seqport import records
+from seqport.bundle import records
 from seqport.errors import SeqportError
-from seqport.hints import Hints
 from seqport.model import folder
 from seqport.model.checkpoint import Checkpoint
 from seqport.model.config import Config
 from seqport.model.importers.bare import describe
 from seqport.model.weights import Weights, assemble, count_layers, refuse_weights
+from seqport.options import ImportOptions
 
 _SIZED_BY = "encoder.emb.lut.weight", "decoder.emb.lut.weight", "encoder.layers.0.ffn.w1.weight"
 
 
-def load(weights: Weights, hints: Hints, origin: Path) -> Checkpoint:
-    if hints.norm_first or hints.activation:
+def load(weights: Weights, options: ImportOptions, origin: Path) -> Checkpoint:
+    if options.norm_first or options.activation:
         raise SeqportError("--norm-first and --activation are for torch.nn.Transformer weights")
-    model = assemble(_config(weights, hints.heads, origin), weights, origin)
-    return describe("reference", model, model, hints)
+    model = assemble(_config(weights, options.heads, origin), weights, origin)
+    return describe("reference", model, model, options)
 
 
 def _config(weights: Weights, heads: int | None, origin: Path) -> Config:
@@ -38,15 +38,15 @@ def _config(weights: Weights, heads: int | None, origin: Path) -> Config:
     return config
 
 
-def with_settings(path: Path, hints: Hints) -> Hints:
+def with_settings(path: Path, options: ImportOptions) -> ImportOptions:
     settings = records.load(folder.Settings, path / folder.SETTINGS, folder.FORMAT_VERSION)
-    if hints.heads not in (None, settings.heads):
-        raise SeqportError(f"{path} was trained with {settings.heads} heads, not {hints.heads}")
+    if options.heads not in (None, settings.heads):
+        raise SeqportError(f"{path} was trained with {settings.heads} heads, not {options.heads}")
     return dataclasses.replace(
-        hints,
+        options,
         heads=settings.heads,
-        source_lang=hints.source_lang or settings.source_lang,
-        target_lang=hints.target_lang or settings.target_lang,
-        source_vocab=hints.source_vocab or str(path / folder.SOURCE_VOCAB),
-        target_vocab=hints.target_vocab or str(path / folder.TARGET_VOCAB),
+        source_lang=options.source_lang or settings.source_lang,
+        target_lang=options.target_lang or settings.target_lang,
+        source_vocab=options.source_vocab or str(path / folder.SOURCE_VOCAB),
+        target_vocab=options.target_vocab or str(path / folder.TARGET_VOCAB),
     )

@@ -4,12 +4,12 @@ import logging
 import re
 from typing import Any
 
-from seqport.hints import Hints
 from seqport.model.config import Config
 from seqport.model.importers.hub import Repository
 from seqport.model.importers.huggingface import Family, activation
 from seqport.model.importers.tokenization import TextSide, shared_text
 from seqport.model.weights import Names, Weights, rename, tie
+from seqport.options import ImportOptions
 
 log = logging.getLogger(__name__)
 
@@ -77,28 +77,28 @@ def _weights(theirs: Weights, config: Config) -> Weights:
     return weights
 
 
-def _text(repository: Repository, config: Config, hints: Hints) -> TextSide:
-    prefix, source, target = _task(repository, hints)
+def _text(repository: Repository, config: Config, options: ImportOptions) -> TextSide:
+    prefix, source, target = _task(repository, options)
     size = config.source_vocab
     return shared_text(repository, size, prefix=prefix, source_lang=source, target_lang=target)
 
 
-def _task(repository: Repository, hints: Hints) -> tuple[str, str | None, str | None]:
+def _task(repository: Repository, options: ImportOptions) -> tuple[str, str | None, str | None]:
     """A prefix implies its languages and the reverse, where the config lists that task."""
     tasks = repository.read_json("config.json").get("task_specific_params") or {}
     for name, task in tasks.items():
         if (pair := re.fullmatch(r"translation_(\w+)_to_(\w+)", name)) and "prefix" in task:
-            source, target = hints.source_lang or pair[1], hints.target_lang or pair[2]
-            if hints.prefix is None and (source, hints.target_lang) == pair.groups():
+            source, target = options.source_lang or pair[1], options.target_lang or pair[2]
+            if options.prefix is None and (source, options.target_lang) == pair.groups():
                 return task["prefix"], source, target
-            if hints.prefix is not None and hints.prefix.strip() == task["prefix"].strip():
+            if options.prefix is not None and options.prefix.strip() == task["prefix"].strip():
                 return task["prefix"], source, target
-    if hints.prefix is None and tasks:
+    if options.prefix is None and tasks:
         prefixes = [task.get("prefix") for task in tasks.values()]
         log.warning(
             "%s expects a task before each line; --prefix adds one: %s", repository, prefixes
         )
-    return hints.prefix or "", hints.source_lang, hints.target_lang
+    return options.prefix or "", options.source_lang, options.target_lang
 
 
 FAMILY = Family(_config, _weights, _text)

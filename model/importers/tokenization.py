@@ -3,17 +3,14 @@
 import base64
 import json
 import re
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
+from seqport.bundle.manifest import Languages, Vocabulary
 from seqport.errors import SeqportError
-from seqport.languages import Languages
-from seqport.manifest import Vocabulary
 from seqport.model.importers.hub import Repository
-from seqport.tokenizers import open_tokenizer
+from seqport.text.tokenizers import open_tokenizer
 
 _MODELS = "spiece.model", "sentencepiece.bpe.model"
 _LANGUAGE_TAG = re.compile(r"[a-z]{2}_[A-Z]{2}|[a-z]{3}_[A-Z][a-z]{3}")
@@ -95,10 +92,7 @@ def _first_faithful(repository: Repository, size: int) -> Packed:
     texts = [*_PROBES, *(f"a{token} b" for token in added)]
     expected = [tokenizer(text, add_special_tokens=False).input_ids for text in texts]
     for packed in _forms(repository, size):
-        with tempfile.TemporaryDirectory() as folder:
-            for name, content in packed.files.items():
-                Path(folder, name).write_bytes(content)
-            ours = open_tokenizer(Path(folder), packed.vocabulary)
+        ours = open_tokenizer(packed.files, packed.vocabulary)
         if [ours.encode(text) for text in texts] == expected:
             return packed
     raise SeqportError(f"{repository}: seqport cannot reproduce this tokenizer's ids")

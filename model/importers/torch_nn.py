@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from seqport.errors import SeqportError
-from seqport.hints import Hints
 from seqport.model.checkpoint import Checkpoint
 from seqport.model.config import Config
 from seqport.model.importers import custom
 from seqport.model.weights import Names, Weights, count_layers, refuse_weights
+from seqport.options import ImportOptions
 
 log = logging.getLogger(__name__)
 
@@ -33,34 +33,34 @@ def recognises(weights: Weights) -> bool:
     return any(name.endswith("self_attn.in_proj_weight") for name in weights)
 
 
-def load(weights: Weights, hints: Hints, origin: Path) -> Checkpoint:
+def load(weights: Weights, options: ImportOptions, origin: Path) -> Checkpoint:
     refuse_weights(
         origin, missing=[n for n in (_SOURCE, _TARGET, _POSITIONS, _WIDENING) if n not in weights]
     )
-    if hints.heads is None:
+    if options.heads is None:
         raise SeqportError(f"{origin}: weights do not tell the number of heads; give --heads")
-    if hints.norm_first is None:
+    if options.norm_first is None:
         log.warning("taking nn.Transformer's norms to come last; if not, give --norm-first")
     config = Config(
         source_vocab=len(weights[_SOURCE]),
         target_vocab=len(weights[_TARGET]),
         d_model=weights[_SOURCE].shape[-1],
-        heads=hints.heads,
+        heads=options.heads,
         d_ff=len(weights[_WIDENING]),
         encoder_layers=count_layers(weights, "transformer.encoder.layers"),
         decoder_layers=count_layers(weights, "transformer.decoder.layers"),
-        norm_first=bool(hints.norm_first),
+        norm_first=bool(options.norm_first),
         final_norm=True,
         positions="stored",
         max_positions=weights[_POSITIONS].shape[:-1].numel(),
-        activation=hints.activation or "relu",
+        activation=options.activation or "relu",
         attention_bias=True,
     )
-    hints = dataclasses.replace(
-        hints, source_markers=hints.source_markers or ("both" if hints.source_vocab else None)
+    options = dataclasses.replace(
+        options, source_markers=options.source_markers or ("both" if options.source_vocab else None)
     )
     model = custom.CustomModel(config, weights, _names(), _Tutorial(config, weights))
-    return custom.load(model, hints, "torch.nn", origin)
+    return custom.load(model, options, "torch.nn", origin)
 
 
 def _names() -> Names:

@@ -2,10 +2,7 @@
 
 from seqport.errors import CheckFailed, SegmentError, SeqportError
 from seqport.options import SearchOptions
-from seqport.runtime.call import Result
-from seqport.runtime.scoring import Score
-from seqport.runtime.streaming import Token
-from seqport.runtime.translator import Translator
+from seqport.runtime import Result, Score, Token, Translator
 
 __all__ = [
     "CheckFailed",

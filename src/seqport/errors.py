@@ -16,6 +16,18 @@ class CheckFailed(SeqportError):
     exit_status = 1
 
 
+class DecodingFailed(SeqportError):
+    """ONNX Runtime failed on an input that seqport had accepted."""
+
+
+class Unavailable(SeqportError):
+    """A valid request cannot be answered now: memory ran out, or the translator closed."""
+
+
+class TooLarge(SeqportError):
+    """The request is over a limit on its size."""
+
+
 class SegmentError(SeqportError):
     """One input segment cannot be translated. `line` counts from 1."""
 

@@ -8,22 +8,19 @@ from pathlib import Path
 from typing import Any, get_args
 
 import seqport
-from seqport.codec import Codec
+from seqport.bundle.files import replacing_folder
+from seqport.bundle.manifest import MANIFEST, FileRecord, Limits, Manifest, Origin, Precision
 from seqport.errors import SeqportError
-from seqport.eval import parity
-from seqport.eval.probes import Probes
+from seqport.eval.parity.errors import COMFORTABLE_INT8, Errors
+from seqport.eval.parity.probes import Probes
 from seqport.export import int8
 from seqport.export.graphs import write_graphs
-from seqport.files import replacing_folder
-from seqport.hints import Hints
-from seqport.manifest import MANIFEST, FileRecord, Limits, Manifest, Origin, Precision
 from seqport.model.checkpoint import Checkpoint
 from seqport.model.importers import Model, load_checkpoint
-from seqport.runtime.engines import choose_device
-from seqport.runtime.selftest import SelfTest
-from seqport.runtime.sessions import onnxruntime
-from seqport.runtime.settings import RunSettings
-from seqport.runtime.translator import Translator
+from seqport.options import ImportOptions
+from seqport.runtime import RunSettings, SelfTest, Translator
+from seqport.runtime.diagnostics import choose_device, onnxruntime
+from seqport.text.codec import Codec
 
 __all__ = ["Exported", "export"]
 
@@ -36,7 +33,7 @@ HIGHEST_LIMIT = 16384
 @dataclasses.dataclass(frozen=True)
 class Exported:
     manifest: Manifest
-    parity: dict[str, parity.Errors]  # by device
+    parity: dict[str, Errors]  # by device
     sample: tuple[str, str]  # a source and its translation
 
 
@@ -48,9 +45,9 @@ def export(
     device: str = "auto",
     max_source_tokens: int | None = None,
     low_latency: bool = False,
-    **hints: Any,
+    **import_options: Any,
 ) -> Exported:
-    """Write a verified bundle. `hints` are the fields of `Hints`: heads, prefix and so on.
+    """Write a verified bundle. Other keywords are the fields of `ImportOptions`, such as `heads`.
 
     It is verified on the CPU, and also on `device` if that is or finds a GPU. `low_latency`
     makes an int8 bundle quicker for single sentences, and slower for batches.
@@ -62,8 +59,8 @@ def export(
         raise SeqportError("--low-latency is a form of int8; add --precision int8")
     settings = RunSettings(device=device)
     for name in "source_vocab", "target_vocab":
-        hints[name] = hints.get(name) and os.path.abspath(hints[name])
-    location, given = str(model), Hints(**hints)
+        import_options[name] = import_options.get(name) and os.path.abspath(import_options[name])
+    location, given = str(model), ImportOptions(**import_options)
     log.info("loading %s", location)
     checkpoint = load_checkpoint(model, given)
     chosen = {"source_lang": checkpoint.source_lang, "target_lang": checkpoint.target_lang}
@@ -87,7 +84,7 @@ def export(
     with replacing_folder(Path(bundle)) as staged:
         for name, content in checkpoint.files.items():
             (staged / name).write_bytes(content)
-        probes = Probes(Codec(staged, manifest), checkpoint.oracle)
+        probes = Probes(Codec(checkpoint.files, manifest), checkpoint.oracle)
         log.info("tracing %s parameters to %s", f"{origin.parameters:,}", precision)
         _write(checkpoint, manifest, staged, probes, "low-latency" if low_latency else "quick")
         exported = _verify(probes, staged, list(devices))
@@ -132,13 +129,13 @@ def _describe(
 def _write(
     checkpoint: Checkpoint, manifest: Manifest, staged: Path, probes: Probes, form: int8.Form
 ) -> None:
-    """int8's quick form gives way to its careful one, unless it passes with room left."""
+    """Write the graphs. If int8's quick form comes near its tolerance, write the careful form."""
     write_graphs(checkpoint.model, manifest, staged, probes.pairs(), form)
     _seal(manifest, staged)
     if (manifest.precision, form) != ("int8", "quick"):
         return
     with Translator(staged, "cpu", workers=1) as translator:
-        if probes.measure(translator).within(parity.COMFORTABLE_INT8):
+        if probes.measure(translator).within(COMFORTABLE_INT8):
             return
     log.info("int8's quick form is too coarse for this model; tracing its careful form")
     _write(checkpoint, manifest, staged, probes, "careful")
@@ -151,9 +148,10 @@ def _verify(probes: Probes, staged: Path, devices: list[str]) -> Exported:
         with Translator(staged, device, workers=1) as translator:
             errors[device] = probes.verify(translator)
             if device == "cpu":
-                SelfTest.record(translator, probes.texts).write(staged)
+                selftest = SelfTest.record(translator, probes.texts)
+                selftest.write(staged)
                 sample = probes.texts[0], translator.translate(probes.texts[:1])[0].text
-            SelfTest.read(staged).run(translator)
+            selftest.run(translator)
     kinds = tuple(device.partition(":")[0] for device in devices)
     return Exported(dataclasses.replace(translator.manifest, verified_on=kinds), errors, sample)
 

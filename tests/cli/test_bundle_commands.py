@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from seqport.runtime import cuda
-from seqport.runtime.sessions import DeviceUnavailable
+from seqport.runtime.backends.cuda import provider
+from seqport.runtime.backends.sessions import DeviceUnavailable
 from tests.support import bundles as altering
 from tests.support.paths import SAMPLE
 
@@ -66,7 +66,7 @@ def test_without_a_gpu_cuda_is_an_error_and_auto_says_so(cli, bundle, monkeypatc
     def no_gpu(*_):
         raise DeviceUnavailable("no driver; install one")
 
-    monkeypatch.setattr(cuda, "find_gpu", no_gpu)
+    monkeypatch.setattr(provider, "find_gpu", no_gpu)
     assert cli("translate", bundle, "--device", "cuda").refused("no driver; install one")
     assert cli("translate", bundle) == (0, "", "device: cpu (no driver)\n")
 
@@ -109,6 +109,7 @@ def test_a_cut_or_missing_file_is_named(cli, bundle, tmp_path, name):
     [
         ({"format_version": 3}, "version 3 is newer"),
         ({"precision": "int3"}, "precision"),
+        ({"search": {"typical_p": 0.5}}, "typical_p"),
         ({"limits": None}, "limits"),
         ({"special_ids": {"start": 4000, "end": [3]}}, "id 4000"),
         ({"files": {"../outside": {"bytes": 1, "sha256": ""}}}, "inside the bundle"),

@@ -5,8 +5,8 @@ import onnx
 import pytest
 import torch
 
+from seqport.bundle.manifest import Manifest
 from seqport.export import graphs
-from seqport.manifest import Manifest
 from seqport.model import layers
 from tests.support import bundles as altering
 from tests.support.paths import EXAMPLE, TINY

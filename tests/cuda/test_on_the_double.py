@@ -19,9 +19,13 @@ import numpy as np
 import pytest
 
 from seqport import SeqportError, Translator
-from seqport.runtime import buffers, capture, cuda, engines, graphs, sessions
-from seqport.runtime.buffers import Binding, DeviceBlock, View
+from seqport.bundle.manifest import Manifest
+from seqport.runtime.backends import buffers, graphs, loading, sessions
+from seqport.runtime.backends.buffers import Binding, DeviceBlock, View
+from seqport.runtime.backends.cuda import capture, provider
+from tests.support import bundles as altering
 from tests.support import tiny
+from tests.support.engines import backend_of
 
 pytestmark = pytest.mark.double
 
@@ -45,21 +49,22 @@ def traced(action):
     return double().double_trace().decode().splitlines()
 
 
-def warm_decoding(bundle, **settings):
+def warm_state(bundle, **settings):
     settings = {"cuda_graphs": False} | settings
-    decoding = Translator(bundle, "cuda", **settings).runner.engine.start(SOURCES, BEAMS)
+    state = backend_of(Translator(bundle, "cuda", **settings)).start(SOURCES, BEAMS, 32)
+    state.encode()
     for _ in range(2):
-        step(decoding)
-    return decoding
+        step(state)
+    return state
 
 
-def step(decoding, token=1):
-    decoding.step(np.full((len(SOURCES), BEAMS), token), np.zeros((len(SOURCES), BEAMS), int), 4)
+def step(state, token=1):
+    state.step(np.full((len(SOURCES), BEAMS), token), np.zeros((len(SOURCES), BEAMS), int), 4)
 
 
 def warm_step(bundle, **settings):
-    decoding = warm_decoding(bundle, **settings)
-    return traced(lambda: step(decoding))
+    state = warm_state(bundle, **settings)
+    return traced(lambda: step(state))
 
 
 def copies(trace):
@@ -73,8 +78,8 @@ def only_shapes_are_on_the_cpu(bundle, monkeypatch):
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         return options
 
-    monkeypatch.setattr(engines, "session_options", recording)
-    opened = Translator(bundle, "cuda", cuda_graphs=False).runner.engine.graphs
+    monkeypatch.setattr(loading, "session_options", recording)
+    opened = backend_of(Translator(bundle, "cuda", cuda_graphs=False)).graphs
     for session in opened.encoder, opened.decoder:
         placed = [
             (part.ep_name, node)
@@ -90,11 +95,11 @@ def only_shapes_are_on_the_cpu(bundle, monkeypatch):
 
 def a_warm_step_allocates_nothing(bundle):
     """An arena may serve a new buffer without a call to CUDA, so ours are counted too."""
-    decoding = warm_decoding(bundle)
+    state = warm_state(bundle)
     with mock.patch.object(
         DeviceBlock, "__init__", autospec=True, side_effect=DeviceBlock.__init__
     ) as new:
-        trace = traced(lambda: step(decoding))
+        trace = traced(lambda: step(state))
     assert not new.called, "an allocation"
     assert not [call for call in trace if "Malloc" in call], "an allocation"
 
@@ -114,11 +119,11 @@ def bytes_moved_ignore_the_model(narrow, wide):
 
 
 def new_tokens_reach_the_device(bundle, **settings):
-    decoding = warm_decoding(bundle, **settings)
-    view = decoding._step_for(4, 1).binding._alive[0]["tokens"]
+    state = warm_state(bundle, **settings)
+    view = state._bound_step(4, 1).binding._alive[0]["tokens"]
     assert view.block.device.kind == "cuda", "stale tokens"
     for token in 5, 6:
-        step(decoding, token)  # the double's device memory can be read from here
+        step(state, token)  # the double's device memory can be read from here
         held = ctypes.c_int64.from_address(view.block.address + view.offset).value
         assert held == token, "stale tokens"
 
@@ -144,21 +149,24 @@ def test_the_driver(bundles, monkeypatch, model, precision):
 
 def test_caught_operators_on_the_cpu(bundles, monkeypatch, tmp_path):
     """A driver that lets an int8 bundle through, though CUDA lacks its operators."""
-    monkeypatch.setattr(cuda, "find_gpu", lambda *_: sessions.Device("cuda"))
+    monkeypatch.setattr(provider, "find_gpu", lambda *_: sessions.Device("cuda"))
     quantized = shutil.copytree(bundles("en-zh", "int8"), tmp_path / "bundle")
     shutil.copy(bundles("en-zh") / "rearrange.onnx", quantized)
+    manifest = Manifest.read(quantized)
+    manifest.files["rearrange.onnx"] = None
+    altering.reseal(quantized, manifest)
     with pytest.raises(AssertionError, match="arithmetic on the CPU"):
         only_shapes_are_on_the_cpu(quantized, monkeypatch)
 
 
 def test_caught_allocating_each_step(bundle, monkeypatch):
-    upload = buffers.Packet.upload
+    upload = buffers.TransferBuffer.upload
 
     def through_a_new_buffer(packet):
         DeviceBlock(64, sessions.Device("cuda"))
         upload(packet)
 
-    monkeypatch.setattr(buffers.Packet, "upload", through_a_new_buffer)
+    monkeypatch.setattr(buffers.TransferBuffer, "upload", through_a_new_buffer)
     with pytest.raises(AssertionError, match="an allocation"):
         a_warm_step_allocates_nothing(bundle)
 
@@ -193,22 +201,24 @@ def test_caught_downloading_the_logits(bundles, monkeypatch):
 @pytest.mark.parametrize("fault", ["bound on the host", "never uploaded"])
 def test_caught_stale_tokens(bundle, monkeypatch, fault):
     if fault == "never uploaded":
-        monkeypatch.setattr(buffers.Packet, "upload", lambda packet: None)
+        monkeypatch.setattr(buffers.TransferBuffer, "upload", lambda packet: None)
     else:
-        monkeypatch.setattr(graphs, "Packet", lambda layout, _: buffers.Packet(layout, None))
+        monkeypatch.setattr(
+            graphs, "TransferBuffer", lambda layout, _: buffers.TransferBuffer(layout, None)
+        )
     with pytest.raises(AssertionError, match="stale tokens"):
         new_tokens_reach_the_device(bundle)
 
 
 def test_caught_never_capturing(bundle, monkeypatch):
-    monkeypatch.setattr(engines, "Recorder", lambda: capture.Recorder(max_graphs=0))
+    monkeypatch.setattr(loading, "Recorder", lambda: capture.Recorder(max_graphs=0))
     with pytest.raises(AssertionError, match="more launches"):
         a_captured_step_is_one_launch(bundle)
 
 
 @pytest.mark.parametrize(("tf32", "expected"), [(False, "0"), (True, "1")])
 def test_tf32_is_off_unless_asked_for(bundle, tf32, expected):
-    decoder = Translator(bundle, "cuda", tf32=tf32).runner.engine.graphs.decoder
+    decoder = backend_of(Translator(bundle, "cuda", tf32=tf32)).graphs.decoder
     assert decoder.get_provider_options()[sessions.CUDA_PROVIDER]["use_tf32"] == expected
 
 
@@ -239,6 +249,34 @@ def test_int8_is_refused_and_auto_falls_back(bundles):
         Translator(bundles("en-zh", "int8"), "cuda")
     assert Translator(bundles("en-zh", "int8")).device == "cpu"
     assert Translator(bundles("en-zh")).device == "cuda:0"
+
+
+def test_a_forked_child_gets_a_clear_error(bundle):
+    program = f"""
+import os, sys
+from seqport import SeqportError, Translator
+inherited = Translator({str(bundle)!r}, "cuda")
+inherited.translate([[3]], max_new_tokens=2)
+if os.fork():
+    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+for attempt in lambda: inherited.translate([[3]]), lambda: Translator({str(bundle)!r}, "cuda"):
+    try:
+        attempt()
+    except SeqportError as error:
+        print(error)
+"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120)
+    assert (run.returncode, run.stdout.count(b"CUDA does not survive a fork")) == (0, 2), run
+
+
+def test_merging_batches_stays_on_the_device(bundle):
+    backend = backend_of(Translator(bundle, "cuda"))
+    first, second = (backend.start(s, BEAMS, 32) for s in (SOURCES, [[5] * 100]))
+    first.encode(), second.encode()
+    trace = traced(lambda: first.merge(second))
+    assert not [call for call in trace if call.startswith("BAD")]
+    assert {way for way, _ in copies(trace)} == {"H2D"}  # indices and the mask
+    assert max(size for _, size in copies(trace)) <= 4096
 
 
 def in_a_new_process(function, *arguments):

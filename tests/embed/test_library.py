@@ -7,9 +7,9 @@ import re
 import pytest
 
 from seqport import Translator
-from seqport.manifest import Manifest
+from seqport.bundle.manifest import Manifest
 from seqport.runtime.selftest import Case, SelfTest
-from seqport.text import one_line
+from seqport.text.lines import one_line
 from tests.support import bundles as altering
 from tests.support import families, tiny
 from tests.support.embedding import BUILD, from_c, output, run
@@ -164,8 +164,20 @@ def test_cuda_runs_on_the_double_and_is_an_error_without_one(bundles):
     assert (done.returncode, b"cannot use CUDA" in done.stderr) == (2, True)
 
 
-def test_misuse_and_threads_under_the_sanitizers(bundle):
-    assert output(SANITIZED / "misuse", bundle) == "survived\n"
+def test_misuse_threads_and_overwritten_files_under_the_sanitizers(bundle, tmp_path):
+    assert output(SANITIZED / "misuse", altering.copy(bundle, tmp_path)) == "survived\n"
+
+
+def test_no_temporary_folder_is_needed_and_nothing_is_left(bundle, tmp_path):
+    for folder in tmp_path, tmp_path / "absent":
+        assert "self-test passes" in output(TOOL, bundle, "--check", TMPDIR=folder)
+        assert not list(tmp_path.iterdir())
+
+
+def test_a_self_test_without_cases_does_not_pass(bundle, translator, tmp_path):
+    SelfTest(()).write(copy := altering.copy(bundle, tmp_path))
+    altering.reseal(copy, translator.manifest)
+    assert "no cases" in refusal(TOOL, copy, "--check")
 
 
 def at(*path, value):
@@ -200,6 +212,7 @@ def rewritten(name, change):
         (at("special_ids", "end", value=[]), "end ids"),
         (at("limits", "source_tokens", value=1e300), "source_tokens"),
         (at("search", "beams", value="four"), "manifest.json"),
+        (at("search", "repetition_penalty", value=1e-308), "repetition_penalty"),
         (at("search", "bad_words", value=[[]]), "bad word"),
     ],
 )

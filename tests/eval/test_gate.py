@@ -16,11 +16,13 @@ from sacrebleu.metrics import BLEU
 from sacrebleu.significance import PairedTest
 
 from seqport import Translator
-from seqport.eval import eager, evaluate, render
-from seqport.eval.quality import Scorer
-from seqport.eval.report import Check, Difference
-from seqport.eval.significance import p_value
-from seqport.eval.testsets import read_tsv
+from seqport.eval import evaluate
+from seqport.eval.parity import eager
+from seqport.eval.quality.metrics import Scorer
+from seqport.eval.quality.significance import p_value
+from seqport.eval.quality.testsets import read_tsv
+from seqport.eval.reports import render
+from seqport.eval.reports.report import Check, Difference
 from tests.support import bundles as altering
 from tests.support.paths import EXAMPLE, SAMPLE, SAMPLE_SET, TINY
 

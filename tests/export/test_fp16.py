@@ -20,7 +20,7 @@ def test_fp16_is_half_the_size_and_says_the_same(bundles, translator):
     half = bundles("en-zh", "fp16")
     onnx.checker.check_model(half / "decoder.onnx", full_check=True)
     assert set(product_types(half).values()) == {HALF}
-    sizes = [(folder / "weights.bin").stat().st_size for folder in (half, translator.path)]
+    sizes = [(folder / "weights.bin").stat().st_size for folder in (half, translator.bundle.path)]
     assert sizes[0] < 0.51 * sizes[1]
     ours, theirs = Translator(half, "cpu").translate(SAMPLE), translator.translate(SAMPLE)
     assert sum(a.text == b.text for a, b in zip(ours, theirs, strict=True)) >= 0.97 * len(SAMPLE)

@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save_file
 
 from seqport import Translator
 from seqport.pipeline import export
+from tests.support.engines import backend_of
 from tests.support.forms import each_int8_form
 from tests.support.paths import EXAMPLE, ROOT, SAMPLE, TINY
 
@@ -155,7 +156,7 @@ def test_int8_keeps_attention_that_is_spread_over_a_long_source(tmp_path):
         translator = Translator(tmp_path / precision, "cpu")
         source = translator.codec.encode("Where is the station?").ids * 100
         scores += translator.score([source], ["车站在哪里？"])
-    assert translator.runner.engine.graphs.dtype == np.uint8
+    assert backend_of(translator).graphs.dtype == np.uint8
     exact, rounded = (score.token_log_probabilities for score in scores)
     assert rounded == pytest.approx(exact, abs=0.3)
 

@@ -5,7 +5,8 @@ import functools
 import pytest
 
 from seqport import Translator
-from seqport.eval import evaluate, render
+from seqport.eval import evaluate
+from seqport.eval.reports import render
 from tests.support.corpora import T5_PREFIX, generated, lines, share_equal
 from tests.support.embedding import from_c
 from tests.support.forms import each_int8_form

@@ -3,7 +3,8 @@ import safetensors.torch
 import torch
 
 from seqport import Translator
-from seqport.eval import evaluate, render
+from seqport.eval import evaluate
+from seqport.eval.reports import render
 from seqport.model import make_model
 from seqport.pipeline import export
 from tests.support.corpora import T5_PREFIX, generated, lines

@@ -7,14 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from seqport import CheckFailed, SeqportError, Translator
-from seqport.eval import eager, parity
-from seqport.eval.probes import Probes
+from seqport.bundle.manifest import Manifest
+from seqport.eval.parity import eager
+from seqport.eval.parity.errors import TOLERANCES
+from seqport.eval.parity.probes import Probes
 from seqport.export import fp16
-from seqport.manifest import Manifest
 from seqport.model.importers import load_checkpoint
 from seqport.options import SearchOptions
 from seqport.pipeline import export
-from seqport.runtime.call import Call
 from tests.support import tiny
 from tests.support.families import FAMILIES, LANGUAGES
 from tests.support.paths import EXAMPLE, SAMPLE
@@ -60,7 +60,7 @@ def sources_for(translator):
 def test_every_step_matches_eager(bundles, model, precision, cuda_graphs):
     translator = Translator(bundles(model, precision), "cuda", cuda_graphs=cuda_graphs)
     errors = Probes(translator.codec, oracle_of(translator.manifest.model)).verify(translator)
-    print(model, precision, errors.describe(parity.TOLERANCES[precision]))
+    print(model, precision, errors.describe(TOLERANCES[precision]))
     assert errors.steps > 800
 
 
@@ -89,10 +89,10 @@ def test_eager_rescores_each_output_alike(bundles, model, precision, cuda_graphs
     them. So every step of every output is judged, on the path that the bundle itself took."""
     translator = Translator(bundles(model, precision), "cuda", cuda_graphs=cuda_graphs)
     oracle, sources = oracle_of(translator.manifest.model), sources_for(translator)
-    tolerance, end = parity.TOLERANCES[precision], translator.codec.special.end[0]
+    tolerance, end = TOLERANCES[precision], translator.codec.special.end[0]
     for size, beams in itertools.product([len(sources), 1, 3, len(sources)], [1, 4]):
         options = SearchOptions(beams=beams, max_new_tokens=70 if beams == 1 else 40)
-        forced = int(Call(translator.codec, options).options.forced_first_id is not None)
+        forced = int(translator.processor(options).options.forced_first_id is not None)
         parts = (sources[i : i + size] for i in range(0, len(sources), size))
         results = [result for part in parts for result in translator.translate(part, options)]
         outputs = [r.token_ids + [end] * (not r.truncated) for r in results]

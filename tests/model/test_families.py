@@ -14,12 +14,13 @@ import transformers
 
 from seqport import CheckFailed, SearchOptions, SeqportError, Translator
 from seqport.eval import evaluate
-from seqport.hints import Hints
 from seqport.model.importers import load_checkpoint
 from seqport.model.oracle import as_tensors
+from seqport.options import ImportOptions
 from seqport.pipeline import export
-from seqport.runtime.plain import run_plainly
+from seqport.runtime.backends.unbound import run_unbound
 from tests.support import families, tiny
+from tests.support.engines import backend_of
 from tests.support.families import FAMILIES, LANGUAGES
 from tests.support.paths import ROOT, SAMPLE
 from tests.support.searching import option_grid, without_end
@@ -45,7 +46,7 @@ def test_logits_match_the_library(checkpoints, bundles, family):
     ids, mask = as_tensors(sources)
     expected = library_model(checkpoints, family)(ids, torch.tensor([target] * 4), mask).detach()
     for source, logits in zip(sources, expected, strict=True):
-        _, *steps = run_plainly(translator.runner.engine.graphs, source, target, None, 24)
+        _, *steps = run_unbound(backend_of(translator).graphs, source, target, None, 24)
         got = np.concatenate([step["logits"] for step in steps])
         np.testing.assert_allclose(got, logits, atol=1e-4, rtol=0)
 
@@ -53,7 +54,9 @@ def test_logits_match_the_library(checkpoints, bundles, family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_tokens_match_the_library_across_options(checkpoints, bundles, family):
     translator, languages = Translator(bundles(family), "cpu", workers=1), LANGUAGES.get(family, {})
-    checkpoint = load_checkpoint(checkpoints(family), Hints(**FAMILIES[family][1] | languages))
+    checkpoint = load_checkpoint(
+        checkpoints(family), ImportOptions(**FAMILIES[family][1] | languages)
+    )
     oracle, sources = checkpoint.oracle, [[max(i, 4) for i in s] for s in tiny.sources(5, 60)]
 
     def tokens(options):
@@ -78,7 +81,7 @@ def test_tokens_match_the_library_across_options(checkpoints, bundles, family):
 @pytest.mark.parametrize("family", WITH_TEXT)
 def test_ids_and_text_match_the_tokenizer(checkpoints, bundles, family):
     translator = Translator(bundles(family), "cpu")
-    codec, _ = translator.codec.speaking(SearchOptions(**LANGUAGES.get(family, {})))
+    codec, _ = translator.codec.for_languages(SearchOptions(**LANGUAGES.get(family, {})))
     source_lang = (FAMILIES[family][1] | LANGUAGES.get(family, {})).get("source_lang")
     theirs = transformers.AutoTokenizer.from_pretrained(checkpoints(family))
     if source_lang:
@@ -99,7 +102,7 @@ def test_ids_and_text_match_the_tokenizer(checkpoints, bundles, family):
 def test_the_oracle_searches_with_beams_when_vocabularies_differ(checkpoints, bundles):
     translator = Translator(bundles("marian-separate"))
     options, source = translator.options.replace(beams=4, max_new_tokens=6), [5, 9, 7, 0]
-    [expected] = load_checkpoint(checkpoints("marian-separate"), Hints()).oracle.generate(
+    [expected] = load_checkpoint(checkpoints("marian-separate"), ImportOptions()).oracle.generate(
         [source], options
     )
     assert translator.translate([source], options)[0].token_ids == expected[:-1]

@@ -7,19 +7,19 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from seqport import SeqportError
-from seqport.hints import Hints
-from seqport.manifest import SpecialIds
+from seqport.bundle.manifest import SpecialIds
 from seqport.model import make_model
 from seqport.model.importers import load_checkpoint
 from seqport.model.positions import sinusoids
+from seqport.options import ImportOptions
 from tests.support import tiny
 from tests.support.paths import EXAMPLE, TINY
 
 STATE = load_file(TINY)
 
 
-def load(path, **hints):
-    return load_checkpoint(str(path), Hints(**{"heads": 4} | hints))
+def load(path, **import_options):
+    return load_checkpoint(str(path), ImportOptions(**{"heads": 4} | import_options))
 
 
 def prefixed(prefix):
@@ -84,10 +84,10 @@ def weights(tmp_path):
     return tmp_path / "model.safetensors"
 
 
-def with_vocabulary(weights, name, content, **hints):
+def with_vocabulary(weights, name, content, **import_options):
     path = weights.with_name(name)
     path.write_bytes(content)
-    return load(weights, source_vocab=str(path), target_vocab=str(path), **hints)
+    return load(weights, source_vocab=str(path), target_vocab=str(path), **import_options)
 
 
 WORDS = [f"w{i}" for i in range(86)]

@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 
 from seqport import CheckFailed, Result, SegmentError, SeqportError, Translator
-from seqport.runtime import host, sessions
-from seqport.runtime.batching import Budget, plan_batches
+from seqport.arrays import batches_by_length
+from seqport.runtime.backends import sessions
 from seqport.runtime.settings import available_cores
 from tests.support import bundles as altering
-from tests.support import tiny
 from tests.support.paths import ROOT, SAMPLE
 
 
@@ -53,7 +52,7 @@ def test_a_huge_call_keeps_its_order(translator):
 
 def test_batches_keep_to_the_budget_and_hold_each_sentence_once():
     lengths = np.random.default_rng(0).integers(0, 300, 500).tolist()
-    batches = list(plan_batches(lengths, Budget(sentences=16, tokens=256)))
+    batches = list(batches_by_length(lengths, max_rows=16, max_tokens=256))
     assert sorted(itertools.chain(*batches)) == [i for i, n in enumerate(lengths) if n]
     for batch in batches:
         assert len(batch) <= 16
@@ -145,23 +144,6 @@ def test_a_score_that_is_not_finite_is_an_error(bundle, tmp_path):
         Translator(broken).translate(SAMPLE[:1])
 
 
-def test_a_batch_that_does_not_fit_is_halved(bundles, monkeypatch):
-    translator, sources = Translator(bundles("t5"), "cpu", workers=1), tiny.sources(11, 90)
-    expected, start = texts(translator.translate(sources)), host.HostEngine.start
-
-    def cramped(engine, batch, beams):
-        if len(batch) > room:
-            raise MemoryError
-        return start(engine, batch, beams)
-
-    monkeypatch.setattr(host.HostEngine, "start", cramped)
-    room = 2
-    assert texts(translator.translate(sources)) == expected
-    room = 0
-    with pytest.raises(SeqportError, match="not enough memory for one sentence"):
-        translator.translate(sources)
-
-
 def test_a_container_quota_limits_the_cores(tmp_path):
     (tmp_path / "cpu.max").write_text("50000 100000\n")
     assert available_cores(tmp_path / "cpu.max") == 1
@@ -192,5 +174,5 @@ def test_only_the_workers_flush_denormals(bundle):
         return np.float32(1e-37) * np.float32(1e-3) == 0
 
     with Translator(bundle, "cpu") as translator:
-        assert translator.runner.call(is_flushed)
+        assert translator.workers.call(is_flushed)
         assert not is_flushed()

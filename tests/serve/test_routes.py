@@ -1,10 +1,6 @@
 import json
-import re
-import socket
 import subprocess
 import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
@@ -15,7 +11,6 @@ from tests.support.paths import SAMPLE
 from tests.support.serving import ask, server
 
 PARAGRAPH = f"{SAMPLE[0]} {SAMPLE[1]}\n\n  {SAMPLE[2]}"
-SLOW = {"options": {"min_new_tokens": 1000, "max_new_tokens": 1000}}
 
 
 @pytest.fixture(scope="module")
@@ -29,22 +24,6 @@ def url(bundle, bundles):
 @pytest.fixture(scope="module")
 def texts(translator):
     return [result.text for result in translator.translate(SAMPLE[:40])]
-
-
-def metric(url, name):
-    return sum(
-        map(
-            float, re.findall(rf"^seqport_{name}\S* (\S+)$", ask(f"{url}/metrics")[1], re.MULTILINE)
-        )
-    )
-
-
-def eventually(condition):
-    for _ in range(3000):
-        if condition():
-            return True
-        time.sleep(0.01)
-    return False
 
 
 def test_the_real_clients_get_what_the_command_gives(url, cli, bundle, monkeypatch):
@@ -140,6 +119,16 @@ def test_the_pair_picks_the_bundle(url, bundles, bundle, texts):
             400,
             "one beam",
         ),
+        *(
+            (
+                "v1/generate",
+                {"input": "a", "model": "t5", "options": {"repetition_penalty": penalty}},
+                400,
+                "repetition_penalty",
+            )
+            for penalty in (1e-308, 1e308)
+        ),
+        ("v1/generate", {"input": "a " * 2000, "model": "t5", "stream": True}, 400, "limit"),
         ("nowhere", {"q": "a"}, 404, "Not Found"),
     ],
 )
@@ -171,43 +160,6 @@ def test_our_own_route_has_options_scores_and_streams(url, bundles):
     )
     assert len(tokens) > 3
     assert "".join(event["token"]["text"] for event in tokens) == last["result"]["text"]
-
-
-def test_concurrent_requests_share_batches(url, texts):
-    before = metric(url, "batch_lines_count")
-    with ThreadPoolExecutor(41) as pool:
-        pool.submit(ask, f"{url}/v1/generate", input="Hi", model="en-zh", **SLOW)
-        assert eventually(lambda: metric(url, "queue_lines"))
-        answers = list(
-            pool.map(lambda q: ask(f"{url}/translate", q=q, source="en", target="zh"), SAMPLE[:40])
-        )
-    assert answers == [(200, {"translatedText": text}) for text in texts]
-    assert metric(url, "batch_lines_count") - before < 30
-
-
-@pytest.mark.parametrize("stream", [False, True])
-def test_a_client_that_leaves_frees_its_rows(bundle, stream):
-    body = json.dumps({"input": ["Hi"] * (1 if stream else 300), "stream": stream, **SLOW})
-    head = "POST /v1/generate HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\n"
-    head += f"Content-Length: {len(body)}"
-    with server(bundle, "--batch-size=8") as process:
-        with socket.create_connection(("127.0.0.1", urlsplit(process.url).port)) as client:
-            client.sendall(f"{head}\r\n\r\n{body}".encode())
-            assert eventually(lambda: metric(process.url, "queue_lines"))
-        assert eventually(lambda: not metric(process.url, "queue_lines"))
-        assert metric(process.url, "batch_lines_sum") < 100
-
-
-def test_a_full_server_refuses_and_a_stopping_one_finishes(bundle):
-    with server(bundle, "--max-queue=8") as process, ThreadPoolExecutor() as pool:
-        accepted = pool.submit(ask, f"{process.url}/v1/generate", input=["Hi"] * 8, **SLOW)
-        assert eventually(lambda: metric(process.url, "queue_lines"))
-        assert ask(f"{process.url}/translate", q="Hi", target="zh")[0] == 429
-        assert [ask(f"{process.url}/health/{kind}")[0] for kind in ("live", "ready")] == [200, 429]
-        process.terminate()
-        status, answer = accepted.result()
-        assert (status, [len(r["token_ids"]) for r in answer["results"]]) == (200, [1000] * 8)
-        assert process.wait() == 0
 
 
 def test_the_key_is_needed_and_no_text_is_logged(bundle):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import onnx
 
-from seqport.manifest import FileRecord, Manifest
+from seqport.bundle.manifest import FileRecord, Manifest
 
 
 def copy(bundle, folder):

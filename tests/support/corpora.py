@@ -1,7 +1,7 @@
 import torch
 import transformers
 
-from seqport.text import read_lines
+from seqport.text.lines import read_lines
 from tests.support.paths import corpus
 
 T5_PREFIX = "translate English to German: "

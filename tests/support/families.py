@@ -172,7 +172,7 @@ def tutorial(folder, **settings):
 
 PRE_NORM = {"norm_first": True, "activation": "gelu"}
 IDS = {"heads": 3, "pad_id": 1, "start_id": 2, "end_id": 3}
-# name: (what writes it into a folder, hints for export)
+# name: (what writes it into a folder, keywords for export)
 FAMILIES = {
     "t5": (tiny.t5, {}),
     "t5-v1.1": (lambda folder: gated_t5(folder, "T5"), {}),

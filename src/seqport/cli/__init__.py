@@ -13,7 +13,7 @@ from typing import NoReturn
 import seqport
 from seqport.cli import check, evaluate, export, inspect, serve, train, translate
 from seqport.errors import SeqportError
-from seqport.text import one_line
+from seqport.text.lines import one_line
 
 _COMMANDS = {
     "export": export,

@@ -3,8 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from seqport.cli import flags
-from seqport.manifest import Manifest
-from seqport.runtime.selftest import SelfTest
+from seqport.runtime import SelfTest
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -13,10 +12,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    manifest = Manifest.read(args.bundle)
-    manifest.verify_checksums(args.bundle)
-    print(f"checksums  {len(manifest.files)} files match")
-    selftest = SelfTest.read(args.bundle)
     with flags.open_translator(args) as translator:
+        print(f"checksums  {len(translator.manifest.files)} files match")
+        selftest = SelfTest.of(translator.bundle)
         selftest.run(translator)
     print(f"self-test  {len(selftest.cases)} cases pass on {translator.device}")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from seqport.cli import flags
 from seqport.errors import SegmentError, SeqportError
-from seqport.runtime.translator import Translator
-from seqport.text import read_parallel
+from seqport.runtime import Translator
+from seqport.text.lines import read_parallel
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from seqport.eval import gate, render
+    from seqport.eval import gate
+    from seqport.eval.reports import render
 
     if bool(args.source) != bool(args.reference):
         raise SeqportError("--source and --reference go together")
@@ -82,7 +83,7 @@ def run(args: Namespace) -> int:
 
 
 def _test_set(args: Namespace, translator: Translator) -> list[list[str]]:
-    from seqport.eval import testsets
+    from seqport.eval.quality import testsets
 
     if args.source:
         return read_parallel([args.source, *args.reference])

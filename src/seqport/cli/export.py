@@ -4,10 +4,10 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 from typing import get_args
 
+from seqport.bundle.manifest import Precision
 from seqport.cli import flags
-from seqport.hints import Hints, Markers
-from seqport.manifest import Precision
-from seqport.text import one_line
+from seqport.options import ImportOptions, Markers
+from seqport.text.lines import one_line
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -33,7 +33,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from seqport.eval.parity import TOLERANCES
+    from seqport.eval.parity.errors import TOLERANCES
     from seqport.pipeline import export
 
     exported = export(
@@ -43,7 +43,7 @@ def run(args: Namespace) -> None:
         device=args.device,
         max_source_tokens=args.max_source_tokens,
         low_latency=args.low_latency,
-        **flags.given(args, Hints),
+        **flags.given(args, ImportOptions),
     )
     size = sum(record.bytes for record in exported.manifest.files.values())
     print(f"bundle  {args.output} ({args.precision}, {size / 1e6:.1f} MB)")

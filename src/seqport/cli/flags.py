@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from seqport.options import SearchOptions
-from seqport.runtime.settings import RunSettings
-from seqport.runtime.translator import Translator
+from seqport.runtime import RunSettings, Translator
 
 
 def add_bundle(parser: ArgumentParser) -> None:

@@ -3,10 +3,10 @@
 import dataclasses
 from argparse import ArgumentParser, Namespace
 
+from seqport.bundle.manifest import Manifest
 from seqport.cli import flags
-from seqport.manifest import Manifest
 from seqport.options import SearchOptions
-from seqport.text import one_line
+from seqport.text.lines import one_line
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -1,19 +1,13 @@
 """Serve bundles over HTTP, in LibreTranslate's format and in seqport's own."""
 
-import logging
 import os
-import signal
-import socket
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 
 from seqport.cli import flags
-from seqport.errors import SeqportError
 from seqport.options import SearchOptions
-from seqport.runtime.settings import RunSettings
+from seqport.runtime import RunSettings
 from seqport.serve.settings import ServerSettings
-
-log = logging.getLogger(__name__)
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -45,29 +39,18 @@ def configure(parser: ArgumentParser) -> None:
         metavar="N",
         help=f"sentences for a bundle (default: {usual.max_queue})",
     )
+    add("--read-timeout", type=float, metavar="S", help=f"default: {usual.read_timeout}")
+    add("--shutdown-timeout", type=float, metavar="S", help=f"default: {usual.shutdown_timeout}")
     flags.add_search(parser)
     flags.add_device(parser)
 
 
 def run(args: Namespace) -> None:
-    import uvicorn
-
-    from seqport.serve.app import create_app
+    from seqport.serve.server import serve
+    from seqport.serve.service import Service
 
     settings = ServerSettings(
         search=flags.given(args, SearchOptions), **flags.given(args, ServerSettings)
     )
-    app = create_app(args.bundles, settings, **flags.given(args, RunSettings))
-    family = socket.AF_INET6 if ":" in args.host else socket.AF_INET
-    try:
-        listener = socket.create_server((args.host, args.port), family=family, backlog=2048)
-    except (OSError, OverflowError) as error:
-        raise SeqportError(f"cannot listen on {args.host}:{args.port}: {error}") from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
-    # The access log would hold query strings, which hold users' text.
-    server = uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning", ws="none"))
-    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
-    signal.signal(signal.SIGTERM, server.handle_exit)  # uvicorn raises it again once it has drained
-    log.info("serving on http://%s:%d", args.host, listener.getsockname()[1])
-    with listener:
-        server.run([listener])
+    run = flags.given(args, RunSettings)
+    serve(lambda: Service(args.bundles, settings, **run), args.host, args.port)

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from seqport.cli import flags
-from seqport.recipe import Recipe
+from seqport.options import Recipe
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -12,11 +12,11 @@ from typing import TextIO
 
 from tqdm import tqdm
 
+from seqport.bundle.files import replacing_file
 from seqport.cli import flags
 from seqport.errors import SegmentError, SeqportError
-from seqport.files import replacing_file
-from seqport.runtime.call import Result
-from seqport.text import count_lines, one_line, read_lines
+from seqport.runtime import Result
+from seqport.text.lines import count_lines, one_line, read_lines
 
 log = logging.getLogger(__name__)
 

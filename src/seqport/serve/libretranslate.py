@@ -5,8 +5,8 @@ from typing import Any
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field, TypeAdapter
 
-from seqport.runtime.call import Call
-from seqport.serve.service import Service, while_connected
+from seqport.serve.disconnects import while_connected
+from seqport.serve.service import Service
 from seqport.serve.settings import Refusal
 
 _FORM = "application/x-www-form-urlencoded"
@@ -53,13 +53,9 @@ def routes(service: Service) -> APIRouter:
             n_best=wanted,
             sample=usual.sample and wanted == 1,
         )
-        call, texts = (
-            Call(served.translator.codec, options),
-            [asked.q] if isinstance(asked.q, str) else asked.q,
-        )
-        results = await while_connected(
-            request, service.translate(served, call, texts, service.splits(served))
-        )
+        texts = [asked.q] if isinstance(asked.q, str) else asked.q
+        work = served.translate(texts, options, served.splits_by_default)
+        results = await while_connected(request, work)
         best = [result.text for result in results]
         others = [
             list(dict.fromkeys(a.text for a in r.alternatives if a.text != r.text)) for r in results

@@ -4,21 +4,22 @@ import asyncio
 import dataclasses
 import json
 import typing
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from fastapi import APIRouter, Request
-from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from seqport.errors import SeqportError
+from seqport.errors import SeqportError, first_line
 from seqport.options import SearchOptions
-from seqport.runtime.call import Call, Result
-from seqport.runtime.streaming import Transcript
-from seqport.serve.scheduler import Ticket
-from seqport.serve.service import Service, while_connected
+from seqport.runtime import Result, Token
+from seqport.serve.disconnects import EventStream, while_connected
+from seqport.serve.served import ServedBundle
+from seqport.serve.service import Service
 from seqport.serve.settings import Refusal
+from seqport.text.codec import Segment
 
+_MOST_NAMED_IDS = 4096  # each one makes every step slower
 _STRICT = ConfigDict(extra="forbid")
 _OPTIONS: dict[str, Any] = {
     n: (kind, None) for n, kind in typing.get_type_hints(SearchOptions).items()
@@ -54,30 +55,26 @@ def routes(service: Service) -> APIRouter:
         service.authorize(request)
         served = service.catalog.named(asked.model)
         changes = asked.model_dump(exclude_unset=True).get("options", {})
-        call = Call(served.translator.codec, served.options.replace(**changes))
-        _require_bounded(call.options)
+        options = served.options.replace(**changes)
+        if len(options.named_ids) > _MOST_NAMED_IDS:
+            raise Refusal(413, f"more than {_MOST_NAMED_IDS:,} ids in the options")
         segments = [asked.input] if isinstance(asked.input, str) else asked.input
-        if not asked.stream:
-            split = service.splits(served, asked.split_sentences)
-            if asked.split_sentences is None and call.options.target_prefix:
-                split = False
-            work = service.translate(served, call, segments, split, asked.truncate)
-            return {"results": await while_connected(request, work)}
-        if len(segments) != 1 or call.options.beams > 1 or asked.split_sentences:
-            raise Refusal(400, "a stream takes one input, with one beam and no splitting")
-        chosen: asyncio.Queue[int | None] = asyncio.Queue()
-        ticket = Ticket(
-            call, [call.codec.encode(segments[0], 1, asked.truncate)], chosen.put_nowait
-        )
-        served.scheduler.submit(ticket)
-        ticket.done.add_done_callback(lambda _: chosen.put_nowait(None))
-        return StreamingResponse(_events(ticket, chosen), media_type="text/event-stream")
+        if asked.stream:
+            if len(segments) != 1 or options.beams > 1 or asked.split_sentences:
+                raise Refusal(400, "a stream takes one input, with one beam and no splitting")
+            return await _stream(request, served, segments, options, asked.truncate)
+        split = asked.split_sentences
+        if split is None:
+            split = served.splits_by_default and not options.target_prefix
+        work = served.translate(segments, options, split, asked.truncate)
+        return {"results": await while_connected(request, work)}
 
     @router.get("/models")
     async def models() -> list[dict[str, Any]]:
         return [
             {
                 "name": name,
+                "sha256": served.translator.bundle.sha256,
                 "precision": served.translator.manifest.precision,
                 "device": served.translator.device,
                 "limits": served.translator.manifest.limits,
@@ -89,26 +86,39 @@ def routes(service: Service) -> APIRouter:
     return router
 
 
-def _require_bounded(options: SearchOptions) -> None:
-    """These would make every step of a batch slow."""
-    if len(options.named_ids) > 4096:
-        raise Refusal(413, "more than 4,096 ids in the options")
+async def _stream(
+    request: Request,
+    served: ServedBundle,
+    segments: Sequence[Segment],
+    options: SearchOptions,
+    truncate: bool,
+) -> EventStream:
+    """The response begins with the first token, so that a refusal still gets its own status."""
+    tokens = asyncio.Queue[Token | None]()
+    loop = asyncio.get_running_loop()
 
+    def on_token(token: Token) -> None:
+        loop.call_soon_threadsafe(tokens.put_nowait, token)
 
-async def _events(ticket: Ticket, chosen: "asyncio.Queue[int | None]") -> AsyncIterator[str]:
-    transcript, ids = Transcript(ticket.call), ticket.call.options.opening
+    work = served.translate(segments, options, False, truncate, on_token)
+    work.add_done_callback(lambda _: tokens.put_nowait(None))
+
+    async def events(token: Token | None) -> AsyncIterator[str]:
+        while token is not None:
+            yield _event(token=dataclasses.asdict(token))
+            token = await tokens.get()
+        try:
+            yield _event(result=dataclasses.asdict(work.result()[0]))
+        except (SeqportError, MemoryError) as error:
+            yield _event(error=first_line(error))
+
     try:
-        while True:
-            for token in transcript.add(ids):
-                yield _event(token=dataclasses.asdict(token))
-            if (latest := await chosen.get()) is None:
-                break
-            ids = (latest,)
-        yield _event(result=dataclasses.asdict(ticket.done.result()[0]))
-    except SeqportError as error:
-        yield _event(error=str(error))
-    finally:
-        ticket.done.cancel()
+        if (first := await while_connected(request, tokens.get())) is None:
+            work.result()
+    except BaseException:
+        work.cancel()
+        raise
+    return EventStream(events(first), work)
 
 
 def _event(**content: object) -> str:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from ray import serve
 
 from seqport.serve.app import create_app
+from seqport.serve.service import Service
 from seqport.serve.settings import ServerSettings
 
 
@@ -38,9 +39,8 @@ def build(given: dict[str, Any]) -> Any:
         settings = ServerSettings(
             api_key=os.environ.get("SEQPORT_API_KEY"), max_queue=arguments.max_queue
         )
-        return create_app(
-            bundles, settings, device="auto" if gpus else "cpu", threads=arguments.threads
-        )
+        device = "auto" if gpus else "cpu"
+        return create_app(Service(bundles, settings, device=device, threads=arguments.threads))
 
     @serve.deployment(
         name="seqport",

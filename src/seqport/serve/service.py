@@ -1,56 +1,47 @@
-"""What the routes share: the bundles, admission, and a request's way through the queue."""
+"""What the routes share: the bundles in service, their reloading, and the API key."""
 
 import asyncio
 import hmac
-import itertools
-from collections.abc import Awaitable, Sequence
-from typing import TypeVar
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 from fastapi import Request
-from fastapi.concurrency import run_in_threadpool
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from seqport.codec import Segment
-from seqport.runtime.call import Call, Result
-from seqport.runtime.documents import Document
-from seqport.runtime.translator import Translator
-from seqport.serve.catalog import Catalog, Served
-from seqport.serve.scheduler import Scheduler, Ticket
+from seqport.errors import SeqportError, Unavailable, first_line
+from seqport.runtime import SelfTest, Translator, available_cores
+from seqport.serve.admission import Admission
+from seqport.serve.catalog import Catalog
+from seqport.serve.metrics import Metrics
+from seqport.serve.middleware import BodyReads
+from seqport.serve.served import ServedBundle
 from seqport.serve.settings import Refusal, ServerSettings
 
-T = TypeVar("T")
-_READ_INLINE = 2000  # characters; a longer request is tokenized off the event loop
-
-
-class Metrics:
-    def __init__(self) -> None:
-        self.registry = own = CollectorRegistry()
-        ProcessCollector(registry=own)
-        self.requests = Counter("seqport_requests", "Answers", ["route", "status"], registry=own)
-        self.seconds = Histogram(
-            "seqport_request_seconds", "Time to answer", ["route"], registry=own
-        )
-        self.load = Gauge("seqport_queue_lines", "Lines that wait or run", ["model"], registry=own)
-        sizes = [2**n for n in range(10)]
-        self.batches = Histogram(
-            "seqport_batch_lines", "Batch sizes", ["model"], buckets=sizes, registry=own
-        )
+log = logging.getLogger(__name__)
 
 
 class Service:
-    def __init__(self, translators: Sequence[Translator], settings: ServerSettings) -> None:
-        self.settings, self.metrics = settings, Metrics()
-        self.catalog = Catalog([self._serve(translator) for translator in translators])
+    """`run` holds the fields of `RunSettings`."""
 
-    def _serve(self, translator: Translator) -> Served:
-        name = translator.path.resolve().name
-        scheduler = Scheduler(
-            translator.runner, self.settings.max_queue, self.metrics.batches.labels(name).observe
-        )
-        self.metrics.load.labels(name).set_function(lambda: scheduler.load)
-        options = translator.options.replace(**self.settings.search)
-        translator.manifest.admit(options)
-        return Served(name, translator, options, scheduler)
+    def __init__(
+        self, bundles: Sequence[str | os.PathLike[str]], settings: ServerSettings, **run: Any
+    ) -> None:
+        self.settings, self.metrics, self.bodies = settings, Metrics(), BodyReads(settings)
+        # Few workers make wide batches. With two, one long encoder pass does not stall the rest.
+        run.setdefault("workers", max(2, (run.get("threads") or available_cores()) // 4))
+        self._run = run
+        # A bundle keeps its first name, even if a link on its path is later pointed elsewhere.
+        self._paths = {Path(bundle).resolve().name: Path(bundle).absolute() for bundle in bundles}
+        if len(self._paths) < len(bundles):
+            raise SeqportError("two bundles have folders of the same name")
+        self._translators: set[Translator] = set()  # including those on their way in or out
+        self._retiring: set[asyncio.Task[None]] = set()
+        self._is_closed = False
+        self.catalog = Catalog()
+        for name in self._paths:
+            self._publish(self._open(name, Admission(settings.max_queue)))
 
     def authorize(self, request: Request, key: str | None = None) -> None:
         if (expected := self.settings.api_key) is not None:
@@ -58,61 +49,51 @@ class Service:
             if not hmac.compare_digest(given.encode(errors="replace"), expected.encode()):
                 raise Refusal(403, "a valid API key is needed")
 
-    def require_few(self, lines: int) -> None:
-        if lines > (most := min(self.settings.max_lines, self.settings.max_queue)):
-            raise Refusal(413, f"more than {most:,} lines or sentences in one request")
+    async def reload(self) -> None:
+        """Open each bundle's folder again. A new version takes over if it passes its self-test."""
+        for name, old in list(self.catalog.by_name.items()):
+            try:
+                new = await asyncio.to_thread(self._open, name, old.admission, self_test=True)
+            except Exception as error:
+                self.metrics.reloads.labels(name, "refused").inc()
+                log.warning("%s was not reloaded, and stays as it was: %s", name, first_line(error))
+                continue
+            self._publish(new)
+            self.metrics.reloads.labels(name, "accepted").inc()
+            log.info("reloaded %s: %s", name, new.translator.bundle.sha256)
+            self._retiring.add(task := asyncio.create_task(self._retire(old)))
+            task.add_done_callback(self._retiring.discard)
 
-    def splits(self, served: Served, asked: bool | None = None) -> bool:
-        return next(
-            c for c in (asked, self.settings.split_sentences, served.translates) if c is not None
-        )
+    def close(self) -> None:
+        """Stop every translator. Requests that are still running get 503."""
+        self._is_closed = True
+        for translator in list(self._translators):
+            self._close(translator)
 
-    async def translate(
-        self,
-        served: Served,
-        call: Call,
-        segments: Sequence[Segment],
-        split: bool,
-        truncate: bool = False,
-    ) -> list[Result]:
-        def read() -> list[Document]:
-            documents, lines = [], itertools.count(1)
+    def _open(self, name: str, admission: Admission, self_test: bool = False) -> ServedBundle:
+        self._translators.add(translator := Translator(self._paths[name], **self._run))
+        try:
+            if self._is_closed:
+                raise Unavailable("the server is stopping")
+            if self_test:
+                SelfTest.of(translator.bundle).run(translator)
+            return ServedBundle(name, translator, self.settings, admission)
+        except BaseException:
+            self._close(translator)
+            raise
 
-            def count() -> None:
-                self.require_few(next(lines))
+    def _publish(self, served: ServedBundle) -> None:
+        name, translator, metrics = served.name, served.translator, self.metrics
+        self.catalog.by_name[name] = served
+        translator.observe_batches(metrics.batches.labels(name).observe)
+        metrics.lines.labels(name).set_function(lambda: translator.load)
+        metrics.work.labels(name).set_function(lambda: served.admission.load)
+        metrics.bundle.labels(name).info({"sha256": translator.bundle.sha256})
 
-            for line, segment in enumerate(segments, 1):
-                if split and isinstance(segment, str):
-                    documents.append(Document.read(call, segment, line, count))
-                else:
-                    documents.append(Document([call.codec.encode(segment, line, truncate)], []))
-                    count()
-            return documents
+    async def _retire(self, served: ServedBundle) -> None:
+        await served.drain()
+        await asyncio.to_thread(self._close, served.translator)
 
-        self.require_few(len(segments))
-        served.scheduler.require_room()
-        small = sum(map(len, segments)) + len(segments) < _READ_INLINE
-        documents = read() if small else await run_in_threadpool(read)
-        ticket = Ticket(call, [source for document in documents for source in document.sentences])
-        served.scheduler.submit(ticket)
-        results = iter(await ticket.done)
-        parts = ((d, list(itertools.islice(results, len(d.sentences)))) for d in documents)
-        return [document.join(own) if document.gaps else own[0] for document, own in parts]
-
-
-async def while_connected(request: Request, work: Awaitable[T]) -> T:
-    """Cancel `work` if the client leaves first."""
-
-    async def departure() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-
-    task, watcher = asyncio.ensure_future(work), asyncio.ensure_future(departure())
-    try:
-        await asyncio.wait([task, watcher], return_when=asyncio.FIRST_COMPLETED)
-        if not task.done():
-            raise Refusal(499, "the client went away")
-        return task.result()
-    finally:
-        task.cancel()
-        watcher.cancel()
+    def _close(self, translator: Translator) -> None:
+        translator.close()
+        self._translators.discard(translator)

@@ -1,0 +1,1 @@
+"""Comparing a bundle with its eager model, from token ids to whole searches."""

@@ -1,0 +1,97 @@
+"""The check that every export must pass: made-up inputs, at shapes that were never traced."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import random
+from typing import TYPE_CHECKING
+
+from seqport.arrays import Ids
+from seqport.errors import CheckFailed, SeqportError
+from seqport.eval.parity import eager
+from seqport.eval.parity.errors import TOLERANCES, Errors, compare, force_targets
+from seqport.runtime import Translator
+from seqport.text.codec import Codec
+
+if TYPE_CHECKING:
+    from seqport.model.oracle import Oracle
+
+SENTENCES = (
+    "Where is the station?",
+    "I would like a cup of tea, please.",
+    "It rained all day, so we stayed at home and read.",
+    "My sister has worked in this city for three years, and she still does not know the way to "
+    "the library.",
+)
+# Source lengths, a batch a row: 1 x 1, 3 x 5, 5 x 61, and a short one beside a long one.
+_BATCHES = (1,), (5, 5, 4), (61, 47, 30, 12, 9), (3, 200)
+_STEPS = 40
+_BEAMS = 1, 4
+
+
+class Probes:
+    """Made-up sources, with the eager model's outputs and scores for them."""
+
+    def __init__(self, codec: Codec, oracle: Oracle) -> None:
+        self.texts, self._start = _texts(codec), oracle.special.start
+        steps = min(_STEPS, codec.manifest.limits.new_tokens)
+        greedy = codec.manifest.search.deterministic(beams=1, max_new_tokens=steps)
+        self._batches = []
+        for sources in _sources(codec, self.texts):
+            outputs = eager.generate(oracle, sources, greedy)
+            targets = [list(itertools.islice(itertools.cycle(ids), steps)) for ids in outputs]
+            self._batches.append((sources, eager.score(oracle, sources, targets)))
+
+    def pairs(self) -> list[tuple[Ids, Ids]]:
+        """Return each source with the decoder's inputs."""
+        return [
+            (source, [self._start, *line.ids[:-1]])
+            for batch in self._batches
+            for source, line in zip(*batch, strict=True)
+        ]
+
+    def measure(self, translator: Translator) -> Errors:
+        """Compare every step of the cached decoder with an uncached eager pass."""
+        expected, traces = [], []
+        for (sources, scored), beams in itertools.product(self._batches, _BEAMS):
+            expected += scored
+            traces += force_targets(translator, sources, scored, beams, self._start)
+        return compare(expected, traces)
+
+    def verify(self, translator: Translator) -> Errors:
+        precision = translator.manifest.precision
+        errors, tolerance = self.measure(translator), TOLERANCES[precision]
+        if not errors.within(tolerance):
+            raise CheckFailed(
+                f"the {precision} export does not match the eager model on "
+                f"{translator.device}: {errors.describe(tolerance)}"
+            )
+        return errors
+
+
+def _texts(codec: Codec) -> list[str]:
+    """Return English if the vocabulary can spell it, and otherwise some of its own entries."""
+    manifest, vocabulary = codec.manifest, codec.manifest.source_vocabulary
+    with contextlib.suppress(SeqportError):
+        ids = [i for text in SENTENCES for i in codec.encode(text).ids]
+        if sum(i == vocabulary.unknown_id for i in ids) < len(ids) / 4:
+            return list(SENTENCES)
+    silent = {*vocabulary.control_ids, vocabulary.unknown_id, manifest.special_ids.pad}
+    entries = [i for i in range(codec.source.size) if i not in silent]
+    rng, room = random.Random(0), max(1, manifest.limits.source_tokens // 4)
+    return [codec.source.decode(rng.choices(entries, k=min(n, room))) for n in (3, 6, 11)]
+
+
+def _sources(codec: Codec, texts: list[str]) -> list[list[list[int]]]:
+    manifest, special = codec.manifest, codec.manifest.special_ids
+    body = [i for text in texts for i in codec.source.encode(text) if i != special.pad]
+    words, opening = itertools.cycle(body), [*special.before_source]
+    opening += codec.source.encode(manifest.prefix)
+
+    def source(length: int) -> list[int]:
+        room = min(length, manifest.limits.source_tokens) - len(special.after_source)
+        ids = itertools.chain(opening if room > len(opening) else (), words)
+        return [*itertools.islice(ids, max(room, 0)), *special.after_source]
+
+    return [[source(length) for length in batch] for batch in _BATCHES]

@@ -1,0 +1,1 @@
+"""Scoring outputs against references: test sets, metrics, significance and baselines."""

@@ -1,0 +1,79 @@
+"""A report for the terminal, a CI server, a pull request and a browser. Sentences stay text."""
+
+import difflib
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from seqport.bundle import records
+from seqport.bundle.files import replacing_file
+from seqport.eval.reports.report import FORMAT_VERSION, Parity, Report
+
+_FILES = "junit.xml", "report.md", "report.html"
+# Line breaks, and what XML forbids or a terminal obeys.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\ud800-\udfff\ufffe\uffff]")
+_WORDS = re.compile(r"[^\W\u2e80-\ud7ff]+|.", re.DOTALL)  # or single characters, as in Chinese
+_MOST_MARKED = 2000  # words; difflib is quadratic
+_CHART = 720, 160
+
+
+def render(report: Report, template: str) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=jinja2.select_autoescape(["html", "xml"]),
+        undefined=jinja2.StrictUndefined,
+        finalize=_printable,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["cell"] = lambda text: re.sub(r"([\\|`*_<>\[\]@&#~$!])", r"\\\1", text)
+    return environment.get_template(template).render(report=report, marked=_marked, chart=_chart)
+
+
+def write_reports(report: Report, folder: Path) -> None:
+    contents = {name: render(report, name) for name in _FILES}
+    for name, content in (
+        contents | {"report.json": records.dumps(report, FORMAT_VERSION)}
+    ).items():
+        with replacing_file(folder / name) as stream:
+            stream.write(content)
+
+
+def _printable(value: object) -> object:
+    return _CONTROLS.sub(" ", value) if type(value) is str else value
+
+
+def _marked(left: str, right: str) -> list[list[tuple[bool, str]]]:
+    """Divide both texts into runs, and mark the runs that the other text lacks."""
+    a, b = _WORDS.findall(left), _WORDS.findall(right)
+    if max(len(a), len(b)) > _MOST_MARKED:
+        return [[(False, left)], [(False, right)]]
+    edits = difflib.SequenceMatcher(None, a, b, autojunk=False).get_opcodes()
+    return [
+        [(tag != "equal", "".join(a[i:j])) for tag, i, j, _, _ in edits if j > i],
+        [(tag != "equal", "".join(b[i:j])) for tag, _, _, i, j in edits if j > i],
+    ]
+
+
+def _chart(parity: Parity) -> dict[str, Any]:
+    """Place the errors by step, their limit and the powers of ten on a logarithmic axis."""
+    errors, (width, height) = [max(e, 1e-8) for e in parity.max_error_by_step or [0]], _CHART
+    low = math.floor(math.log10(min(*errors, parity.max_error_limit / 10)))
+    high = math.ceil(math.log10(max(*errors, parity.max_error_limit)))
+
+    def y(value: float) -> float:
+        return round(height * (high - math.log10(value)) / (high - low), 1)
+
+    bar = width / len(errors)
+    return {
+        "width": width,
+        "height": height,
+        "bar": round(0.8 * bar, 2),
+        "steps": [(round(i * bar, 2), y(error), error) for i, error in enumerate(errors)],
+        "decades": [(y(10.0**n), f"1e{n}") for n in range(low, high + 1)],
+        "limit": y(parity.max_error_limit),
+    }

@@ -1,0 +1,159 @@
+"""All that a search knows of the model: encode a batch, take a step, drop rows, add rows."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from seqport.arrays import Bools, Floats, Ids, Ints
+from seqport.errors import CheckFailed
+from seqport.runtime.backends.graphs import Graphs, Step
+
+
+class Candidates(NamedTuple):
+    """A logit minus its row's `log_normalizer` is a log-probability."""
+
+    ids: Ints  # [rows, beams, k], best first
+    logits: Floats
+    wanted_logits: Floats  # [rows, beams, wanted]
+    log_normalizer: Floats  # [rows, beams, 1]
+
+
+class DecoderState(ABC):
+    """A batch's encoder memory and KV cache. Each row is a sentence, at a position of its own.
+
+    A sentence's beams share one cache, and each writes the next free slot of it. Reordering beams
+    copies no keys or values: it only changes which slots a beam may attend to.
+    """
+
+    _rows: slice | Ints  # where the live rows lie in the bound step
+
+    def __init__(self, sources: Sequence[Ids], beams: int, vocabulary: int) -> None:
+        self.count, self.beams, self.vocabulary = len(sources), beams, vocabulary
+        self.is_encoded = False
+        self._source_lengths = np.array([len(source) for source in sources])
+        self._positions = np.zeros(self.count, np.int64)
+        self._ancestry = np.zeros((self.count, beams, 0), np.bool_)  # the slots that a beam sees
+        self._next_slots = np.tile(np.arange(beams), (self.count, 1))
+
+    @property
+    def source_length(self) -> int:
+        """The length of the longest source."""
+        return int(self._source_lengths.max())
+
+    @property
+    def cache_length(self) -> int:
+        """The number of slots that the fullest row uses."""
+        return int(self._next_slots[:, 0].max())
+
+    @property
+    def can_merge(self) -> bool:
+        return self.is_encoded
+
+    @abstractmethod
+    def encode(self) -> int:
+        """Run the encoder on some more of the sources, and return how many tokens that was."""
+
+    def step(
+        self, tokens: Ints, parents: Ints | None = None, k: int = 1, wanted: Ints | None = None
+    ) -> Candidates:
+        """Feed [rows, beams] tokens, each continuing the beam in `parents` (by default its own).
+
+        The result is valid until this batch or another takes a step.
+        """
+        k, width = min(k, self.vocabulary), 0 if wanted is None else wanted.shape[2]
+        if parents is not None:  # first, so that slots which no child inherits count as free
+            self._ancestry = self._ancestry[np.arange(self.count)[:, None], parents]
+        step = self._bound_step(min(power_of_two(k), self.vocabulary), power_of_two(width))
+        inputs, rows = step.inputs, self._rows
+        inputs["tokens"][rows] = tokens
+        inputs["positions"][rows] = self._positions
+        inputs["slots"][rows] = self._next_slots[:, 0]
+        inputs["target_mask"][rows] = self._claim_slots(step.shape.slots)
+        if wanted is not None:
+            inputs["wanted_ids"][rows, :, :width] = wanted
+        step.run()
+        self._positions += 1
+        self._next_slots += self.beams
+        outputs = step.outputs
+        normalizer = outputs["log_normalizer"][rows]
+        if not math.isfinite(normalizer.sum()):
+            raise CheckFailed(
+                "the decoder gave a score that is not a finite number; "
+                "if this bundle is fp16, export it as fp32"
+            )
+        return Candidates(
+            outputs["top_ids"][rows, :, :k],
+            outputs["top_logits"][rows, :, :k],
+            outputs["wanted_logits"][rows, :, :width],
+            normalizer,
+        )
+
+    def keep(self, alive: Bools) -> Ints:
+        """Drop the other rows. Return the rows that remain, in their new order.
+
+        Rows from the end fill the gaps, so that few have to move.
+        """
+        self.count = int(alive.sum())
+        order = np.arange(self.count)
+        order[~alive[: self.count]] = self.count + np.flatnonzero(alive[self.count :])
+        self._source_lengths, self._positions = self._source_lengths[order], self._positions[order]
+        self._ancestry, self._next_slots = self._ancestry[order], self._next_slots[order]
+        self._reorder(order)
+        return order
+
+    def merge(self, other: Self) -> None:
+        """Append the rows of a batch with as many beams."""
+        slots = max(self.cache_length, other.cache_length)
+        self._merge_tensors(other, max(self.source_length, other.source_length), slots)
+        self.count += other.count
+        self._ancestry = np.concatenate([_resized(s._ancestry, slots) for s in (self, other)])
+        self._source_lengths = np.concatenate([self._source_lengths, other._source_lengths])
+        self._positions = np.concatenate([self._positions, other._positions])
+        self._next_slots = np.concatenate([self._next_slots, other._next_slots])
+
+    @abstractmethod
+    def close(self) -> None:
+        """Hand any shared buffers back to the backend."""
+
+    def _claim_slots(self, slots: int) -> Bools:
+        """Give each beam a slot of its own, beside those that it inherits."""
+        if slots != self._ancestry.shape[2]:
+            self._ancestry = _resized(self._ancestry, slots)
+        rows = np.arange(self.count)[:, None]
+        self._ancestry[rows, np.arange(self.beams), self._next_slots] = True
+        return self._ancestry
+
+    @abstractmethod
+    def _bound_step(self, k: int, wanted: int) -> Step:
+        """Return the decoder bound to this state, with room in the cache for one more step."""
+
+    @abstractmethod
+    def _reorder(self, order: Ints) -> None: ...
+
+    @abstractmethod
+    def _merge_tensors(self, other: Self, source_length: int, slots: int) -> None:
+        """Append `other`'s memory and cache, in tensors of at least the given lengths."""
+
+
+class Backend(Protocol):
+    graphs: Graphs
+
+    def start(self, sources: Sequence[Ids], beams: int, max_steps: int) -> DecoderState:
+        """Begin a batch. Any number may be in progress at once."""
+
+    def release(self) -> None:
+        """Free the memory that no batch is using."""
+
+
+def power_of_two(count: int) -> int:
+    """Round up to a power of two."""
+    return 1 << max(count - 1, 0).bit_length()
+
+
+def _resized(mask: Bools, slots: int) -> Bools:
+    result = np.zeros((*mask.shape[:2], slots), np.bool_)
+    result[:, :, : mask.shape[2]] = mask[:, :, :slots]
+    return result

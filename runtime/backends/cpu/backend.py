@@ -1,0 +1,176 @@
+"""Decoding at exact shapes, because on a CPU every padded row and slot costs time."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqport.arrays import Ids, Ints, batches_by_length, pad
+from seqport.bundle.manifest import Manifest
+from seqport.runtime.backends.backend import Candidates, DecoderState
+from seqport.runtime.backends.buffers import HostBlock
+from seqport.runtime.backends.graphs import Graphs, Step, StepShape
+
+# A kernel sums a short last block in another order. If lengths were not multiples of this,
+# padding would change the last bit of a sum, and int8 could round that to a different value.
+_SUM_BLOCK = 4
+_HEADROOM = 32  # address space reserved, in cache sizes; pages cost nothing until they are written
+_ENCODER_CHUNK = 256  # tokens a thread: wide products, whose activations still fit the CPU's cache
+
+
+class CpuBackend:
+    def __init__(self, graphs: Graphs, manifest: Manifest, threads: int = 1) -> None:
+        self.graphs, self.manifest = graphs, manifest
+        self.encoder_chunk = _ENCODER_CHUNK * threads
+
+    def start(self, sources: Sequence[Ids], beams: int, max_steps: int) -> DecoderState:
+        return CpuState(self, sources, beams, max_steps)
+
+    def release(self) -> None:
+        """Nothing outlives a batch."""
+
+
+class CpuState(DecoderState):
+    """Attention reads the cache's whole capacity, so the cache is kept dense and grows in steps."""
+
+    def __init__(
+        self, backend: CpuBackend, sources: Sequence[Ids], beams: int, max_steps: int
+    ) -> None:
+        super().__init__(sources, beams, backend.manifest.target_vocabulary.size)
+        self._graphs, self._rows, self._max_slots = backend.graphs, slice(None), beams * max_steps
+        self._step: Step | None = None
+        width = _round_up(self.source_length, _SUM_BLOCK)
+        self._ids, self._mask = pad(sources, backend.manifest.special_ids.pad, width)
+        # A NaN would poison attention even where it is masked, so nothing is left unset.
+        self._memory = np.zeros(self._graphs.state_shape(self.count, width), self._graphs.dtype)
+        self._reserved = np.empty(0, self._graphs.dtype)
+        self._cache = self._cache_view(self.count, 0)
+        lengths, chunk = self._source_lengths.tolist(), backend.encoder_chunk
+        self._unencoded = deque(batches_by_length(lengths, chunk, chunk))
+
+    @property
+    def can_merge(self) -> bool:
+        """Beams must first take the step that they share."""
+        return self.is_encoded and (self.beams == 1 or bool(self._positions[0]))
+
+    def encode(self) -> int:
+        rows = self._unencoded.popleft()
+        length = int(self._source_lengths[rows[0]])
+        source = {"source_ids": self._ids[rows, :length], "source_mask": self._mask[rows, :length]}
+        encoded = self._graphs.encoder.run(self._graphs.memory_names, source)
+        for memory, part in zip(self._graphs.unstack(self._memory), encoded, strict=True):
+            memory[rows, ..., :length, :] = part
+        self.is_encoded = not self._unencoded
+        return len(rows) * length
+
+    def step(
+        self, tokens: Ints, parents: Ints | None = None, k: int = 1, wanted: Ints | None = None
+    ) -> Candidates:
+        """A search's beams all start equal, so the first step is computed for one and copied."""
+        is_first = self.beams > 1 and not self._positions[0]
+        if not (is_first and _beams_equal(tokens) and (wanted is None or _beams_equal(wanted))):
+            return super().step(tokens, parents, k, wanted)
+        beams = self.beams
+        self._repeat_first_beam(1)
+        top = super().step(tokens[:, :1], None, k, None if wanted is None else wanted[:, :1])
+        self._repeat_first_beam(beams)
+        return Candidates._make(part.repeat(beams, axis=1) for part in top)
+
+    def close(self) -> None:
+        """Nothing is shared."""
+
+    def _repeat_first_beam(self, beams: int) -> None:
+        self.beams, self._ancestry = beams, self._ancestry[:, :1].repeat(beams, axis=1)
+        self._next_slots = self._next_slots[:, :1] + np.arange(beams)
+
+    def _bound_step(self, k: int, wanted: int) -> Step:
+        if self.beams > 1:
+            self._compact()
+        if (needed := int(self._next_slots.max()) + 1) > self._cache.shape[-2]:
+            # For a lone row, binding a new step costs more than attending to spare slots.
+            block = 32 if self.count == 1 else 8 if self.beams == 1 else 16
+            self._grow(_round_up(needed, block))
+        slots = self._cache.shape[-2]
+        shape = StepShape(self.count, self.beams, self._mask.shape[1], slots, k, wanted)
+        if self._step is None or self._step.shape != shape:
+            [mask], memory, cache = (
+                [HostBlock.view(tensor[: self.count]) for tensor in tensors]
+                for tensors in (
+                    [self._mask],
+                    *map(self._graphs.unstack, (self._memory, self._cache)),
+                )
+            )
+            self._step = Step(self._graphs, shape, mask, memory, cache)
+        return self._step
+
+    def _compact(self) -> None:
+        """Close up the slots that no beam attends to, as most are once beams share ancestors.
+
+        A row does so at its even positions, so that its slots do not depend on its neighbours.
+        """
+        due = (self._positions % 2 == 0) & (self._positions > 0)
+        if not due.any():
+            return
+        used = self._ancestry.any(axis=1) & due[:, None]
+        places = used.cumsum(axis=1) - 1
+        rows, old = np.nonzero(used & (places != np.arange(used.shape[1])))
+        new, visibility = places[rows, old], self._ancestry[rows, :, old]
+        self._ancestry[rows, :, old] = False
+        self._ancestry[rows, :, new] = visibility
+        self._next_slots[due] = places[due, -1:] + 1 + np.arange(self.beams)
+        for tensor in self._cache:
+            tensor[rows, ..., new, :] = tensor[rows, ..., old, :]
+
+    def _grow(self, slots: int) -> None:
+        """Spread the cache out in place, since fresh pages would cost more than the copy does."""
+        old, filled = self._cache, self._cache.shape[-2]
+        self._step, self._cache = None, self._cache_view(self.count, slots)
+        tensors = list(zip(self._cache, old, strict=True))
+        if self._cache.size > old.size:  # they all move up, so the last must go first
+            tensors.reverse()
+        for new, tensor in tensors:
+            new[..., :filled, :] = tensor[: self.count]
+            new[..., filled:, :] = 0
+
+    def _cache_view(self, rows: int, slots: int) -> NDArray[Any]:
+        """Lay a cache over the reserved memory, reserving anew if that is too small."""
+        shape = self._graphs.state_shape(rows, slots)
+        if (size := math.prod(shape)) > self._reserved.size:
+            headroom = min(_HEADROOM, self._max_slots // slots + 2)
+            self._reserved = np.empty(headroom * size, self._graphs.dtype)
+        return self._reserved[:size].reshape(shape)
+
+    def _reorder(self, order: Ints) -> None:
+        for gap in np.flatnonzero(order != np.arange(len(order))):
+            for tensor in self._mask, *self._memory, *self._cache:
+                tensor[gap] = tensor[order[gap]]
+
+    def _merge_tensors(self, other: Self, source_length: int, slots: int) -> None:
+        count, width = self.count + other.count, _round_up(source_length, _SUM_BLOCK)
+        self._step, self._reserved = None, np.empty(0, self._graphs.dtype)
+        mask = np.zeros((count, width), np.bool_)
+        memory = np.empty(self._graphs.state_shape(count, width), self._graphs.dtype)
+        cache = self._cache_view(count, _round_up(slots + self.beams, 8))
+        for state, rows in (self, slice(self.count)), (other, slice(self.count, None)):
+            mask[rows, : state._mask.shape[1]] = state._mask[: state.count, :width]
+            _copy_padded(state._memory[:, : state.count], memory[:, rows])
+            _copy_padded(state._cache[:, : state.count], cache[:, rows])
+        self._mask, self._memory, self._cache = mask, memory, cache
+
+
+def _copy_padded(source: NDArray[Any], target: NDArray[Any]) -> None:
+    """Copy a state into one of another length, cutting it or padding it with zeros."""
+    length = min(source.shape[-2], target.shape[-2])
+    target[..., :length, :] = source[..., :length, :]
+    target[..., length:, :] = 0
+
+
+def _beams_equal(by_beam: Ints) -> bool:
+    return bool((by_beam == by_beam[:, :1]).all())
+
+
+def _round_up(count: int, block: int) -> int:
+    return count + -count % block

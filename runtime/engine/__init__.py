@@ -1,0 +1,1 @@
+"""The one engine behind the library, the server and the gate."""

@@ -1,0 +1,70 @@
+"""How work is counted, and how much of it goes into one batch."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from seqport.runtime.backends.sessions import Device
+from seqport.runtime.settings import RunSettings
+
+_SLOTS_PER_HYPOTHESIS = 640  # a long sentence, and the 512 tokens that many checkpoints allow
+
+
+@dataclass(slots=True)
+class Work:
+    """What sequences ask for. Most end early, and never fill their slots."""
+
+    hypotheses: float = 0  # decoded at every step
+    slots: float = 0  # in the encoder memory and the KV cache
+
+    def __add__(self, other: "Work") -> "Work":
+        return Work(self.hypotheses + other.hypotheses, self.slots + other.slots)
+
+    def __sub__(self, other: "Work") -> "Work":
+        return Work(self.hypotheses - other.hypotheses, self.slots - other.slots)
+
+    def __mul__(self, factor: float) -> "Work":
+        return Work(self.hypotheses * factor, self.slots * factor)
+
+    def fits(self, room: "Work") -> bool:
+        return self.hypotheses <= room.hypotheses and self.slots <= room.slots
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """By default, a batch has enough hypotheses to fill the device's matrix products."""
+
+    workers: int = 1
+    batch_size: int | None = None
+    batch_tokens: int | None = None
+    hypotheses: int = 128  # in a default batch; half as many if it is greedy
+    tokens_per_sentence: int = 48
+    step_cost: int = 8  # of reading the weights, as the number of hypotheses that take as long
+    merged_hypotheses: int = 32  # past this, a wider batch is slower and hardly more efficient
+    merged_padding: int = 2048  # slots; attending to more would cost what a merge saves
+
+    @classmethod
+    def choose(cls, settings: RunSettings, device: Device, workers: int) -> Self:
+        size, tokens = settings.batch_size, settings.batch_tokens
+        if device.kind == "cpu":
+            return cls(workers=workers, batch_size=size, batch_tokens=tokens)
+        return cls(
+            batch_size=size,
+            batch_tokens=tokens,
+            hypotheses=1024,
+            tokens_per_sentence=32,
+            step_cost=256,
+            merged_hypotheses=1024,
+            merged_padding=65536,
+        )
+
+    def sentences(self, beams: int) -> int:
+        return self.batch_size or max(1, self.hypotheses // max(2, beams))
+
+    def source_tokens(self, beams: int) -> int:
+        """The most in a batch, padding included."""
+        return self.batch_tokens or max(self.tokens_per_sentence * self.sentences(beams), 1024)
+
+    def work(self, beams: int = 1) -> Work:
+        """The most that one batch may ask for."""
+        hypotheses = max(self.hypotheses, self.sentences(beams) * beams)
+        return Work(hypotheses, hypotheses * _SLOTS_PER_HYPOTHESIS)

@@ -1,0 +1,137 @@
+"""The engine: submit, cancel and step. Every sequence is answered once, or cancelled."""
+
+import logging
+import threading
+import traceback
+from collections.abc import Callable, Iterable
+
+from seqport.errors import DecodingFailed, SeqportError, Unavailable, first_line
+from seqport.runtime.backends.backend import Backend
+from seqport.runtime.backends.sessions import Device, is_out_of_memory
+from seqport.runtime.engine.batch import Batch, Outcomes
+from seqport.runtime.engine.budget import Budget
+from seqport.runtime.engine.scheduler import Scheduler
+from seqport.runtime.engine.sequence import Sequence
+
+log = logging.getLogger(__name__)
+
+_LONE_ATTEMPTS = 3  # for a sequence that runs out of memory while others hold some
+
+
+class Engine:
+    """It owns no thread. Any thread may submit and cancel, and each worker may step."""
+
+    def __init__(self, backend: Backend, device: Device, budget: Budget) -> None:
+        self.backend, self.device, self.budget = backend, device, budget
+        self.on_step: Callable[[int], object] | None = None  # called with each batch's size
+        self._scheduler, self._lock = Scheduler(budget), threading.Lock()
+        self._unfinished: set[Sequence] = set()
+        self._is_closed = False
+
+    @property
+    def load(self) -> int:
+        """The number of sequences that wait or run."""
+        with self._lock:
+            return self._scheduler.waiting + sum(len(b.sequences) for b in self._scheduler.batches)
+
+    @property
+    def parallelism(self) -> int:
+        """The most workers that could find something to do."""
+        return self._scheduler.waiting + len(self._scheduler.batches)
+
+    def submit(self, sequences: list[Sequence]) -> None:
+        """Queue sequences of one request."""
+        with self._lock:
+            if self._is_closed:
+                raise Unavailable("the translator is closed")
+            if sequences:
+                self._unfinished.update(sequences)
+                self._scheduler.add(sequences)
+
+    def cancel(self, sequences: Iterable[Sequence]) -> None:
+        """A running sequence leaves its batch before that batch's next step."""
+        with self._lock:
+            self._scheduler.cancel(self._settle(dict.fromkeys(sequences)))
+
+    def step(self) -> bool:
+        """Run one step of one batch. Return False if there was nothing for this worker to do."""
+        with self._lock:
+            batch = self._scheduler.next_batch()
+        if batch is None:
+            return False
+        sequences = batch.sequences
+        try:
+            if self.on_step:
+                self.on_step(len(sequences))
+            outcomes = batch.step(self.backend)
+        except Exception as error:
+            answered = self._recover(batch, sequences, error)
+        else:
+            with self._lock:
+                self._scheduler.put_back(batch, outcomes)
+                answered = self._settle(outcomes)
+        _deliver(answered)
+        return True
+
+    def abort(self, error: Exception) -> None:
+        """Fail every sequence that waits or runs."""
+        with self._lock:
+            answered = self._settle(dict.fromkeys(self._unfinished, error))
+            self._scheduler.cancel(answered)
+        _deliver(answered)
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+        self.abort(Unavailable("the translator is closed"))
+
+    def _settle(self, outcomes: Outcomes) -> list[Sequence]:
+        """Record the outcome of each sequence that has none yet, and return those sequences."""
+        settled = [sequence for sequence in outcomes if not sequence.is_done]
+        for sequence in settled:
+            sequence.is_done, sequence.outcome = True, outcomes[sequence]
+            self._unfinished.discard(sequence)
+        return settled
+
+    def _recover(self, batch: Batch, sequences: list[Sequence], error: Exception) -> list[Sequence]:
+        """Start a failed batch again in halves, until the sequence that causes it is alone."""
+        traceback.clear_frames(error.__traceback__)  # they hold the batch's tensors
+        batch.close()
+        if out_of_memory := is_out_of_memory(error):
+            self.backend.release()
+        with self._lock:
+            lone, lanes = sequences[0], set(map(self._scheduler.lane_of, sequences))
+            lone.lone_failures += len(sequences) == 1
+            crowded = out_of_memory and len(self._scheduler.batches) > 1
+            retry = len(sequences) > 1 or (crowded and lone.lone_failures < _LONE_ATTEMPTS)
+            answered = [] if retry else self._settle({lone: self._explain(error, lone)})
+            for lane in lanes if retry and out_of_memory else ():
+                lane.shrink()
+            for sequence in sequences:
+                sequence.batch_limit = max(1, len(sequences) // 2)
+                sequence.restart()
+            self._scheduler.discard(batch, sequences)
+        if out_of_memory:
+            action = "retrying in smaller batches" if retry else "giving up on it"
+            log.warning(
+                "%s ran out of memory with %d sentence(s) of %d beam(s); %s",
+                *(self.device, len(sequences), batch.beams, action),
+            )
+        return answered
+
+    def _explain(self, error: Exception, sequence: Sequence) -> Exception:
+        if isinstance(error, SeqportError):
+            return error
+        if is_out_of_memory(error):
+            return Unavailable(
+                f"{self.device} has not enough memory for one sentence of "
+                f"{len(sequence.task.source)} tokens with {sequence.task.beams} beam(s)"
+            )
+        failure = DecodingFailed(f"decoding failed: {first_line(error)}")
+        failure.__cause__ = error
+        return failure
+
+
+def _deliver(answered: list[Sequence]) -> None:
+    for sequence in answered:
+        sequence.request.on_done(sequence)

@@ -1,0 +1,27 @@
+"""What a translator returns."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    token_ids: list[int]  # without the start and end ids
+    score: float  # the sum of log-probabilities, over length ** length_penalty
+    truncated: bool = False  # the output met the length limit, or the source was cut
+    source_truncated: bool = False
+    divided: bool = False  # a sentence was over the limit, and was translated in parts
+    alternatives: tuple["Result", ...] = ()  # the rest of an n-best list, best first
+
+
+@dataclass(frozen=True)
+class Token:
+    id: int
+    text: str  # what it adds to the text; the first bytes of a character add nothing
+
+
+@dataclass(frozen=True)
+class Score:
+    log_probability: float
+    token_ids: list[int]  # the end id is last
+    token_log_probabilities: list[float]  # a forced first token's is 0, as in a search

@@ -1,0 +1,1 @@
+"""Choosing tokens, one step at a time, as Transformers' generate() does."""

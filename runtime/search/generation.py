@@ -1,0 +1,40 @@
+"""The task of generating a translation, and the choice of a search for it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from seqport.arrays import Ids
+from seqport.runtime.search.base import Search, Task
+from seqport.runtime.search.beam import BeamSearch
+from seqport.runtime.search.greedy import GreedySearch
+from seqport.runtime.search.hypotheses import SearchConfig, Seed
+from seqport.runtime.search.sampling import Sampling
+
+
+@dataclass(slots=True)
+class Generation(Task):
+    """Its result is a list of `Hypothesis`, best first."""
+
+    source: Ids
+    config: SearchConfig
+    seed: Seed = ()  # of its own random stream, so that its neighbours cannot change its draws
+
+    @property
+    def beams(self) -> int:
+        return self.config.options.beams
+
+    @property
+    def max_steps(self) -> int:
+        return self.config.max_steps
+
+    @property
+    def batch_key(self) -> SearchConfig:
+        return self.config
+
+    @classmethod
+    def start(cls, tasks: Sequence[Self], vocabulary: int) -> Search:
+        config = tasks[0].config
+        options = config.options
+        kind = Sampling if options.sample else GreedySearch if options.beams == 1 else BeamSearch
+        return kind(config, [task.seed for task in tasks], vocabulary)

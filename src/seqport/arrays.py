@@ -1,0 +1,37 @@
+"""Array types, and the padding and batching of id sequences."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ids = Sequence[int]
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float32]
+Bools = NDArray[np.bool_]
+
+
+def pad(
+    sequences: Sequence[Ids], pad_id: int | None = None, width: int | None = None
+) -> tuple[Ints, Bools]:
+    """Return ids padded on the right, and a mask that is false on padding and on any `pad_id`."""
+    lengths = np.array([len(ids) for ids in sequences])
+    mask = np.arange(width or lengths.max()) < lengths[:, None]
+    ids = np.full(mask.shape, pad_id or 0, np.int64)
+    ids[mask] = [token for sequence in sequences for token in sequence]
+    return ids, mask if pad_id is None else ids != pad_id
+
+
+def batches_by_length(
+    lengths: Sequence[int], max_rows: int, max_tokens: int
+) -> Iterator[list[int]]:
+    """Yield the indices of each batch, longest first. Empty sequences are left out.
+
+    `max_tokens` counts padding. A sequence longer than that gets a batch of its own.
+    """
+    order = sorted((i for i, n in enumerate(lengths) if n), key=lambda i: -lengths[i])
+    start = 0
+    while start < len(order):
+        size = max(1, min(max_rows, max_tokens // lengths[order[start]]))
+        yield order[start : start + size]
+        start += size

@@ -1,0 +1,1 @@
+"""The manifest, and reading and writing a bundle's files."""

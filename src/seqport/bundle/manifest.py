@@ -1,0 +1,194 @@
+"""`manifest.json`: everything about a bundle that its graphs do not say. See docs/bundle.md."""
+
+import dataclasses
+import difflib
+import json
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from seqport.bundle import records
+from seqport.bundle.files import sha256
+from seqport.errors import SeqportError, reading
+from seqport.options import ImportOptions, SearchOptions
+
+FORMAT_VERSION = 2
+MANIFEST = "manifest.json"
+ENCODER = "encoder.onnx"
+DECODER = "decoder.onnx"
+REARRANGE = "rearrange.onnx"
+SATURATION = "saturation.onnx"
+WEIGHTS = "weights.bin"
+SELFTEST = "selftest.json"
+
+Precision = Literal["fp32", "int8", "fp16"]
+VocabularyKind = Literal["sentencepiece", "tokenizers", "words", "ids"]
+
+
+@dataclass(frozen=True)
+class Origin:
+    location: str  # an absolute path, or a Hugging Face id
+    family: str
+    parameters: int
+    # As given to export, so that eval can load the checkpoint in the same way.
+    hints: ImportOptions = field(default_factory=ImportOptions)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    kind: VocabularyKind
+    size: int  # the model's; its tokenizer may know fewer ids
+    file: str | None = None
+    unknown_id: int | None = None
+    control_ids: tuple[int, ...] = ()  # never read from text, never written to it
+    pieces: str | None = None  # a JSON list of each id's piece, where SentencePiece's ids differ
+
+
+@dataclass(frozen=True)
+class Languages:
+    """A multilingual model's language tags, and where they go."""
+
+    ids: dict[str, int]  # by code
+    source_tag: Literal["first", "last", "none"]  # its place in the source
+    target_tag: Literal["forced", "start", "source"]  # the first output, the start id, or an input
+
+    def id_of(self, code: str) -> int:
+        if code in self.ids:
+            return self.ids[code]
+        alike = [known for known in self.ids if known.lower().startswith(code.lower())]
+        alike = alike or difflib.get_close_matches(code, self.ids) or list(self.ids)
+        raise SeqportError(
+            f"unknown language {code!r:.40}; this model's {len(self.ids)} include "
+            f"{', '.join(alike[:6])}"
+        )
+
+
+@dataclass(frozen=True)
+class SpecialIds:
+    start: int
+    end: tuple[int, ...]
+    pad: int | None = None  # masked wherever it stands in a source
+    before_source: tuple[int, ...] = ()
+    after_source: tuple[int, ...] = ()
+
+    def tagged(
+        self, options: SearchOptions, languages: Languages, source: str | None, target: str | None
+    ) -> tuple["SpecialIds", SearchOptions]:
+        """Return these ids and `options`, with the two languages' tags put in place."""
+        changes: dict[str, Any] = {}
+        if source and languages.source_tag == "first":
+            changes["before_source"] = (languages.id_of(source),)
+        elif source and languages.source_tag == "last":
+            changes["after_source"] = self.after_source[0], languages.id_of(source)
+        if target and languages.target_tag == "forced":
+            options = options.replace(forced_first_id=languages.id_of(target))
+        elif target and languages.target_tag == "start":
+            changes["start"] = languages.id_of(target)
+        elif target:
+            changes["before_source"] = (languages.id_of(target),)
+        return dataclasses.replace(self, **changes), options
+
+
+@dataclass(frozen=True)
+class Limits:
+    source_tokens: int
+    new_tokens: int
+
+
+@dataclass(frozen=True)
+class FileRecord:
+    bytes: int
+    sha256: str
+
+    @classmethod
+    def of(cls, path: Path) -> "FileRecord":
+        return cls(path.stat().st_size, sha256(path))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    model: Origin
+    precision: Precision
+    source_lang: str | None = None
+    target_lang: str | None = None
+    languages: Languages | None = None  # the ones that a request may choose
+    prefix: str = ""
+    source_vocabulary: Vocabulary
+    target_vocabulary: Vocabulary
+    special_ids: SpecialIds
+    limits: Limits
+    search: SearchOptions
+    files: dict[str, FileRecord] = field(default_factory=dict)
+    tools: dict[str, str] = field(default_factory=dict)
+    verified_on: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in self.files:
+            if not re.fullmatch(r"\w[\w.-]*", name):
+                raise SeqportError(f"{name!r} is not the name of a file inside the bundle")
+        special = self.special_ids
+        if not special.end:
+            raise SeqportError("there is no end id")
+        _require_within([special.start, *special.end], self.target_vocabulary, "target")
+        _require_within(
+            [*special.before_source, *special.after_source], self.source_vocabulary, "source"
+        )
+        self.check_options(self.search)
+
+    def check_options(self, options: SearchOptions) -> None:
+        """Refuse options that this model cannot honour."""
+        if (given := len(options.opening)) + options.max_new_tokens > self.limits.new_tokens:
+            after = f" after a prefix of {given}" if given else ""
+            raise SeqportError(
+                f"max_new_tokens is {options.max_new_tokens}{after}, "
+                f"over this bundle's limit of {self.limits.new_tokens}"
+            )
+        _require_within(options.named_ids, self.target_vocabulary, "target")
+
+    def write(self, bundle: Path) -> None:
+        (bundle / MANIFEST).write_text(records.dumps(self, FORMAT_VERSION), encoding="utf-8")
+
+    @classmethod
+    def read(cls, bundle: Path) -> "Manifest":
+        return cls.parse(read_manifest_bytes(bundle), bundle)
+
+    @classmethod
+    def parse(cls, content: bytes, bundle: Path) -> "Manifest":
+        """Parse a bundle's manifest, and check that each file it lists has the right size."""
+        manifest = records.loads(cls, content, bundle / MANIFEST, FORMAT_VERSION)
+        sides = manifest.source_vocabulary, manifest.target_vocabulary
+        for name in ENCODER, DECODER, *(name for v in sides for name in (v.file, v.pieces)):
+            if name is not None and name not in manifest.files:
+                raise SeqportError(f"{bundle / MANIFEST}: {name!r} is not among its files")
+        for name, record in manifest.files.items():
+            path = bundle / name
+            if not path.is_file():
+                raise SeqportError(f"{path}: missing from the bundle")
+            if (size := path.stat().st_size) != record.bytes:
+                raise SeqportError(f"{path}: damaged ({size:,} bytes, not {record.bytes:,})")
+        return manifest
+
+    @staticmethod
+    def listed_files(folder: Path) -> set[str] | None:
+        """Name a bundle's files, even if it is damaged or newer. None if it is not a bundle."""
+        try:
+            data = json.loads((folder / MANIFEST).read_bytes())
+            is_ours = "format_version" in data and ENCODER in data["files"]
+            return {MANIFEST, *data["files"]} if is_ours else None
+        except (OSError, ValueError, LookupError, TypeError):
+            return None
+
+
+def read_manifest_bytes(bundle: Path) -> bytes:
+    if not (bundle / MANIFEST).is_file():
+        cause = f"it has no {MANIFEST}" if bundle.exists() else "no such folder"
+        raise SeqportError(f"{bundle}: not a bundle ({cause})")
+    with reading(bundle / MANIFEST, "a file"):
+        return (bundle / MANIFEST).read_bytes()
+
+
+def _require_within(ids: list[int], vocabulary: Vocabulary, side: str) -> None:
+    for token in ids:
+        if not 0 <= token < vocabulary.size:
+            raise SeqportError(f"id {token} is outside the {side} vocabulary of {vocabulary.size}")

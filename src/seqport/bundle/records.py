@@ -1,0 +1,53 @@
+"""Frozen dataclasses as versioned JSON files, validated against their annotations when read."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from seqport.errors import SeqportError, reading
+
+T = TypeVar("T")
+
+
+def dumps(record: Any, version: int) -> str:
+    fields = {"format_version": version, **dataclasses.asdict(record)}
+    return json.dumps(fields, indent=2, ensure_ascii=False) + "\n"
+
+
+def load(kind: type[T], path: Path, version: int) -> T:
+    with reading(path, "a file"):
+        return loads(kind, path.read_bytes(), path, version)
+
+
+def loads(kind: type[T], content: bytes, path: Path, version: int) -> T:
+    """Parse a file of format `version` or older. `path` is named in errors."""
+    with reading(path, "valid JSON"):
+        data = json.loads(content)
+    found = data.pop("format_version", None) if isinstance(data, dict) else None
+    if not isinstance(found, int) or found < 1:
+        raise SeqportError(f"{path}: not a seqport file (it has no format_version)")
+    if found > version:
+        raise SeqportError(
+            f"{path}: format version {found} is newer than this seqport reads ({version}); "
+            "upgrade seqport"
+        )
+    try:
+        record = msgspec.convert(data, kind)
+        _refuse_unknown_keys(data, msgspec.to_builtins(record))
+    except (msgspec.ValidationError, SeqportError) as error:
+        raise SeqportError(f"{path}: {error}") from error
+    return record
+
+
+def _refuse_unknown_keys(given: Any, kept: Any) -> None:
+    """msgspec skips the keys that a dataclass lacks, which would ignore a setting in silence."""
+    if isinstance(given, dict):
+        if unknown := given.keys() - kept.keys():
+            raise SeqportError(f"unknown keys: {sorted(unknown)}")
+        given, kept = list(given.values()), [kept[key] for key in given]
+    if isinstance(given, list):
+        for pair in zip(given, kept, strict=True):
+            _refuse_unknown_keys(*pair)

@@ -1,0 +1,120 @@
+"""Turning a segment into source ids: the prefix, the tokenizer, the markers and the limits."""
+
+import copy
+import operator
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from seqport.arrays import Ids
+from seqport.bundle.manifest import Manifest
+from seqport.errors import SeqportError, on_line
+from seqport.options import SearchOptions
+from seqport.text.lines import MAX_LINE_BYTES
+from seqport.text.tokenizers import Files, open_tokenizer
+
+Segment = str | Ids
+_MARIAN_TAG = re.compile(r">>.*?<<")
+
+
+class Source(NamedTuple):
+    ids: list[int]  # empty for a blank segment
+    truncated: bool = False
+    line: int = 1
+
+
+class Codec:
+    def __init__(self, files: Files, manifest: Manifest, folder: Path = Path()) -> None:
+        self.manifest, self.special = manifest, manifest.special_ids
+        self.source = self.target = open_tokenizer(files, manifest.source_vocabulary, folder)
+        if manifest.target_vocabulary != manifest.source_vocabulary:
+            self.target = open_tokenizer(files, manifest.target_vocabulary, folder)
+
+    def for_languages(self, options: SearchOptions) -> tuple["Codec", SearchOptions]:
+        """Return a codec and options for the languages in `options`, or else the bundle's."""
+        manifest, languages = self.manifest, self.manifest.languages
+        source = options.source_lang or manifest.source_lang
+        target = options.target_lang or manifest.target_lang
+        from_any = languages is not None and languages.source_tag != "none"
+        for side, asked, own, free in (
+            ("source", source, manifest.source_lang, from_any),
+            ("target", target, manifest.target_lang, languages is not None),
+        ):
+            if asked != own and not free:
+                raise SeqportError(f"this bundle's {side} language is fixed ({own or 'unnamed'})")
+            if from_any and not asked:
+                raise SeqportError(f"this bundle is multilingual; give --{side}-lang")
+        if languages is None:
+            return self, options
+        codec = copy.copy(self)
+        codec.special, options = manifest.special_ids.tagged(options, languages, source, target)
+        return codec, options
+
+    def encode_target(self, segment: Segment, line: int = 1) -> list[int]:
+        """Encode a translation, without start, end or forced first ids."""
+        with on_line(line):
+            ids = (
+                self.target.encode(checked(segment))
+                if isinstance(segment, str)
+                else _from_ids(segment)
+            )
+            _require_within(ids, self.manifest.target_vocabulary.size)
+            return ids
+
+    def encode(self, segment: Segment, line: int = 1, truncate: bool = False) -> Source:
+        """Text gets the prefix and the markers. Ids are taken as the whole source."""
+        with on_line(line):
+            ids = self._from_text(segment) if isinstance(segment, str) else _from_ids(segment)
+            return (self._fit(ids, truncate) if ids else Source([]))._replace(line=line)
+
+    def split_tag(self, text: str) -> tuple[str, str]:
+        """For a multilingual Marian, a text may begin with its target language: `>>fra<<`."""
+        languages = self.manifest.languages
+        tag = _MARIAN_TAG.match(text) if languages and languages.target_tag == "source" else None
+        return (tag[0], text[tag.end() :]) if tag else ("", text)
+
+    def _from_text(self, text: str) -> list[int]:
+        (tag, text), languages = self.split_tag(checked(text)), self.manifest.languages
+        before = (languages.id_of(tag[2:-2]),) if tag and languages else self.special.before_source
+        if not text.strip() or not (body := self.source.encode(text)):
+            return []
+        if self.manifest.prefix:
+            body = self.source.encode(self.manifest.prefix + text)
+        return [*before, *body, *self.special.after_source]
+
+    def _fit(self, ids: list[int], truncate: bool) -> Source:
+        manifest, limit = self.manifest, self.manifest.limits.source_tokens
+        _require_within(ids, manifest.source_vocabulary.size)
+        if ids.count(manifest.special_ids.pad) == len(ids):  # type: ignore[arg-type]
+            return Source([])
+        if len(ids) <= limit:
+            return Source(ids)
+        if not truncate:
+            raise SeqportError(
+                f"{len(ids)} tokens, over this bundle's limit of {limit}; split it, or truncate"
+            )
+        closing = len(self.special.after_source)
+        return Source(ids[: limit - closing] + ids[len(ids) - closing :], truncated=True)
+
+
+def checked(text: str) -> str:
+    try:
+        if len(text.encode()) > MAX_LINE_BYTES:
+            raise SeqportError(f"longer than {MAX_LINE_BYTES:,} bytes")
+    except UnicodeEncodeError:
+        raise SeqportError("not valid Unicode") from None
+    return text
+
+
+def _require_within(ids: list[int], size: int) -> None:
+    if ids and (min(ids) < 0 or max(ids) >= size):
+        raise SeqportError(f"ids must be from 0 to {size - 1}")
+
+
+def _from_ids(segment: Any) -> list[int]:
+    try:
+        if not isinstance(segment, bytes):
+            return [operator.index(token) for token in segment]
+    except TypeError:
+        pass
+    raise SeqportError("a segment is a string or a sequence of integer ids")

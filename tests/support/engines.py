@@ -1,0 +1,51 @@
+"""Reaching a translator's engine, and stepping one by hand."""
+
+import dataclasses
+
+from seqport import Translator
+from seqport.runtime.backends.cuda.backend import CudaBackend
+from seqport.runtime.backends.sessions import CPU, open_session, session_options
+from seqport.runtime.engine.engine import Engine
+from seqport.runtime.engine.sequence import Request, Sequence
+
+
+def backend_of(translator):
+    return translator.workers.engine.backend
+
+
+def with_cuda_logic(bundle, **arguments):
+    """A translator whose CUDA backend runs on the CPU provider, where values are real."""
+    translator = Translator(bundle, "cpu", workers=1)
+    rearranger = open_session(translator.bundle, "rearrange.onnx", session_options())
+    translator.workers.engine.backend = CudaBackend(
+        backend_of(translator).graphs, rearranger, translator.manifest, CPU, **arguments
+    )
+    return translator
+
+
+class SteppedEngine(Engine):
+    """An engine without threads, on a translator's backend. It records what it answers."""
+
+    def __init__(self, translator, **budget):
+        own = translator.workers.engine
+        super().__init__(own.backend, own.device, dataclasses.replace(own.budget, **budget))
+        self.translator, self.answered, self.sizes = translator, [], []
+        self.on_step = self.sizes.append
+
+    def ask(self, segments, on_token=None, **options):
+        processor, request = self.translator.processor(**options), Request(self.answered.append)
+        sources = (processor.codec.encode(s, line) for line, s in enumerate(segments, 1))
+        sequences = [Sequence(processor.task(source), request, on_token) for source in sources]
+        self.submit(sequences)
+        return sequences
+
+    def run(self, steps=None, until=lambda: False):
+        """Step until there is nothing to do, or for a while. Return the number of steps."""
+        taken = 0
+        while taken != steps and not until() and self.step():
+            taken += 1
+        return taken
+
+
+def best_ids(sequence):
+    return sequence.result()[0].ids
