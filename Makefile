@@ -20,17 +20,18 @@ PIP := $(PY) -m pip install -qq --disable-pip-version-check -c constraints.txt
 ENV := .venv/.$(RUNTIME)
 PYTEST := -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 DOUBLE := build/cuda-double
+ON_DOUBLE := PYTHONPATH=$(DOUBLE)/packages LD_LIBRARY_PATH=$(DOUBLE)
 EVAL = $(PY) -m seqport eval "$(BUNDLE)" --source "$(SOURCE)" --reference $(REFERENCES) \
 	--device $(DEVICE) $(EVAL_ARGS)
 
 # With no environment of its own yet, a GPU target uses one that is ready, and installs nothing.
-READY = import torch, onnxscript, transformers, sacrebleu, sentencepiece, xdist, onnxruntime as o; \
+READY = import torch, msgspec, onnxscript, transformers, sacrebleu, sentencepiece, xdist, onnxruntime as o; \
 	o.get_available_providers().index("CUDAExecutionProvider")
 GPU_PY = $(shell [ ! -e $(ENV) ] && $(PYTHON) -c '$(READY)' 2>/dev/null && echo $(PYTHON) || echo $(PY))
 ON_GPU = py=$(GPU_PY); [ $$py != $(PY) ] || $(MAKE) $(ENV) && PYTHONPATH=src:$$PYTHONPATH $$py
 
 .PHONY: help export eval embed test test-hub test-cuda test-embed test-install test-full test-gpu
-.PHONY: lint bench bench-serve
+.PHONY: lint bench bench-serve bench-host
 .SILENT:
 MAKEFLAGS += --no-print-directory
 
@@ -56,7 +57,7 @@ test-hub: $(ENV) ## short tests on t5-small
 	$(PY) $(PYTEST) -m hub
 
 test-cuda: $(DOUBLE)/libcudart.so.13 ## the CUDA driver, over a stand-in for the CUDA libraries
-	PYTHONPATH=$(DOUBLE)/packages LD_LIBRARY_PATH=$(DOUBLE) $(PY) $(PYTEST) -m double
+	$(ON_DOUBLE) $(PY) $(PYTEST) -m double
 
 test-embed: $(DOUBLE)/libcudart.so.13 ## the C library, under sanitizers too, and its five examples
 	embed/build.sh build/embed -DSEQPORT_WERROR=ON
@@ -89,6 +90,9 @@ endif
 
 bench-serve: .venv/.bench ## the server under load; takes DATA
 	$(PY) -m benchmarks.serving --data "$(DATA)" $(ARGS)
+
+bench-host: $(DOUBLE)/libcudart.so.13 ## the host's time for a CUDA step, on the stand-in
+	$(ON_DOUBLE) $(PY) -m benchmarks.host_time $(ARGS)
 
 # The two builds of ONNX Runtime overwrite each other's files, so both go before one comes.
 $(ENV): pyproject.toml constraints.txt

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -13,11 +14,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from benchmarks import revisions
+from benchmarks.revisions import ROOT
 from benchmarks.trial import Job, Measurement, Trial
 from seqport.bundle.manifest import Precision
 
 T5, PREFIX = "google-t5/t5-small", "translate English to German: "
-ROOT = Path(__file__).parents[1]
 _OPTIMUM = "optimum-onnx[onnxruntime]==0.1.0", "sentencepiece", "torch==2.13.0"
 _MKL = (
     {"CT2_USE_MKL": "0"},
@@ -34,9 +36,11 @@ class Contender:
     threads: int
     python: Path = Path(sys.executable)
     low_latency: bool = False
+    tree: Path | None = None  # of an earlier commit
 
     def __str__(self) -> str:
-        return f"{self.engine}, {self.precision}{' low-latency' * self.low_latency}"
+        commit = f" at {self.tree.name}" if self.tree else ""
+        return f"{self.engine}{commit}, {self.precision}{' low-latency' * self.low_latency}"
 
     def settings(self, job: Job) -> list[dict[str, Any]]:
         """seqport gets its defaults, but for the one flag that its docs give for latency."""
@@ -51,9 +55,19 @@ class Contender:
 
     def run(self, job: Job, setting: dict[str, Any], patience: float | None = None) -> Measurement:
         trial = Trial(self.engine, str(self.model), PREFIX, self.threads, setting, job)
+        environment = dict(os.environ)
+        if self.tree:
+            environment["PYTHONPATH"] = str(self.tree / "src")
+            if self.engine == "libseqport":
+                environment["SEQPORT_LIBRARY"] = str(revisions.build_library(self.tree))
         command = [str(self.python), "-m", "benchmarks.trial", str(time.time())]
         done = subprocess.run(
-            command, input=json.dumps(trial), capture_output=True, text=True, timeout=patience
+            command,
+            input=json.dumps(trial),
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=patience,
         )
         if done.returncode:
             sys.exit(f"{self} failed:\n{done.stderr}")

@@ -12,8 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import ceiling, chart, contenders
-from benchmarks.contenders import ROOT, T5, Contender, Standing, race
+from benchmarks import ceiling, chart, contenders, revisions
+from benchmarks.contenders import T5, Contender, Standing, race
+from benchmarks.revisions import ROOT
 from benchmarks.tables import markdown
 from benchmarks.trial import LIBRARY, Job
 from seqport import Translator
@@ -39,6 +40,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS)
+    parser.add_argument("--beside", metavar="REVISION", help="race this commit, in place of peers")
     parser.add_argument("--output", type=Path, default=Path("build/bench"))
     args = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])  # children inherit it
@@ -53,6 +55,7 @@ class Benchmark:
     def __init__(self, args: argparse.Namespace) -> None:
         self.folder, self.threads = args.output, args.threads
         self.repeats, self.parts, self.precisions = args.repeats, args.parts, args.precisions
+        self.earlier = revisions.unpack(args.beside) if args.beside else None
         self.lines, self.references = read_corpus(args.data)
 
     def sections(self) -> Iterator[str]:
@@ -73,16 +76,19 @@ class Benchmark:
 
     def _pair(self, precision: Precision) -> list[Contender]:
         ours = contenders.seqport(self.folder, precision, self.threads)
-        return [ours, contenders.ctranslate2(self.folder, ours)]
+        return [ours, *(self._earlier([ours]) or [contenders.ctranslate2(self.folder, ours)])]
+
+    def _earlier(self, ours: list[Contender]) -> list[Contender]:
+        return [dataclasses.replace(each, tree=self.earlier) for each in ours if self.earlier]
 
     def _int8_field(self, ours: Contender, peer: Contender) -> list[Contender]:
         low_latency = contenders.seqport(self.folder, "int8", self.threads, low_latency=True)
         from_c = [dataclasses.replace(ours, engine="libseqport")] * LIBRARY.exists()
-        return [ours, low_latency, *from_c, peer]
+        return [ours, low_latency, *from_c, peer, *self._earlier([low_latency, *from_c])]
 
     def _t5(self, fast: list[Contender]) -> Iterator[str]:
         slow = []
-        if "slow-peers" in self.parts:
+        if "slow-peers" in self.parts and not self.earlier:
             slow.append(contenders.optimum(self.folder, self.threads))
             slow.append(Contender("Transformers", "fp32", T5, self.threads))
         rates, translator = {}, Translator(fast[0].model, "cpu")
@@ -101,7 +107,8 @@ class Benchmark:
             yield f"t5-small. {name}, {len(job.lines)} lines"
             yield markdown(list(rows[0]), [list(row.values()) for row in rows])
         yield ", ".join(f"{p} ceiling {peak / 1e9:,.0f} GOP/s" for p, peak in peaks.items())
-        chart.draw(rates, self.folder / "cpu.svg")
+        if not self.earlier:
+            chart.draw(rates, self.folder / "cpu.svg")
 
     def _row(self, standing: Standing, job: Job, share: float) -> dict[str, str]:
         row = {"Tokens/s": f"{standing.rate:,.0f}", "Of ceiling": f"{share:.0%}"}
@@ -124,6 +131,7 @@ class Benchmark:
             job = Job(lines, min_tokens=32, max_tokens=32)
             # One batch a worker, or CTranslate2 would leave a core idle.
             setting = {"inter": self.threads, "intra": 1, "batch": -(-count // self.threads)}
+            setting = {} if self.earlier else setting
             turns = [(pair[0].run(job, {}), pair[1].run(job, setting)) for _ in range(self.repeats)]
             rates = (Standing({}, list(runs)).rate for runs in zip(*turns, strict=True))
             rows.append([f"{length} ({count} lines)", *(f"{rate:,.0f}" for rate in rates)])
@@ -132,7 +140,7 @@ class Benchmark:
 
     def _default_model(self) -> Iterator[str]:
         engines = [contenders.seqport(self.folder, p, self.threads, EXAMPLE) for p in PRECISIONS]
-        engines.append(dataclasses.replace(engines[-1], engine="eager"))
+        engines += self._earlier(engines) or [dataclasses.replace(engines[-1], engine="eager")]
         lines = list(read_lines(EXAMPLE / "sample.en"))
         cells = [race(engines, Job(lines, *cell[1:]), self.repeats) for cell in CELLS.values()]
         yield "The default model on its sample set: tokens a second"

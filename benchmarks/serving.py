@@ -5,7 +5,9 @@ import asyncio
 import contextlib
 import itertools
 import json
+import os
 import re
+import signal
 import statistics
 import subprocess
 import sys
@@ -40,6 +42,8 @@ def main() -> None:
     rows = [
         *_throughput(Path(t5.model), lines, args.threads, args.repeats),
         _overhead(Path(t5.model), lines[::10], args.threads),
+        *_beside_large_requests(Path(t5.model), lines[:300], args.threads),
+        *_reloading(Path(t5.model), lines, args.threads),
         *_overload(Path(small.model), args.threads),
     ]
     print(markdown(["Measure", "Result"], rows))
@@ -74,6 +78,60 @@ def _overhead(bundle: Path, lines: list[str], threads: int) -> list[str]:
             alone = time.perf_counter() - began
             added.append(asyncio.run(_ask(url, "de", [line], 1))[0][1] - alone)
     return ["One client, median ms added", f"{1000 * statistics.median(added):.1f}"]
+
+
+def _beside_large_requests(bundle: Path, lines: list[str], threads: int) -> Iterator[list[str]]:
+    """Both large requests are sent again as soon as they are answered."""
+    wide = {"beams": 32, "min_new_tokens": 900, "max_new_tokens": 900}
+    large: list[dict[str, Any]] = [{"input": lines}, {"input": lines[0], "options": wide}]
+    answered = Counter[int]()
+
+    async def keep_asking(session: aiohttp.ClientSession, number: int) -> None:
+        while True:
+            async with session.post(f"{url}/v1/generate", json=large[number]) as reply:
+                reply.raise_for_status()
+            answered[number] += 1
+
+    async def short_latencies(with_large: bool) -> list[float]:
+        async with aiohttp.ClientSession() as session:
+            others = [asyncio.create_task(keep_asking(session, n)) for n in (0, 1) if with_large]
+            seconds = list[float]()
+            while len(seconds) < 40 or (others and len(answered) < 2):  # through all 900 steps
+                await asyncio.sleep(0.2)
+                [(status, latency, _)] = await _ask(url, "de", ["I like tea."], 1)
+                assert status == 200
+                assert not any(other.done() for other in others)
+                seconds.append(latency)
+            for other in others:
+                other.cancel()
+            return seconds
+
+    with _server(bundle, threads) as (url, _):
+        for label, with_large in ("when idle", False), ("beside both large ones", True):
+            seconds = asyncio.run(short_latencies(with_large))
+            figures = ", ".join(f"{1000 * s:.0f}" for s in np.percentile(seconds, [50, 95, 100]))
+            yield [f"{len(seconds)} short requests {label}: p50, p95 and most, ms", figures]
+
+
+def _reloading(bundle: Path, lines: list[str], threads: int) -> Iterator[list[str]]:
+    expected = [result.text for result in Translator(bundle, "cpu", threads).translate(lines)]
+
+    async def under_reloads() -> tuple[list[Answer], str]:
+        asking = asyncio.create_task(_ask(url, "de", lines * 2, 32))
+        while not (await asyncio.wait([asking], timeout=4))[0]:
+            os.kill(process, signal.SIGHUP)
+        async with aiohttp.ClientSession() as session, session.get(f"{url}/metrics") as reply:
+            return asking.result(), await reply.text()
+
+    with _server(bundle, threads) as (url, process):
+        answers, metrics = asyncio.run(under_reloads())
+    [reloads] = re.findall(r'seqport_reloads_total\S*"accepted"} (\d+)', metrics)
+    texts = (body.get("translatedText") for _, _, body in answers)
+    failed = sum(text != right for text, right in zip(texts, expected * 2, strict=True))
+    yield [
+        f"32 clients through {reloads} reloads, failed or wrong",
+        f"{failed} of {len(answers):,}",
+    ]
 
 
 def _overload(bundle: Path, threads: int, queue: int = 32) -> Iterator[list[str]]:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 # Lines -> each one's translation and its number of tokens, the end token included.
 Translate = Callable[[list[str]], list[tuple[str, int]]]
-LIBRARY = Path("build/embed/libseqport.so")
+LIBRARY = Path(os.environ.get("SEQPORT_LIBRARY", "build/embed/libseqport.so"))
 
 
 class Job(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from seqport.arrays import Bools, Floats, Ids, Ints
+from seqport.arrays import Bools, Floats, Ids, Ints, select_beams
 from seqport.errors import CheckFailed
 from seqport.runtime.backends.graphs import Graphs, Step
 
@@ -65,7 +65,7 @@ class DecoderState(ABC):
         """
         k, width = min(k, self.vocabulary), 0 if wanted is None else wanted.shape[2]
         if parents is not None:  # first, so that slots which no child inherits count as free
-            self._ancestry = self._ancestry[np.arange(self.count)[:, None], parents]
+            self._ancestry = select_beams(self._ancestry, parents)
         step = self._bound_step(min(power_of_two(k), self.vocabulary), power_of_two(width))
         inputs, rows = step.inputs, self._rows
         inputs["tokens"][rows] = tokens

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqport.arrays import Bools, Floats, Ints
+from seqport.arrays import Bools, Floats, Ints, select_beams, take_along_last
 from seqport.runtime.search.hypotheses import HypothesisSearch, SearchConfig, Seed
 
 
@@ -18,22 +18,24 @@ class BeamSearch(HypothesisSearch):
 
     def _advance(self, ids: Ints, scores: Floats, generated: Ints) -> Bools:
         count, beams, width = ids.shape
-        rows = np.arange(count)[:, None]
         totals = (self._rows["totals"][:, :, None] + scores).reshape(count, -1)
         best = np.argsort(-totals, axis=1, kind="stable")[:, : self.k]
-        totals, tokens = totals[rows, best], ids.reshape(count, -1)[rows, best]
+        totals, tokens = take_along_last(best, totals, ids.reshape(count, -1))
         parents, ends = best // width, self._ends(tokens, generated)
-        for row, rank in np.argwhere(ends[:, :beams]).tolist():
-            finished = self._finish(
-                row, parents[row, rank], tokens[row, rank], totals[row, rank], generated[row]
-            )
-            if len(finished) == beams:
-                self._rows["to_beat"][row] = finished[-1].score
+        rows, ranks = ends[:, :beams].nonzero()
+        if len(rows):
+            ending = (values[rows, ranks].tolist() for values in (parents, tokens, totals))
+            for row, parent, token, total in zip(rows.tolist(), *ending, strict=True):
+                finished = self._finish(row, parent, token, total, generated[row])
+                if len(finished) == beams:
+                    self._rows["to_beat"][row] = finished[-1].score
+        totals[ends] = -np.inf
         going = np.argsort(ends, axis=1, kind="stable")[:, :beams]
-        self._rows["totals"] = np.where(ends, np.float32(-np.inf), totals)[rows, going]
-        self._rows["parents"] = parents = parents[rows, going]
-        self._tokens[:, :, : self._width] = self._tokens[rows, parents, : self._width]
-        self._append(tokens[rows, going])
+        totals, tokens, parents = take_along_last(going, totals, tokens, parents)
+        self._rows["totals"], self._rows["parents"] = totals, parents
+        history = self._tokens[:, :, : self._width]
+        history[:] = select_beams(history, parents)
+        self._append(tokens)
         return ~self._may_improve(generated)
 
     def _may_improve(self, generated: Ints) -> Bools:

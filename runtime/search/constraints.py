@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from seqport.arrays import Bools, Floats, Ints
+from seqport.arrays import Bools, Floats, Ints, take_along_last
 from seqport.options import SearchOptions
 from seqport.runtime.backends.backend import Candidates
 
@@ -70,7 +70,8 @@ class Constraints:
         if self._options.renormalize and wanted is not None:
             scores -= _log_total(top, wanted, scores)
         order = np.argsort(-scores, axis=2, kind="stable")[:, :, :k]
-        return np.take_along_axis(ids, order, 2), np.take_along_axis(scores, order, 2)
+        ids, scores = take_along_last(order, ids, scores)
+        return ids, scores
 
     def _banned(self, history: Ints, lengths: Ints) -> Ints | None:
         """Return the ids that each beam may not choose, padded with `NO_ID`."""
@@ -89,11 +90,12 @@ class Constraints:
         if 0 < (size := options.no_repeat_ngram_size) <= history.shape[2]:
             ngrams = sliding_window_view(history, size, axis=2)
             bans.append((lengths >= size, _completions(history, ngrams)))
-        groups = [
-            np.where(np.broadcast_to(rows[:, None, None], (*history.shape[:2], 1)), ids, NO_ID)
-            for rows, ids in bans
-            if rows.any()
-        ]
+        groups = []
+        for rows, ids in bans:
+            if rows.any():
+                groups.append(np.empty((*history.shape[:2], np.shape(ids)[-1]), np.int64))
+                groups[-1][:] = ids
+                groups[-1][~rows] = NO_ID
         return np.concatenate(groups, axis=2) if groups else None
 
     def _penalised(self, top: Candidates, seen: Ints) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from seqport.arrays import Bools, Floats, Ints
+from seqport.arrays import Bools, Floats, Ints, take_along_last
 from seqport.bundle.manifest import SpecialIds
 from seqport.errors import SeqportError
 from seqport.options import SearchOptions
@@ -118,7 +118,7 @@ class HypothesisSearch(Search):
         noise = [each.normal(0, self._noise, top.logits.shape[1:]) for each in self._rows["random"]]
         logits = top.logits + np.array(noise, np.float32)
         order = np.argsort(-logits, axis=2)[:, :, :k]
-        ids, logits = np.take_along_axis(top.ids, order, 2), np.take_along_axis(logits, order, 2)
+        ids, logits = take_along_last(order, top.ids, logits)
         return top._replace(ids=ids, logits=logits)
 
     def _append(self, tokens: Ints | int) -> None:

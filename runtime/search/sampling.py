@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqport.arrays import Bools, Floats, Ints
+from seqport.arrays import Bools, Floats, Ints, take_along_last
 from seqport.runtime.search.greedy import GreedySearch
 from seqport.runtime.search.hypotheses import SearchConfig, Seed
 
@@ -23,6 +23,5 @@ class Sampling(GreedySearch):
         draws = np.array([random.random() for random in self._rows["random"]])
         points = draws * (totals * in_nucleus).max(axis=1)
         chosen = (totals < points[:, None]).sum(axis=1)[:, None, None]
-        return super()._advance(
-            np.take_along_axis(ids, chosen, 2), np.take_along_axis(scores, chosen, 2), generated
-        )
+        ids, scores = take_along_last(chosen, ids, scores)
+        return super()._advance(ids, scores, generated)

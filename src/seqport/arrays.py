@@ -1,6 +1,7 @@
-"""Array types, and the padding and batching of id sequences."""
+"""Array types, and the padding, batching and gathering of id sequences."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,20 @@ def pad(
     ids = np.full(mask.shape, pad_id or 0, np.int64)
     ids[mask] = [token for sequence in sequences for token in sequence]
     return ids, mask if pad_id is None else ids != pad_id
+
+
+def take_along_last(indices: Ints, *arrays: NDArray[Any]) -> list[NDArray[Any]]:
+    """Do `np.take_along_axis` on arrays of one shape, several times as quickly."""
+    *leading, width = arrays[0].shape
+    flat = indices + np.arange(0, arrays[0].size, width).reshape(*leading, 1)
+    return [array.take(flat) for array in arrays]
+
+
+def select_beams(array: NDArray[Any], parents: Ints) -> NDArray[Any]:
+    """Give each beam of [rows, beams, width] the values of its parent, in [rows, beams]."""
+    rows, beams, width = array.shape
+    flat = parents + np.arange(0, rows * beams, beams)[:, None]
+    return array.reshape(rows * beams, width).take(flat, axis=0)
 
 
 def batches_by_length(

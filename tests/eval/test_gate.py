@@ -150,7 +150,7 @@ def test_a_drop_that_may_be_noise_only_warns(translator, tmp_path):
     references = [result.text for result in translator.translate(SAMPLE[:12])]
     settings = {"eager": False, "baseline": tmp_path / "baseline.json"}
     evaluate(translator, SAMPLE[:12], [references], update_baseline=True, **settings)
-    one_slip = Translator(translator.path, "cpu")
+    one_slip = Translator(translator.bundle.path, "cpu")
     decode = one_slip.codec.target.decode
     one_slip.codec.target.decode = lambda ids: decode(ids).replace(references[0], "不")
     report = evaluate(one_slip, SAMPLE[:12], [references], **settings)
