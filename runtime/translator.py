@@ -5,7 +5,7 @@ import os
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,7 +13,6 @@ from seqport.bundle.snapshot import Snapshot
 from seqport.errors import SegmentError, SeqportError, TooLarge
 from seqport.options import SearchOptions
 from seqport.runtime.backends.loading import choose_device
-from seqport.runtime.backends.sessions import onnxruntime
 from seqport.runtime.documents.document import Document
 from seqport.runtime.documents.processor import Processor
 from seqport.runtime.documents.scoring import ScoredPair
@@ -39,14 +38,11 @@ class Translator:
         **settings: Any,
     ) -> None:
         self._settings = RunSettings(device=device, threads=threads, **settings)
-        with ThreadPoolExecutor(1) as pool:  # read the files while ONNX Runtime is imported
-            snapshot = pool.submit(Snapshot.take, Path(bundle))
-            onnxruntime()
-            self.bundle = snapshot.result()
-        self.manifest = self.bundle.manifest
-        self.codec = Codec(self.bundle.files, self.manifest, self.bundle.path)
-        self._device = choose_device(device, self.manifest)
-        self._workers = Workers(self.bundle, self._device, self._settings)
+        with Snapshot.take(Path(bundle)) as snapshot:
+            self.bundle, self.manifest = snapshot, snapshot.manifest
+            self._device = choose_device(device, self.manifest)
+            self._workers = Workers(snapshot, self._device, self._settings)
+            self.codec = Codec(snapshot.files, self.manifest, snapshot.path)
         self._reopening: dict[int, threading.Lock] = {}  # by process, since a fork copies locks
 
     @property

@@ -56,7 +56,8 @@ class Engine:
     def step(self) -> bool:
         """Run one step of one batch. Return False if there was nothing for this worker to do."""
         with self._lock:
-            batch = self._scheduler.next_batch()
+            scheduler = self._scheduler  # `abort` may replace it during the step
+            batch = scheduler.next_batch()
         if batch is None:
             return False
         sequences = batch.sequences
@@ -65,19 +66,19 @@ class Engine:
                 self.on_step(len(sequences))
             outcomes = batch.step(self.backend)
         except Exception as error:
-            answered = self._recover(batch, sequences, error)
+            answered = self._recover(scheduler, batch, sequences, error)
         else:
             with self._lock:
-                self._scheduler.put_back(batch, outcomes)
+                scheduler.put_back(batch, outcomes)
                 answered = self._settle(outcomes)
         _deliver(answered)
         return True
 
     def abort(self, error: Exception) -> None:
-        """Fail every sequence that waits or runs."""
+        """Fail every sequence that waits or runs, and start afresh."""
         with self._lock:
             answered = self._settle(dict.fromkeys(self._unfinished, error))
-            self._scheduler.cancel(answered)
+            self._scheduler = Scheduler(self.budget)
         _deliver(answered)
 
     def close(self) -> None:
@@ -93,16 +94,18 @@ class Engine:
             self._unfinished.discard(sequence)
         return settled
 
-    def _recover(self, batch: Batch, sequences: list[Sequence], error: Exception) -> list[Sequence]:
+    def _recover(
+        self, scheduler: Scheduler, batch: Batch, sequences: list[Sequence], error: Exception
+    ) -> list[Sequence]:
         """Start a failed batch again in halves, until the sequence that causes it is alone."""
         traceback.clear_frames(error.__traceback__)  # they hold the batch's tensors
         batch.close()
         if out_of_memory := is_out_of_memory(error):
             self.backend.release()
         with self._lock:
-            lone, lanes = sequences[0], set(map(self._scheduler.lane_of, sequences))
+            lone, lanes = sequences[0], set(map(scheduler.lane_of, sequences))
             lone.lone_failures += len(sequences) == 1
-            crowded = out_of_memory and len(self._scheduler.batches) > 1
+            crowded = out_of_memory and len(scheduler.batches) > 1
             retry = len(sequences) > 1 or (crowded and lone.lone_failures < _LONE_ATTEMPTS)
             answered = [] if retry else self._settle({lone: self._explain(error, lone)})
             for lane in lanes if retry and out_of_memory else ():
@@ -110,7 +113,7 @@ class Engine:
             for sequence in sequences:
                 sequence.batch_limit = max(1, len(sequences) // 2)
                 sequence.restart()
-            self._scheduler.discard(batch, sequences)
+            scheduler.discard(batch, sequences)
         if out_of_memory:
             action = "retrying in smaller batches" if retry else "giving up on it"
             log.warning(

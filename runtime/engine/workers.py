@@ -73,8 +73,6 @@ class Workers:
             self.call(self._free)
 
     def _free(self) -> None:
-        while self.engine.step():  # each step drops a batch of failed sequences
-            pass
         vars(self.engine).pop("backend", None)
 
     def _wake(self) -> None:

@@ -28,5 +28,5 @@ def test_int8_translates_and_stores_its_tied_table_once(bundles, form):
     translator = Translator(bundles("t5-small", form))
     [result] = translator.translate(["The house is wonderful."])
     assert result.text == "Das Haus ist wunderbar."
-    size = (translator.path / "weights.bin").stat().st_size
+    size = (translator.bundle.path / "weights.bin").stat().st_size
     assert size <= 1.1 * translator.manifest.model.parameters

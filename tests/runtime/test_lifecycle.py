@@ -68,6 +68,7 @@ def test_a_fault_in_the_scheduler_is_an_error_and_not_a_hang(bundle, monkeypatch
         patch.setattr(Scheduler, "put_back", lambda *_: bytes(2**62))
         with pytest.raises(SeqportError, match="the engine failed"):
             translator.submit(SAMPLE[0]).result(timeout=60)
+    assert translator.load == 0
     assert translator.submit(SAMPLE[0]).result(timeout=60).text
 
 

@@ -7,7 +7,11 @@ process.
 
 import hashlib
 import mmap
+import shutil
 import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -15,7 +19,11 @@ from typing import BinaryIO, Self
 from seqport.bundle.manifest import WEIGHTS, FileRecord, Manifest, read_manifest_bytes
 from seqport.errors import SeqportError, reading
 
-_CHUNK_BYTES = 2**20
+# The page cache keeps a file in pieces as large as the writes, and touching one byte of a map makes
+# a whole piece resident.
+_WRITE_BYTES = 2**16
+
+Digest = Callable[[], str]
 
 
 @dataclass(frozen=True)
@@ -27,19 +35,25 @@ class Snapshot:
     weights: mmap.mmap | None
 
     @classmethod
-    def take(cls, path: Path) -> Self:
+    @contextmanager
+    def take(cls, path: Path) -> Iterator[Self]:
+        """Load the model inside the block, while another thread hashes the weights.
+
+        Leaving the block raises if they are damaged. The other files are verified before it.
+        """
         content = read_manifest_bytes(path)
         manifest, files, weights = Manifest.parse(content, path), {}, None
-        for name, record in manifest.files.items():
-            with reading(path / name, "readable"), (path / name).open("rb") as stream:
-                if name == WEIGHTS and record.bytes:
-                    weights, digest = _copy_weights(stream, record)
-                else:
-                    files[name] = stream.read(record.bytes)
-                    digest = hashlib.sha256(files[name]).hexdigest()
-            if digest != record.sha256:
-                raise SeqportError(f"{path / name}: damaged (its SHA-256 is not the manifest's)")
-        return cls(path, manifest, hashlib.sha256(content).hexdigest(), files, weights)
+        with ExitStack() as stack:
+            for name, record in manifest.files.items():
+                with reading(path / name, "readable"), (path / name).open("rb") as stream:
+                    if name == WEIGHTS and record.bytes:
+                        weights, hash_copy = _copy(stream, record.bytes, stack)
+                        hashing = stack.enter_context(ThreadPoolExecutor(1)).submit(hash_copy)
+                        stack.callback(_verify, hashing.result, record, path / name)
+                    else:
+                        files[name] = stream.read(record.bytes)
+                        _verify(hashlib.sha256(files[name]).hexdigest, record, path / name)
+            yield cls(path, manifest, hashlib.sha256(content).hexdigest(), files, weights)
 
     def read(self, name: str) -> bytes:
         if name not in self.files:
@@ -47,28 +61,28 @@ class Snapshot:
         return self.files[name]
 
 
-def _copy_weights(stream: BinaryIO, record: FileRecord) -> tuple[mmap.mmap, str]:
+def _copy(source: BinaryIO, size: int, stack: ExitStack) -> tuple[mmap.mmap, Digest]:
     """Copy to a nameless temporary file, whose pages the system can evict when they are unused.
 
     A container may have no writable folder, or no room in it. There the copy stays in memory.
+    Return a map of the copy, and a function that hashes it.
     """
     try:
-        with tempfile.TemporaryFile() as file:
-            digest = _copy(stream, file, record.bytes)
-            file.truncate(record.bytes)
-            file.flush()
-            return mmap.mmap(file.fileno(), record.bytes), digest
+        with ExitStack() as attempt:
+            file = attempt.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(source, file, _WRITE_BYTES)
+            file.truncate(size)
+            file.seek(0)
+            mapped = mmap.mmap(file.fileno(), size)
+            stack.push(attempt.pop_all())
+            return mapped, lambda: hashlib.file_digest(file, "sha256").hexdigest()
     except OSError:
-        stream.seek(0)
-        memory = mmap.mmap(-1, record.bytes)
-        return memory, _copy(stream, memory, record.bytes)
+        source.seek(0)
+        memory = mmap.mmap(-1, size)
+        source.readinto(memory)  # type: ignore[attr-defined]
+        return memory, lambda: hashlib.sha256(memory).hexdigest()
 
 
-def _copy(source: BinaryIO, target: BinaryIO | mmap.mmap, size: int) -> str:
-    """Return the SHA-256 of the bytes that were copied."""
-    digest = hashlib.sha256()
-    for start in range(0, size, _CHUNK_BYTES):
-        chunk = source.read(min(_CHUNK_BYTES, size - start))
-        digest.update(chunk)
-        target.write(chunk)
-    return digest.hexdigest()
+def _verify(digest: Digest, record: FileRecord, path: Path) -> None:
+    if digest() != record.sha256:
+        raise SeqportError(f"{path}: damaged (its SHA-256 is not the manifest's)")
