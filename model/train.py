@@ -20,6 +20,7 @@ from seqport.errors import SeqportError, first_line
 from seqport.model import folder
 from seqport.model.transformer import PAD_ID, Transformer, make_model
 from seqport.options import Recipe
+from seqport.progress import is_quiet
 from seqport.text.lines import read_parallel
 
 log = logging.getLogger(__name__)
@@ -111,7 +112,7 @@ def _fit(model: Transformer, pairs: list[Pair], recipe: Recipe) -> None:
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) / (WARM_UP * steps), 1) * (1 - step / steps)
     )
-    progress = tqdm(_batches(pairs, recipe), "training", steps, unit="step")
+    progress = tqdm(_batches(pairs, recipe), "training", steps, unit="step", disable=is_quiet())
     for source, target in progress:
         loss = _loss(model, source.to(device), target.to(device))
         if not loss.isfinite():

@@ -94,10 +94,12 @@ def run_in_order(
     items: Iterable[Item[T]],
     beams: int = 1,
     progress: Callable[[int], object] = lambda count: None,
+    is_ready: Callable[[], bool] = lambda: True,
 ) -> Iterator[T]:
     """Yield each item's result, reading at most two windows of items ahead.
 
-    `progress(n)` is called when n more items have finished.
+    `progress(n)` is called when n more items have finished. While `is_ready()` is false, reading
+    another item would block, so the results so far are yielded first.
     """
     budget, done = workers.engine.budget, queue.SimpleQueue[Sequence]()
     size = budget.sentences(beams) * budget.workers * _BATCHES_SORTED_TOGETHER
@@ -120,7 +122,7 @@ def run_in_order(
         return first.item.result([sequence.outcome for sequence in first.sequences])
 
     try:
-        for window in _windows(items, size):
+        for window in _windows(items, size, is_ready):
             submitted = []
             for item in window:
                 sequences = [Sequence(task, request) for task in item.tasks]
@@ -128,7 +130,8 @@ def run_in_order(
                 owners.update(dict.fromkeys(sequences, pending[-1]))
                 submitted += sequences
             workers.submit(submitted)
-            while len(pending) > len(window):  # meanwhile, the new window keeps the workers busy
+            # The new window keeps the workers busy while the one before is yielded.
+            while len(pending) > len(window) or (pending and not is_ready()):
                 yield next_result()
         while pending:
             yield next_result()
@@ -136,11 +139,13 @@ def run_in_order(
         workers.engine.cancel(owners)
 
 
-def _windows(items: Iterable[Item[T]], tasks: int) -> Iterator[list[Item[T]]]:
+def _windows(
+    items: Iterable[Item[T]], tasks: int, is_ready: Callable[[], bool]
+) -> Iterator[list[Item[T]]]:
     window, count = [], 0
     for item in items:
         window.append(item)
-        if (count := count + max(1, len(item.tasks))) >= tasks:
+        if (count := count + max(1, len(item.tasks))) >= tasks or not is_ready():
             yield window
             window, count = [], 0
     if window:

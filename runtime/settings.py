@@ -3,36 +3,42 @@
 import math
 import os
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 
 from seqport.errors import SeqportError
+from seqport.fields import setting, validate
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunSettings:
-    device: str = "auto"
-    threads: int | None = None  # in all; by default, the cores available
-    workers: int | None = None  # batches decoded at once on the CPU; by default, one a thread
-    batch_size: int | None = None  # most sentences in a batch
-    batch_tokens: int | None = None  # most source tokens in a batch, padding included
-    cuda_graphs: bool = False
-    tf32: bool = False
-    gpu_memory_mb: int | None = None
+    device: str = setting("auto", "auto, cpu, cuda or cuda:N.", metavar="D")
+    threads: int | None = setting(
+        None, "CPU threads in all.", default_text="the cores available", at_least=1, at_most=1024
+    )
+    workers: int | None = setting(
+        None,
+        "Batches decoded at once on the CPU; 1 for the least latency.",
+        default_text="by threads",
+        at_least=1,
+        at_most=1024,
+    )
+    batch_size: int | None = setting(
+        None, "Most sentences in a batch.", default_text="by device and beams", above=0
+    )
+    batch_tokens: int | None = setting(
+        None, "Most source tokens in a batch, with padding.", default_text="by batch size", above=0
+    )
+    cuda_graphs: bool = setting(False, "Launch each step as one CUDA graph.")
+    tf32: bool = setting(False, "Allow TF32 in an fp32 bundle on CUDA.")
+    gpu_memory_mb: int | None = setting(
+        None, "A limit on GPU memory.", default_text="none", above=0
+    )
 
     def __post_init__(self) -> None:
+        validate(self)
         if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", self.device):
             raise SeqportError(f"the device is auto, cpu, cuda or cuda:N, not {self.device!r}")
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if (
-                field.default is None
-                and value is not None
-                and not (type(value) is int and value > 0)
-            ):
-                raise SeqportError(f"{field.name} must be a whole number above 0, not {value!r}")
-        if max(self.threads or 0, self.workers or 0) > 1024:
-            raise SeqportError("threads and workers can be at most 1024")
 
 
 def available_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:

@@ -1,9 +1,11 @@
 """The runtime's public interface: segments in, results out."""
 
 import itertools
+import logging
 import os
 import queue
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
@@ -23,6 +25,8 @@ from seqport.runtime.results import Result, Score, Token
 from seqport.runtime.settings import RunSettings
 from seqport.text.codec import Codec, Segment
 
+log = logging.getLogger(__name__)
+
 
 class Translator:
     """A bundle, verified and loaded on one device. Threads may share it.
@@ -38,11 +42,25 @@ class Translator:
         **settings: Any,
     ) -> None:
         self._settings = RunSettings(device=device, threads=threads, **settings)
+        began = time.perf_counter()
         with Snapshot.take(Path(bundle)) as snapshot:
             self.bundle, self.manifest = snapshot, snapshot.manifest
             self._device = choose_device(device, self.manifest)
             self._workers = Workers(snapshot, self._device, self._settings)
             self.codec = Codec(snapshot.files, self.manifest, snapshot.path)
+        log.debug(
+            "opened %s in %.2f s: %s, sha256 %s",
+            bundle,
+            time.perf_counter() - began,
+            self.manifest.precision,
+            snapshot.sha256,
+        )
+        log.debug(
+            "%d worker(s) on %s; %s",
+            self._workers.engine.budget.workers,
+            self._device,
+            self._settings,
+        )
         self._reopening: dict[int, threading.Lock] = {}  # by process, since a fork copies locks
 
     @property
@@ -79,15 +97,20 @@ class Translator:
         truncate: bool = False,
         split_sentences: bool = False,
         progress: Callable[[int], object] = lambda count: None,
+        is_ready: Callable[[], bool] = lambda: True,
         **changes: Any,
     ) -> Iterator[Result]:
-        """Like `translate`, in bounded memory. `progress(n)` says that n more have finished."""
+        """Like `translate`, in bounded memory.
+
+        `progress(n)` is called when n more segments have finished. For a live source, `is_ready()`
+        says whether the next segment has arrived; if not, the results so far are yielded first.
+        """
         processor = self.processor(options, **changes)
         documents = (
             _read(processor, segment, line, truncate, split_sentences)
             for line, segment in enumerate(_many(segments), 1)
         )
-        return run_in_order(self.workers, documents, processor.options.beams, progress)
+        return run_in_order(self.workers, documents, processor.options.beams, progress, is_ready)
 
     def submit(
         self,

@@ -4,8 +4,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 if "PYTEST_XDIST_WORKER" in os.environ:  # the processes already share the cores
     os.environ["OMP_NUM_THREADS"] = "1"
 
-import io
 import sys
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -97,7 +97,10 @@ class Outcome(NamedTuple):
 def cli(capsys, monkeypatch):
     def run(*arguments, stdin=b""):
         capsys.readouterr()
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        return Outcome(main([str(argument) for argument in arguments]), *capsys.readouterr())
+        with tempfile.TemporaryFile() as stream:
+            stream.write(stdin)
+            stream.seek(0)
+            monkeypatch.setattr(sys, "stdin", stream)
+            return Outcome(main([str(argument) for argument in arguments]), *capsys.readouterr())
 
     return run

@@ -1,15 +1,21 @@
 // seqport-translate: a filter from standard input to standard output, a line for a line.
+// A pipe is answered as its lines arrive, and lines that arrive together share batches.
+#include <fcntl.h>
+#include <poll.h>
 #include <seqport.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
 #include <cstring>
+#include <deque>
 #include <iostream>
 #include <iterator>
 #include <map>
 #include <sstream>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -22,6 +28,10 @@ constexpr size_t kLinesAtOnce = 2048, kMostBytes = 1 << 20;
 [[noreturn]] void fail(const std::string& message, int status = 2) {
   std::cerr << "seqport-translate: error: " << message << std::endl;
   std::quick_exit(status);
+}
+
+[[noreturn]] void fail_on(const std::string& stream) {
+  fail(stream + ": " + (errno == EBADF ? "it is closed" : std::strerror(errno)));
 }
 
 // The library counts inputs within a call, and `first_line` is the first one's number.
@@ -71,23 +81,66 @@ class Flags {
       {"--device", {}}, {"--threads", {}},        {"--ids", {}},         {"--check", {}}};
 };
 
-std::vector<std::string> read_lines(size_t most, size_t first_line) {
-  std::vector<std::string> lines;
-  std::vector<char> buffer(kMostBytes + 2);
-  while (lines.size() < most && std::cin.getline(buffer.data(), buffer.size()).gcount()) {
-    std::string line = buffer.data();
-    const auto where = "line " + std::to_string(first_line + lines.size());
-    const bool only_line = first_line + lines.size() == 1 && !std::cin.good();
-    if (only_line && line.find('\r') < line.find_last_not_of('\r') + 1)
-      fail("the input's lines end with CR alone; save it with LF or CRLF");
-    if (std::cin.fail()) fail(where + ": longer than 1,048,576 bytes");
-    if (line.size() + !std::cin.eof() != size_t(std::cin.gcount()))
-      fail(where + ": not UTF-8 text");
-    if (line.rfind("\xef\xbb\xbf", 0) == 0) line.erase(0, 3);
-    lines.push_back(line.erase(line.find_last_not_of('\r') + 1));
+// Lines from standard input, as they arrive. Only a line feed ends one.
+class Input {
+ public:
+  // Waits for one line, then takes those that have arrived too. It is empty at the end.
+  std::vector<std::string> read_lines() {
+    std::vector<std::string> lines;
+    while (lines.size() < kLinesAtOnce && fill(lines.empty()) && !ready_.empty()) {
+      std::string line = std::move(ready_.front());
+      ready_.pop_front();
+      lines.push_back(checked(std::move(line)));
+    }
+    return lines;
   }
-  return lines;
-}
+
+ private:
+  // Returns whether a line or the end can be had.
+  bool fill(bool block) {
+    while (ready_.empty() && !at_end_) {
+      pollfd input{STDIN_FILENO, POLLIN, 0};
+      if (poll(&input, 1, block ? -1 : wait_ms_) == 0) return false;
+      char data[1 << 16];
+      const ssize_t size = read(STDIN_FILENO, data, sizeof data);
+      if (size < 0 && (errno == EINTR || errno == EAGAIN)) continue;
+      if (size < 0) fail_on("standard input");
+      // A writer that has just sent a page or more is copying a file, and is worth a short wait.
+      wait_ms_ = size >= 4096 ? 20 : 0;
+      for (const char c : std::string_view(data, size)) {
+        partial_ += c;
+        if (c == '\n') ready_.push_back(std::exchange(partial_, {}));
+      }
+      at_end_ = !size || partial_.size() > kMostBytes;  // which will be refused
+      if (at_end_ && !partial_.empty()) ready_.push_back(partial_);
+    }
+    return true;
+  }
+
+  std::string checked(std::string line) {
+    const auto where = "line " + std::to_string(++number_);
+    const bool too_long = line.size() > kMostBytes;
+    line.erase(line.find_last_not_of("\r\n") + 1);
+    if (line.find('\r') != line.npos) {
+      const auto has_text = [](auto& next) {
+        return next.find_first_not_of(" \t\r\n") != next.npos;
+      };
+      if (number_ == 1 && !(fill(false) && std::any_of(ready_.begin(), ready_.end(), has_text)))
+        fail("the input's lines end with CR alone; save it with LF or CRLF");
+      if (!std::exchange(warned_, true))
+        std::cerr << "warning: " << where << ": a CR inside a line does not end it\n";
+    }
+    if (too_long) fail(where + ": longer than 1,048,576 bytes");
+    if (line.find('\0') != line.npos) fail(where + ": not UTF-8 text");
+    return line.rfind("\xef\xbb\xbf", 0) == 0 ? line.substr(3) : line;
+  }
+
+  std::deque<std::string> ready_;
+  std::string partial_;
+  size_t number_ = 0;
+  int wait_ms_ = 0;
+  bool at_end_ = false, warned_ = false;
+};
 
 seqport_error* translate_ids(seqport_translator* translator, const std::vector<std::string>& lines,
                              const seqport_search_options& search, seqport_results** results) {
@@ -125,7 +178,7 @@ void write(const seqport_results* results, bool as_ids, size_t first_line) {
       std::cerr << "warning: line " << first_line + i
                 << ": the output was truncated at its length limit\n";
   }
-  if (!std::cout.flush()) fail("cannot write the output");
+  if (!std::cout.flush()) fail_on("cannot write standard output");
 }
 
 }  // namespace
@@ -133,6 +186,9 @@ void write(const seqport_results* results, bool as_ids, size_t first_line) {
 int main(int count, char** words) {
   std::ios::sync_with_stdio(false);
   const Flags flags(count, words);
+  // The next file opened would take a closed stream's number.
+  if (fcntl(STDIN_FILENO, F_GETFD) < 0 && !flags.text("--check")) fail_on("standard input");
+  if (fcntl(STDOUT_FILENO, F_GETFD) < 0) fail_on("cannot write standard output");
   const bool typed = isatty(STDIN_FILENO), as_ids = flags.text("--ids");
   const seqport_open_options open{
       sizeof open, flags.text("--device"), flags.number("--threads", 0), typed, 0, 0};
@@ -154,9 +210,9 @@ int main(int count, char** words) {
   search.max_new_tokens = flags.number("--max-new-tokens", search.max_new_tokens);
   search.source_lang = flags.text("--source-lang");
   search.target_lang = flags.text("--target-lang");
+  Input input;
   std::vector<std::string> lines;
-  for (size_t line = 1; !(lines = read_lines(typed ? 1 : kLinesAtOnce, line)).empty();
-       line += lines.size()) {
+  for (size_t line = 1; !(lines = input.read_lines()).empty(); line += lines.size()) {
     seqport_results* results;
     succeed((as_ids ? translate_ids : translate_text)(translator, lines, search, &results), line);
     write(results, as_ids, line);

@@ -15,13 +15,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 import seqport
 from seqport.arrays import Ids
 from seqport.eval.parity import eager
 from seqport.eval.parity.eager import Expected
 from seqport.options import SearchOptions
+from seqport.progress import progress_bar
 
 if TYPE_CHECKING:
     from seqport.model.checkpoint import Checkpoint
@@ -45,9 +45,9 @@ def run_eagerly(
         with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
             return _read(path)
     oracle.logits([[oracle.special.end[0]]], [[oracle.special.start]])  # loading is not timed
-    with tqdm(desc="eager", total=len(sources), unit=" lines", disable=None, leave=False) as bar:
+    with progress_bar(len(sources), "lines", desc="eager", leave=False) as progress:
         began = time.perf_counter()
-        outputs = eager.generate(oracle, sources, options, bar.update)
+        outputs = eager.generate(oracle, sources, options, progress)
         seconds = time.perf_counter() - began
     run = EagerRun(eager.score(oracle, sources, outputs), seconds)
     try:

@@ -28,7 +28,7 @@ class Scheduler:
         return self._short.waiting + self._long.waiting
 
     def lane_of(self, sequence: Sequence) -> Lane:
-        return self._short if sequence.request.is_short else self._long
+        return self._short if sequence.is_short else self._long
 
     def add(self, sequences: list[Sequence]) -> None:
         """Queue one request's sequences.
@@ -36,9 +36,9 @@ class Scheduler:
         They are sorted, so that batches need little padding, and the longest go first, so that
         the workers finish together.
         """
-        if (request := sequences[0].request).is_short is None:
-            work = sum((sequence.work for sequence in sequences), Work())
-            request.is_short = work.fits(self.budget.work() * _SHORT)
+        if sum((sequence.work for sequence in sequences), Work()).fits(self.budget.work() * _SHORT):
+            for sequence in sequences:
+                sequence.is_short = True
         self.lane_of(sequences[0]).add(sorted(sequences, key=lambda s: -len(s.task.source)))
 
     def cancel(self, sequences: Iterable[Sequence]) -> None:

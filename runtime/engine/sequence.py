@@ -19,20 +19,15 @@ class Request:
     def __init__(self, on_done: Callable[["Sequence"], object]) -> None:
         self.on_done = on_done
         self.running = 0  # sequences in a batch
-        self.is_short: bool | None = None  # decided when it first submits
 
 
 class Sequence:
-    __slots__ = (
-        *("_position", "_streamed", "batch_limit", "is_done", "lone_failures"),
-        *("on_token", "outcome", "request", "task", "work"),
-    )
-
     def __init__(
         self, task: Task, request: Request, on_token: Callable[[int], object] | None = None
     ) -> None:
         self.task, self.request, self.on_token = task, request, on_token
         self.work = Work(task.beams, len(task.source) + task.beams * task.max_steps)
+        self.is_short = False  # whether it was submitted with little other work
         self.is_done = False  # answered, failed or cancelled
         self.outcome: Any = None  # the task's result, or an exception
         self.batch_limit = math.inf  # lowered when a batch that holds it fails

@@ -1,5 +1,6 @@
 """The errors that seqport raises on purpose. Each message is one line that names its cause."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -57,5 +58,20 @@ def reading(subject: object, expected: str) -> Iterator[None]:
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.strerror:
-            raise SeqportError(f"{subject}: {error.strerror}") from error
+            raise SeqportError(f"{subject}: {_reason(error)}") from error
         raise SeqportError(f"{subject}: not {expected} ({first_line(error)})") from error
+
+
+@contextmanager
+def writing(subject: object) -> Iterator[None]:
+    """Name `subject` in a failure to write, such as a full disk, which names no file itself."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename or isinstance(error, BrokenPipeError):  # a reader may leave when it likes
+            raise
+        raise SeqportError(f"cannot write {subject}: {_reason(error)}") from error
+
+
+def _reason(error: OSError) -> str:
+    return "it is closed" if error.errno == errno.EBADF else error.strerror or first_line(error)

@@ -4,16 +4,15 @@ They are declared apart from the code that uses them, so that the command line n
 """
 
 import dataclasses
-import math
-import typing
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from typing import Any, Literal
 
-import msgspec
-
 from seqport.errors import SeqportError
+from seqport.fields import setting, settings_of, validate
 
 MAX_BEAMS = 64
+VARIETY = "Several outputs, or random ones"
+_BARE, _TORCH_NN = "For a bare state dict", "For torch.nn.Transformer weights"
 
 Markers = Literal["end", "both", "none"]
 
@@ -22,57 +21,60 @@ Markers = Literal["end", "both", "none"]
 class SearchOptions:
     """Each option means what it does in Transformers' generate()."""
 
-    beams: int = 1
-    max_new_tokens: int = 256  # the end token counts
-    min_new_tokens: int = 0
-    length_penalty: float = 1.0
-    early_stopping: bool | Literal["never"] = False
-    repetition_penalty: float = 1.0
-    no_repeat_ngram_size: int = 0
-    forced_first_id: int | None = None
-    forced_last_id: int | None = None  # at the length limit
-    suppressed_ids: tuple[int, ...] = ()
-    suppressed_first_ids: tuple[int, ...] = ()
-    bad_words: tuple[tuple[int, ...], ...] = ()
-    renormalize: bool = False  # let the probabilities sum to 1 again after bans and penalties
-    n_best: int = 1
-    target_prefix: tuple[int, ...] | str = ()  # given, so neither scored nor counted as new
-    sample: bool = False
-    temperature: float = 1.0
-    top_k: int = 50  # 0 keeps every token
-    top_p: float = 1.0
-    seed: int | None = None
-    source_lang: str | None = None  # by default, the bundle's
-    target_lang: str | None = None
+    beams: int = setting(1, "1 is greedy.", at_least=1, at_most=MAX_BEAMS)
+    max_new_tokens: int = setting(256, "The longest output, counting its end token.", at_least=1)
+    min_new_tokens: int = setting(0, "The shortest output.", at_least=0)
+    length_penalty: float = setting(
+        1.0, "With beams, above 0 favours longer outputs.", at_least=-10, at_most=10
+    )
+    early_stopping: bool | Literal["never"] = setting(
+        False, "Stop once every beam has finished a hypothesis."
+    )
+    # Beyond these bounds, a penalised score can overflow fp32.
+    repetition_penalty: float = setting(
+        1.0, "Above 1 discourages repeats.", at_least=1e-6, at_most=1e6
+    )
+    no_repeat_ngram_size: int = setting(0, "Ban repeated runs of this many tokens.", at_least=0)
+    forced_first_id: int | None = setting(None, "The first token of every output.", metavar="ID")
+    forced_last_id: int | None = setting(
+        None, "The token to force at the length limit.", metavar="ID"
+    )
+    suppressed_ids: tuple[int, ...] = setting((), "Tokens to ban.")
+    suppressed_first_ids: tuple[int, ...] = setting((), "Tokens to ban at the first free step.")
+    bad_words: tuple[tuple[int, ...], ...] = setting(
+        (), "Sequences to ban; repeat the flag for each."
+    )
+    renormalize: bool = setting(False, "Make probabilities sum to 1 after bans and penalties.")
+    n_best: int = setting(1, "Outputs for each input, up to the number of beams.", group=VARIETY)
+    target_prefix: tuple[int, ...] | str = setting(
+        (), "Every output begins with this, which is not scored."
+    )
+    sample: bool = setting(False, "Draw each token at random.", group=VARIETY)
+    temperature: float = setting(1.0, "Above 1 makes draws more varied.", group=VARIETY, above=0)
+    top_k: int = setting(50, "Draw among this many tokens; 0 is all.", group=VARIETY, at_least=0)
+    top_p: float = setting(
+        1.0,
+        "Draw among the tokens that hold this much probability.",
+        group=VARIETY,
+        above=0,
+        at_most=1,
+    )
+    seed: int | None = setting(None, "Makes the draws repeatable.", group=VARIETY, at_least=0)
+    source_lang: str | None = setting(None, "For a multilingual bundle.", metavar="L")
+    target_lang: str | None = setting(None, "For a multilingual bundle.", metavar="L")
 
     def __post_init__(self) -> None:
-        for name, kind in _KINDS.items():
-            value = getattr(self, name)
-            try:
-                object.__setattr__(self, name, msgspec.convert(value, kind))
-            except msgspec.ValidationError:
-                raise SeqportError(f"{name} cannot be {value!r:.60}") from None
+        validate(self)
         for name, holds, rule in (
-            ("beams", 1 <= self.beams <= MAX_BEAMS, f"from 1 to {MAX_BEAMS}"),
-            ("max_new_tokens", self.max_new_tokens >= 1, "at least 1"),
-            ("min_new_tokens", self.min_new_tokens >= 0, "at least 0"),
-            ("length_penalty", abs(self.length_penalty) <= 10, "from -10 to 10"),
-            # Beyond these, a penalised score can overflow fp32.
-            ("repetition_penalty", 1e-6 <= self.repetition_penalty <= 1e6, "from 1e-6 to 1e6"),
-            ("no_repeat_ngram_size", self.no_repeat_ngram_size >= 0, "at least 0"),
             ("bad_words", all(self.bad_words), "lists of one id or more"),
             ("n_best", 1 <= self.n_best <= self.beams, "from 1 to the number of beams"),
             ("beams", self.beams == 1 or not self.sample, "1 for sampling"),
-            ("temperature", 0 < self.temperature < math.inf, "above 0"),
-            ("top_k", self.top_k >= 0, "at least 0"),
-            ("top_p", 0 < self.top_p <= 1, "above 0 and at most 1"),
-            ("seed", (self.seed or 0) >= 0, "at least 0"),
         ):
             if not holds:
                 raise SeqportError(f"{name} must be {rule}, not {getattr(self, name)}")
 
     def replace(self, **changes: Any) -> "SearchOptions":
-        if unknown := changes.keys() - _KINDS.keys():
+        if unknown := changes.keys() - settings_of(SearchOptions).keys():
             raise SeqportError(f"unknown search option: {', '.join(sorted(unknown))}")
         return dataclasses.replace(self, **changes) if changes else self
 
@@ -97,50 +99,58 @@ class SearchOptions:
         return [*forced, *self.suppressed_ids, *self.suppressed_first_ids, *in_words, *self.opening]
 
 
-_KINDS = typing.get_type_hints(SearchOptions)
+def _special_id(help: str) -> Any:
+    return setting(None, help, metavar="ID", group=_BARE, default_text="the vocabulary's")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImportOptions:
     """What the user says about a checkpoint, where the checkpoint itself does not say it."""
 
-    prefix: str | None = None
-    source_lang: str | None = None
-    target_lang: str | None = None
-    heads: int | None = None
-    source_vocab: str | None = None
-    target_vocab: str | None = None
-    start_id: int | None = None
-    end_id: int | None = None
-    pad_id: int | None = None
-    unknown_id: int | None = None
-    source_markers: Markers | None = None
-    norm_first: bool | None = None
-    activation: Literal["relu", "gelu"] | None = None
+    prefix: str | None = setting(None, "Put before every source, such as T5's task.")
+    source_lang: str | None = setting(None, "The source's language code.", metavar="L")
+    target_lang: str | None = setting(None, "The target's language code.", metavar="L")
+    heads: int | None = setting(None, "Attention heads, which weights do not tell.", group=_BARE)
+    source_vocab: str | None = setting(
+        None, "A SentencePiece model, tokenizer.json or word list.", metavar="FILE", group=_BARE
+    )
+    target_vocab: str | None = setting(
+        None, "Likewise. Without one, the bundle works in ids.", metavar="FILE", group=_BARE
+    )
+    start_id: int | None = _special_id("The decoder's first input.")
+    end_id: int | None = _special_id("Ends an output.")
+    pad_id: int | None = _special_id("Masked in a source.")
+    unknown_id: int | None = _special_id("Stands for text that the vocabulary lacks.")
+    source_markers: Markers | None = setting(
+        None, "The start and end ids around a source.", group=_BARE, default_text="end"
+    )
+    norm_first: bool | None = setting(
+        None, "As given to its constructor.", group=_TORCH_NN, default_text="off"
+    )
+    activation: Literal["relu", "gelu"] | None = setting(
+        None, "As given to its constructor.", group=_TORCH_NN, default_text="relu"
+    )
 
     def flags_for_bare_weights(self) -> list[str]:
         """List the given flags that apply only to a checkpoint without a config."""
-        names = [f.name for f in fields(self) if getattr(self, f.name) is not None]
-        general = "prefix", "source_lang", "target_lang"
-        return [f"--{name.replace('_', '-')}" for name in names if name not in general]
+        declared = settings_of(ImportOptions).values()
+        return [s.flag for s in declared if s.group and getattr(self, s.name) is not None]
 
 
 @dataclass(frozen=True)
 class Recipe:
     """A training run. The defaults suit some tens of thousands of short sentences, on a CPU."""
 
-    d_model: int = field(default=128, metadata={"help": "the model's width"})
-    heads: int = field(default=4, metadata={"help": "attention heads"})
-    d_ff: int = field(default=512, metadata={"help": "the feed-forward width"})
-    layers: int = field(default=3, metadata={"help": "layers in each stack"})
-    source_pieces: int = field(default=3000, metadata={"help": "the source vocabulary's size"})
-    target_pieces: int = field(default=4000, metadata={"help": "the target vocabulary's size"})
-    epochs: int = field(default=22, metadata={"help": "passes over the text"})
-    batch_size: int = field(default=128, metadata={"help": "sentences a batch"})
-    learning_rate: float = field(default=1.5e-3, metadata={"help": "AdamW's peak rate"})
-    seed: int = field(default=1, metadata={"help": "for the weights, dropout and the order"})
+    d_model: int = setting(128, "The model's width.", above=0)
+    heads: int = setting(4, "Attention heads.", above=0)
+    d_ff: int = setting(512, "The feed-forward width.", above=0)
+    layers: int = setting(3, "Layers in each stack.", above=0)
+    source_pieces: int = setting(3000, "The source vocabulary's size.", above=0)
+    target_pieces: int = setting(4000, "The target vocabulary's size.", above=0)
+    epochs: int = setting(22, "Passes over the text.", above=0)
+    batch_size: int = setting(128, "Sentences in a batch.", above=0)
+    learning_rate: float = setting(1.5e-3, "AdamW's peak rate.", above=0)
+    seed: int = setting(1, "For the weights, dropout and the order.")
 
     def __post_init__(self) -> None:
-        for setting in fields(self):
-            if setting.name != "seed" and not getattr(self, setting.name) > 0:
-                raise SeqportError(f"{setting.name} must be positive")
+        validate(self)

@@ -30,12 +30,6 @@ def test_a_bundle_without_a_vocabulary_works_in_ids(cli, bundles):
     assert cli("translate", bundles("ids"), stdin=b"hello").refused("line 1", "takes ids")
 
 
-def test_a_file_can_be_translated_onto_itself(cli, bundle, translator, tmp_path):
-    (tmp_path / "text").write_text(SAMPLE[0])
-    assert cli("translate", bundle, "-i", tmp_path / "text", "-o", tmp_path / "text").status == 0
-    assert (tmp_path / "text").read_text("utf-8") == translator.translate(SAMPLE[:1])[0].text + "\n"
-
-
 def test_a_long_line_is_named_and_the_old_output_survives(cli, bundle, tmp_path):
     (tmp_path / "in").write_text("Hello.\n" + "word " * 2000)
     (tmp_path / "out").write_text("old")

@@ -16,6 +16,7 @@ from tests.support.embedding import BUILD, from_c, output, run
 from tests.support.families import FAMILIES, LANGUAGES
 from tests.support.paths import FIXTURES, ROOT, SAMPLE
 from tests.support.searching import option_grid
+from tests.support.shell import BROKEN_STREAMS, converse
 
 pytestmark = pytest.mark.embed
 
@@ -125,8 +126,19 @@ def test_the_filter_reads_files_as_people_save_them(bundle):
         ("Go.".encode("utf-16"), "line 1"),
         (b"a" * 2**21, "bytes"),
         (b"Go.\rStop.\r", "CR alone"),
+        (b"a\rb\rc\n", "CR alone"),
     ):
         assert cause in refusal(TOOL, bundle, text=text)
+
+
+def test_the_filter_answers_a_pipe_as_lines_arrive(bundle, translator):
+    expected = [result.text for result in translator.translate(SAMPLE[:3])]
+    assert converse([TOOL, bundle, "--device", "cpu"], SAMPLE[:3]) == expected
+
+
+@pytest.mark.parametrize(("redirection", "cause"), BROKEN_STREAMS)
+def test_the_filter_names_a_broken_stream(bundle, redirection, cause):
+    assert cause in refusal("sh", "-c", f'"$@" {redirection}', "sh", TOOL, bundle, text="Hi")
 
 
 @pytest.mark.parametrize("line", ["3 7 -", "3 7 99999999999999999999", "3 x 7"])

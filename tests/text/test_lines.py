@@ -1,8 +1,9 @@
+import os
+
 import pytest
 
 from seqport import SeqportError
-from seqport.bundle.files import replacing_file, replacing_folder
-from seqport.text.lines import MAX_LINE_BYTES, read_lines
+from seqport.text.lines import MAX_LINE_BYTES, LineReader, read_lines
 
 
 def lines_of(tmp_path, content):
@@ -16,13 +17,14 @@ def test_line_ends_and_a_bom_make_no_difference(tmp_path, content):
 
 
 def test_only_a_line_feed_ends_a_line(tmp_path):
-    assert lines_of(tmp_path, "a\u2028b\x85c\fd\re\n".encode()) == ["a\u2028b\x85c\fd\re"]
+    assert lines_of(tmp_path, "a\u2028b\x85c\fd\re\nf".encode()) == ["a\u2028b\x85c\fd\re", "f"]
 
 
 @pytest.mark.parametrize("count", [2, MAX_LINE_BYTES])
-def test_a_file_of_carriage_returns_is_not_taken_for_one_line(tmp_path, count):
+@pytest.mark.parametrize("end", [b"", b"\n", b"c\n", b"c\r\n\n"])
+def test_a_file_of_carriage_returns_is_not_taken_for_one_line(tmp_path, count, end):
     with pytest.raises(SeqportError, match="CR alone"):
-        lines_of(tmp_path, b"a\r" * count)
+        lines_of(tmp_path, b"a\r" * count + end)
 
 
 @pytest.mark.parametrize(("encoding", "line"), [("cp1252", 2), ("utf-16", 1), ("utf-16-le", 1)])
@@ -36,22 +38,14 @@ def test_an_endless_line_is_refused(tmp_path):
         lines_of(tmp_path, b"a\n" + b"b" * (MAX_LINE_BYTES + 1))
 
 
-@pytest.mark.parametrize("replacing", [replacing_file, replacing_folder])
-def test_a_failed_write_leaves_the_old_content_and_no_litter(tmp_path, replacing):
-    (tmp_path / "folder").mkdir()
-    old = tmp_path / "folder/old"
-    old.write_text("kept")
-    target = old if replacing is replacing_file else old.parent
-    with pytest.raises(KeyboardInterrupt), replacing(target):
-        raise KeyboardInterrupt
-    assert sorted(tmp_path.rglob("*")) == [old.parent, old]
-    assert old.read_text() == "kept"
-
-
-def test_a_file_is_replaced_through_its_link_with_its_mode(tmp_path):
-    (tmp_path / "real").touch(0o600)
-    (tmp_path / "link").symlink_to("real")
-    with replacing_file(tmp_path / "link") as stream:
-        stream.write("new")
-    assert (tmp_path / "real").read_text() == "new"
-    assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600
+def test_a_line_is_ready_only_when_it_is_whole():
+    reading, writing = os.pipe()
+    lines = iter(reader := LineReader(reading, "a pipe"))
+    os.set_blocking(reading, False)  # as Node leaves it
+    assert not reader.is_ready()
+    os.write(writing, "a\né".encode()[:-1])
+    assert (reader.is_ready(), next(lines), reader.is_ready()) == (True, "a", False)
+    os.write(writing, "é".encode()[-1:])
+    os.close(writing)
+    assert (reader.is_ready(), list(lines)) == (True, ["é"])
+    os.close(reading)

@@ -1,6 +1,7 @@
 """Writing files and folders atomically, so that a failure leaves the old ones intact."""
 
 import hashlib
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -8,7 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from seqport.errors import SeqportError
+from seqport.errors import SeqportError, writing
+
+_MOST_LINKS = 40
 
 
 def sha256(path: Path) -> str:
@@ -18,35 +21,92 @@ def sha256(path: Path) -> str:
 
 @contextmanager
 def replacing_file(target: Path) -> Iterator[TextIO]:
-    """Yield a text stream whose content becomes `target` if the block succeeds."""
-    if target.exists() and not target.is_file():  # a pipe or a device cannot be renamed over
-        with target.open("w", encoding="utf-8", newline="\n") as stream:
-            yield stream
-        return
-    target = target.resolve()
-    with _scratch_beside(target) as scratch:
-        with (scratch / "new").open("w", encoding="utf-8", newline="\n") as stream:
-            yield stream
-        if target.exists():
-            shutil.copymode(target, scratch / "new")
-        (scratch / "new").replace(target)
+    """Yield a text stream whose content becomes `target` if the block succeeds.
+
+    The file keeps its owner, mode and links. A pipe, a device or an open descriptor such as
+    /dev/stdout is written to directly.
+    """
+    with writing(target):
+        descriptor = _descriptor_of(target)
+        if descriptor is not None or (target.exists() and not target.is_file()):
+            with _open(target if descriptor is None else os.dup(descriptor)) as stream:
+                yield stream
+            return
+        if target.exists() and not os.access(target, os.W_OK):
+            raise SeqportError(f"cannot write {target}: it is read-only")
+        real = Path(os.path.realpath(target))
+        with _scratch_beside(real) as scratch:
+            with _open(new := scratch / "new") as stream:
+                yield stream
+            if real.exists() and (real.stat().st_nlink > 1 or not _inherit(real, new)):
+                _overwrite(real, new)
+            else:
+                new.replace(real)
 
 
 @contextmanager
 def replacing_folder(target: Path) -> Iterator[Path]:
     """Yield an empty folder that takes the place of `target` if the block succeeds."""
-    target = target.resolve()
-    with _scratch_beside(target) as scratch:
+    real = Path(os.path.realpath(target))
+    with writing(target), _scratch_beside(real) as scratch:
         new, old = scratch / "new", scratch / "old"
         new.mkdir()
         yield new
         try:
-            if target.exists():
-                target.rename(old)
-            new.rename(target)
+            if real.exists():
+                for path in *new.iterdir(), new:
+                    _inherit(real, path, with_mode=path is new)
+                real.rename(old)
+            new.rename(real)
         finally:
-            if old.exists() and not target.exists():
-                old.rename(target)
+            if old.exists() and not real.exists():
+                old.rename(real)
+
+
+def _open(file: Path | int) -> TextIO:
+    return open(file, "w", encoding="utf-8", newline="\n")
+
+
+def _descriptor_of(path: Path) -> int | None:
+    """Return N if `path` leads to /dev/fd/N. Opening it anew would truncate a file under `>>`."""
+    folder = os.path.realpath("/dev/fd")
+    for _ in range(_MOST_LINKS):
+        if path.name.isdecimal() and os.path.realpath(path.parent) == folder:
+            return int(path.name)
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return None
+
+
+def _inherit(old: Path, new: Path, with_mode: bool = True) -> bool:
+    """Give `new` the mode and owner of `old`. Return False if this user may not."""
+    if with_mode:
+        shutil.copymode(old, new)
+    wanted, own = ((path.stat().st_uid, path.stat().st_gid) for path in (old, new))
+    try:
+        if wanted != own:
+            os.chown(new, *wanted)
+    except OSError:
+        return False
+    return True
+
+
+def _overwrite(target: Path, content: Path) -> None:
+    """Extend the file first, so that a full disk is found before anything is overwritten."""
+    size = target.stat().st_size
+    with content.open("rb") as source:
+        try:
+            with target.open("ab") as stream:
+                source.seek(size)
+                shutil.copyfileobj(source, stream)
+        except OSError:
+            os.truncate(target, size)
+            raise
+        with target.open("r+b") as stream:
+            source.seek(0)
+            shutil.copyfileobj(source, stream)
+            stream.truncate()
 
 
 @contextmanager

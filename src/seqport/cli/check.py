@@ -1,19 +1,21 @@
-"""Verify a bundle's checksums, then run its self-test on this device."""
+"""`seqport check`"""
 
-from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
 
 from seqport.cli import flags
+from seqport.cli.command import command
+from seqport.cli.console import show
 from seqport.runtime import SelfTest
 
 
-def configure(parser: ArgumentParser) -> None:
-    flags.add_bundle(parser)
-    flags.add_device(parser)
-
-
-def run(args: Namespace) -> None:
-    with flags.open_translator(args) as translator:
-        print(f"checksums  {len(translator.manifest.files)} files match")
+@command("check", example="seqport check en-de --device cuda")
+@flags.bundle
+@flags.device()
+def run(bundle: Path, **values: Any) -> None:
+    """Verify a bundle's checksums, then run its self-test on this device."""
+    with flags.open_translator(bundle, values) as translator:
+        show(f"checksums  {len(translator.manifest.files)} files match")
         selftest = SelfTest.of(translator.bundle)
         selftest.run(translator)
-    print(f"self-test  {len(selftest.cases)} cases pass on {translator.device}")
+    show(f"self-test  {len(selftest.cases)} cases pass on {translator.device}")

@@ -1,94 +1,101 @@
-"""Gate a bundle on parity with the eager model, and on BLEU and chrF."""
+"""`seqport eval`"""
 
 import logging
-from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import click
 
 from seqport.cli import flags
+from seqport.cli.command import command, option
+from seqport.cli.console import show
 from seqport.errors import SegmentError, SeqportError
 from seqport.runtime import Translator
 from seqport.text.lines import read_parallel
 
 log = logging.getLogger(__name__)
 
-
-def configure(parser: ArgumentParser) -> None:
-    flags.add_bundle(parser)
-    group = parser.add_argument_group("test set")
-    add = group.add_mutually_exclusive_group(required=True).add_argument
-    add("--source", type=Path, metavar="FILE")
-    add("--tsv", type=Path, metavar="FILE", help="a source and its references on each line")
-    add("--test-set", metavar="NAME", help="one that sacrebleu downloads, such as wmt22")
-    add = group.add_argument
-    add(
-        "--reference",
-        type=Path,
-        action="extend",
-        nargs="+",
-        metavar="FILE",
-        help="one for each set",
-    )
-    add("--language-pair", metavar="en-de", help="for --test-set (default: the bundle's)")
-    add("--tokenize", choices=("13a", "zh", "char", "intl", "ja-mecab", "ko-mecab", "none"))
-    group = parser.add_argument_group("checks")
-    add = group.add_mutually_exclusive_group().add_argument
-    add("--model", metavar="MODEL", help="default: the one that the bundle was made from")
-    add("--no-eager", action="store_true", help="skip parity, and need no PyTorch")
-    add = group.add_argument
-    add("--no-cache", action="store_true", help="neither reuse nor keep the eager outputs")
-    add("--baseline", type=Path, metavar="FILE", help="fail on a drop from these scores")
-    add("--update-baseline", action="store_true", help="write that file, if all else passes")
-    add("--max-drop", type=float, metavar="X", help="in BLEU and in chrF (default: 0.5)")
-    add("--min-bleu", type=float, metavar="X", help="an absolute floor")
-    add("--report", type=Path, metavar="DIR", help="write JSON, JUnit, Markdown and HTML here")
-    flags.add_search(parser)
-    flags.add_device(parser)
+_TOKENIZERS = "13a", "zh", "char", "intl", "ja-mecab", "ko-mecab", "none"
+_data, _check = partial(option, group="Test set"), partial(option, group="Checks")
+_file = partial(_data, type=flags.PATH, metavar="FILE")
 
 
-def run(args: Namespace) -> int:
+@command("eval", example="seqport eval en-de --source test.en --reference test.de --report report")
+@flags.bundle
+@_file("--source", help="One segment a line.")
+@_file("--reference", variadic=True, metavar="FILE...", help="One file for each set of references.")
+@_file("--tsv", help="A source and its references on each line.")
+@_data("--test-set", metavar="NAME", help="A set that sacrebleu downloads, such as wmt22.")
+@_data("--language-pair", metavar="en-de", help="For --test-set.  [default: the bundle's]")
+@_data("--tokenize", type=click.Choice(_TOKENIZERS), help="For BLEU.  [default: by language]")
+@_check(
+    "--model",
+    type=flags.LOCATION,
+    metavar="MODEL",
+    help="The eager model.  [default: the bundle's own]",
+)
+@_check("--no-eager", is_flag=True, help="Skip parity, and need no PyTorch.")
+@_check("--no-cache", is_flag=True, help="Neither reuse nor keep the eager outputs.")
+@_check("--baseline", type=flags.PATH, metavar="FILE", help="Fail on a drop from these scores.")
+@_check("--update-baseline", is_flag=True, help="Write that file, if all else passes.")
+@_check("--max-drop", type=float, metavar="X", help="In BLEU and in chrF.  [default: 0.5]")
+@_check("--min-bleu", type=float, metavar="X", help="An absolute floor.")
+@_check(
+    "--report", type=flags.PATH, metavar="DIR", help="Write JSON, JUnit, Markdown and HTML here."
+)
+@flags.search()
+@flags.device()
+def run(bundle: Path, no_eager: bool, no_cache: bool, report: Path | None, **values: Any) -> int:
+    """Gate a bundle on parity with the eager model, and on BLEU and chrF.
+
+    Give the test set as --source with --reference, as --tsv, or as --test-set.
+    """
     from seqport.eval import gate
     from seqport.eval.reports import render
 
-    if bool(args.source) != bool(args.reference):
+    origins = [values[name] for name in ("source", "tsv", "test_set") if values[name]]
+    if len(origins) != 1:
+        raise click.UsageError("give exactly one of --source, --tsv and --test-set")
+    if bool(values["source"]) != bool(values["reference"]):
         raise SeqportError("--source and --reference go together")
-    with flags.open_translator(args) as translator:
-        sources, *references = _test_set(args, translator)
-        if args.report:  # a folder that cannot be made is better known now
-            args.report.mkdir(parents=True, exist_ok=True)
+    if values["model"] and no_eager:
+        raise click.UsageError("--model cannot be used with --no-eager")
+    names = "model", "baseline", "update_baseline", "max_drop", "min_bleu", "tokenize"
+    with flags.open_translator(bundle, values) as translator:
+        sources, *references = _test_set(translator, values)
+        if report:  # find out now if the folder cannot be made
+            report.mkdir(parents=True, exist_ok=True)
         try:
-            report = gate.evaluate(
+            outcome = gate.evaluate(
                 translator,
                 sources,
                 references,
-                options=flags.search_options(args, translator),
-                model=args.model,
-                eager=not args.no_eager,
-                cache=not args.no_cache,
-                baseline=args.baseline,
-                update_baseline=args.update_baseline,
-                max_drop=gate.MAX_DROP if args.max_drop is None else args.max_drop,
-                min_bleu=args.min_bleu,
-                tokenize=args.tokenize,
+                options=flags.search_options(translator, values),
+                eager=not no_eager,
+                cache=not no_cache,
+                **{name: values[name] for name in names if values[name] is not None},
             )
         except SegmentError as error:
-            raise SeqportError(f"{args.source or args.tsv or args.test_set}, {error}") from error
-    for warning in report.warnings:
+            raise SeqportError(f"{origins[0]}, {error}") from error
+    for warning in outcome.warnings:
         log.warning("%s", warning)
-    print(render.render(report, "terminal.txt"), end="")
-    if args.update_baseline:
-        log.info("%s %s", "wrote" if report.passed else "did not write", args.baseline)
-    if args.report:
-        render.write_reports(report, args.report)
-    return int(not report.passed)
+    show(render.render(outcome, "terminal.txt"), end="")
+    if values["update_baseline"]:
+        log.info("%s %s", "wrote" if outcome.passed else "did not write", values["baseline"])
+    if report:
+        render.write_reports(outcome, report)
+    return int(not outcome.passed)
 
 
-def _test_set(args: Namespace, translator: Translator) -> list[list[str]]:
+def _test_set(translator: Translator, values: Mapping[str, Any]) -> list[list[str]]:
     from seqport.eval.quality import testsets
 
-    if args.source:
-        return read_parallel([args.source, *args.reference])
-    if args.tsv:
-        return testsets.read_tsv(args.tsv)
-    source = args.source_lang or translator.manifest.source_lang
-    target = args.target_lang or translator.manifest.target_lang
-    return testsets.fetch(args.test_set, args.language_pair or f"{source}-{target}")
+    if values["source"]:
+        return read_parallel([values["source"], *values["reference"]])
+    if values["tsv"]:
+        return testsets.read_tsv(values["tsv"])
+    source = values["source_lang"] or translator.manifest.source_lang
+    target = values["target_lang"] or translator.manifest.target_lang
+    return testsets.fetch(values["test_set"], values["language_pair"] or f"{source}-{target}")

@@ -1,81 +1,100 @@
-"""The flags that several commands share. Each is named for the field that it sets."""
+"""Flags derived from declared settings, and the arguments that several commands share."""
 
-import dataclasses
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+import types
+import typing
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from seqport.options import SearchOptions
+import click
+
+from seqport.cli.command import option
+from seqport.fields import Setting, settings_of
+from seqport.options import VARIETY, SearchOptions
 from seqport.runtime import RunSettings, Translator
 
+Decorator = Callable[[Any], Any]
 
-def add_bundle(parser: ArgumentParser) -> None:
-    parser.add_argument("bundle", type=Path, metavar="BUNDLE", help="a folder written by export")
+# Whoever opens a path reports what is wrong with it. These types give the shell's completion.
+PATH = click.Path(path_type=Path, readable=False)
+LOCATION = click.Path(readable=False)
 
-
-def add_languages(parser: ArgumentParser) -> None:
-    parser.add_argument("--source-lang", metavar="L", help="the source's language code")
-    parser.add_argument("--target-lang", metavar="L", help="the target's language code")
-
-
-def add_device(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("device").add_argument
-    add("--device", metavar="D", help="auto (the default), cpu, cuda or cuda:N")
-    add("--threads", type=int, metavar="N", help="in all (default: the cores available)")
-    add("--workers", type=int, metavar="N", help="batches decoded at once; 1 for least latency")
-    add("--batch-size", type=int, metavar="N", help="most sentences in a batch")
-    add("--batch-tokens", type=int, metavar="N", help="most source tokens in a batch")
-    add("--cuda-graphs", action=BooleanOptionalAction, help="launch each step as one CUDA graph")
-    add("--tf32", action="store_true", default=None, help="allow TF32 in an fp32 bundle on CUDA")
-    add("--gpu-memory-mb", type=int, metavar="N", help="a limit on GPU memory")
+bundle = click.argument("bundle", type=PATH)
 
 
-def add_search(parser: ArgumentParser) -> None:
-    add_languages(parser)
-    add = parser.add_argument_group("search (the defaults are the bundle's)").add_argument
-    add("--beams", type=int, metavar="N", help="1 is greedy")
-    add("--max-new-tokens", type=int, metavar="N")
-    add("--min-new-tokens", type=int, metavar="N")
-    add("--length-penalty", type=float, metavar="X", help="above 0 favours longer outputs")
-    add("--early-stopping", type=_early_stopping, metavar="true|false|never")
-    add("--repetition-penalty", type=float, metavar="X", help="above 1 discourages repeats")
-    add("--no-repeat-ngram-size", type=int, metavar="N")
-    add("--target-prefix", metavar="TEXT", help="every output begins with this")
-    add("--forced-first-id", type=int, metavar="ID")
-    add("--forced-last-id", type=int, metavar="ID", help="forced at the length limit")
-    add("--suppressed-ids", type=_ids, metavar="ID,ID")
-    add(
-        "--bad-words", type=_ids, action="append", metavar="ID,ID", help="a sequence to ban; repeat"
+def derived_from(
+    kind: type, group: str, leave_out: Collection[str] = (), default_text: str | None = None
+) -> Decorator:
+    """Add a flag for each setting of a dataclass, but for the groups in `leave_out`."""
+
+    def decorate(function: Any) -> Any:
+        for each in reversed(settings_of(kind).values()):
+            if each.group not in leave_out:
+                function = _flag(each, each.group or group, default_text)(function)
+        return function
+
+    return decorate
+
+
+def search(variety: bool = False) -> Decorator:
+    return derived_from(SearchOptions, "Search", [] if variety else [VARIETY], "the bundle's")
+
+
+def device() -> Decorator:
+    return derived_from(RunSettings, "Device")
+
+
+def given(values: Mapping[str, Any], kind: type) -> dict[str, Any]:
+    """Pick out the flags that were given for the settings of a dataclass."""
+    return {name: values[name] for name in settings_of(kind) if values.get(name) not in (None, ())}
+
+
+def open_translator(path: Path, values: Mapping[str, Any], **defaults: Any) -> Translator:
+    return Translator(path, **defaults | given(values, RunSettings))
+
+
+def search_options(translator: Translator, values: Mapping[str, Any]) -> SearchOptions:
+    return translator.options.replace(**given(values, SearchOptions))
+
+
+def _flag(setting: Setting, group: str, default_text: str | None) -> Decorator:
+    """A flag that is not given has the value None, so that the default stays in one place."""
+    default = default_text or setting.default_text or setting.default
+    if isinstance(default, bool):
+        default = "on" if default else "off"
+    notes = "; ".join(
+        filter(None, [setting.rule, "" if default is None else f"default: {default}"])
     )
+    attributes, names = _parsing(setting.kind), setting.flag
+    if attributes.get("is_flag"):
+        names += f"/--no-{setting.flag[2:]}"
+    attributes |= {"metavar": setting.metavar} if setting.metavar else {}
+    attributes |= {"type": LOCATION} if setting.metavar == "FILE" else {}
+    help = f"{setting.help}  [{notes}]" if notes else setting.help
+    return option(names, default=None, group=group, help=help, **attributes)
 
 
-def add_variety(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("several outputs, or random ones").add_argument
-    add("--n-best", type=int, metavar="N", help="at most the number of beams; needs jsonl")
-    add("--sample", action=BooleanOptionalAction)
-    add("--temperature", type=float, metavar="X")
-    add("--top-k", type=int, metavar="N", help="0 keeps every token")
-    add("--top-p", type=float, metavar="X")
-    add("--seed", type=int, metavar="N")
-
-
-def given(args: Namespace, kind: Any) -> dict[str, Any]:
-    """The flags that were given and are fields of the dataclass `kind`."""
-    names = (field.name for field in dataclasses.fields(kind))
-    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
-
-
-def open_translator(args: Namespace, **defaults: Any) -> Translator:
-    return Translator(args.bundle, **(defaults | given(args, RunSettings)))
-
-
-def search_options(args: Namespace, translator: Translator) -> SearchOptions:
-    return translator.options.replace(**given(args, SearchOptions))
+def _parsing(kind: Any) -> dict[str, Any]:
+    is_union = typing.get_origin(kind) in (types.UnionType, typing.Union)
+    members = [m for m in (typing.get_args(kind) if is_union else [kind]) if m is not type(None)]
+    words = [w for m in members if typing.get_origin(m) is Literal for w in typing.get_args(m)]
+    if words:
+        choices = [True, False] * (bool in members) + words
+        return {"type": click.Choice(choices, case_sensitive=False)}
+    if str in members:
+        return {"type": str}
+    by_type: dict[Any, dict[str, Any]] = {
+        bool: {"is_flag": True},
+        int: {"type": int, "metavar": "N"},
+        float: {"type": float, "metavar": "X"},
+        tuple[int, ...]: {"type": _ids, "metavar": "ID,ID"},
+        tuple[tuple[int, ...], ...]: {"type": _ids, "metavar": "ID,ID", "multiple": True},
+    }
+    return by_type[members[0]]
 
 
 def _ids(text: str) -> list[int]:
-    return [int(word) for word in text.split(",")]
-
-
-def _early_stopping(word: str) -> bool | str:
-    return {"true": True, "false": False}.get(word.lower(), word)
+    try:
+        return [int(word) for word in text.split(",")] if text else []
+    except ValueError:
+        raise ValueError(f"{text!r:.40} is not a list of ids, such as 3,7") from None

@@ -1,25 +1,38 @@
-"""Show what a bundle holds."""
+"""`seqport inspect`"""
 
 import dataclasses
-from argparse import ArgumentParser, Namespace
+import hashlib
+import json
+from pathlib import Path
 
-from seqport.bundle.manifest import Manifest
+from seqport.bundle.manifest import Manifest, read_manifest_bytes
 from seqport.cli import flags
+from seqport.cli.command import command, option
+from seqport.cli.console import show
 from seqport.options import SearchOptions
 from seqport.text.lines import one_line
 
 
-def configure(parser: ArgumentParser) -> None:
-    flags.add_bundle(parser)
+@command("inspect", example="seqport inspect en-de --json")
+@flags.bundle
+@option("--json", "as_json", is_flag=True, help="Print the manifest and its hash as JSON.")
+def run(bundle: Path, as_json: bool) -> None:
+    """Show what a bundle holds."""
+    content = read_manifest_bytes(bundle)
+    manifest, sha256 = Manifest.parse(content, bundle), hashlib.sha256(content).hexdigest()
+    if as_json:
+        show(json.dumps({"sha256": sha256, **json.loads(content)}, indent=2, ensure_ascii=False))
+    else:
+        for label, text in _rows(manifest, sha256):
+            show(f"{label:<13}{one_line(text)}")
 
 
-def run(args: Namespace) -> None:
-    manifest = Manifest.read(args.bundle)
+def _rows(manifest: Manifest, sha256: str) -> list[tuple[str, str]]:
     model, limits, special = manifest.model, manifest.limits, manifest.special_ids
     source, target = manifest.source_vocabulary, manifest.target_vocabulary
     usual = dataclasses.asdict(SearchOptions()) | {"beams": None, "max_new_tokens": None}
     search = {k: v for k, v in dataclasses.asdict(manifest.search).items() if v != usual[k]}
-    rows = [
+    return [
         ("model", f"{model.location} ({model.family}, {model.parameters:,} parameters)"),
         ("precision", manifest.precision),
         ("languages", f"{manifest.source_lang or '?'} -> {manifest.target_lang or '?'}"),
@@ -31,7 +44,6 @@ def run(args: Namespace) -> None:
         ("search", ", ".join(f"{name} {value}" for name, value in search.items())),
         ("verified on", ", ".join(manifest.verified_on)),
         ("made with", ", ".join(f"{tool} {version}" for tool, version in manifest.tools.items())),
+        ("sha256", sha256),
         *(("file", f"{name} ({file.bytes:,} bytes)") for name, file in manifest.files.items()),
     ]
-    for label, text in rows:
-        print(f"{label:<13}{one_line(text)}")

@@ -1,56 +1,48 @@
-"""Serve bundles over HTTP, in LibreTranslate's format and in seqport's own."""
+"""`seqport serve`"""
 
 import os
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
+from typing import Any
+
+import click
 
 from seqport.cli import flags
+from seqport.cli.command import command, option
 from seqport.options import SearchOptions
 from seqport.runtime import RunSettings
 from seqport.serve.settings import ServerSettings
 
 
-def configure(parser: ArgumentParser) -> None:
-    add, usual = parser.add_argument, ServerSettings()
-    add("bundles", type=Path, nargs="+", metavar="BUNDLE")
-    add("--host", default="127.0.0.1", metavar="H", help="default: 127.0.0.1")
-    add("--port", type=int, default=5000, metavar="P", help="default: 5000; 0 picks a free one")
-    add(
-        "--api-key",
-        default=os.environ.get("SEQPORT_API_KEY"),
-        metavar="KEY",
-        help="or SEQPORT_API_KEY",
-    )
-    add(
-        "--split-sentences",
-        action=BooleanOptionalAction,
-        help="default: for bundles that translate",
-    )
-    add("--max-body-bytes", type=int, metavar="N", help=f"default: {usual.max_body_bytes}")
-    add(
-        "--max-lines",
-        type=int,
-        metavar="N",
-        help=f"sentences in a request (default: {usual.max_lines})",
-    )
-    add(
-        "--max-queue",
-        type=int,
-        metavar="N",
-        help=f"sentences for a bundle (default: {usual.max_queue})",
-    )
-    add("--read-timeout", type=float, metavar="S", help=f"default: {usual.read_timeout}")
-    add("--shutdown-timeout", type=float, metavar="S", help=f"default: {usual.shutdown_timeout}")
-    flags.add_search(parser)
-    flags.add_device(parser)
+@command("serve", example="seqport serve en-de en-zh --port 8080")
+@click.argument("bundles", type=flags.PATH, nargs=-1, required=True, metavar="BUNDLE...")
+@option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    group="Server",
+    help="The address to listen on.",
+)
+@option(
+    "--port",
+    default=5000,
+    show_default=True,
+    metavar="N",
+    group="Server",
+    help="0 picks a free one.",
+)
+@flags.derived_from(ServerSettings, "Server")
+@flags.search()
+@flags.device()
+def run(bundles: tuple[Path, ...], host: str, port: int, **values: Any) -> None:
+    """Serve bundles over HTTP, in LibreTranslate's format and in seqport's own.
 
-
-def run(args: Namespace) -> None:
+    SIGHUP reloads the bundles, and SIGTERM stops the server.
+    """
     from seqport.serve.server import serve
     from seqport.serve.service import Service
 
-    settings = ServerSettings(
-        search=flags.given(args, SearchOptions), **flags.given(args, ServerSettings)
-    )
-    run = flags.given(args, RunSettings)
-    serve(lambda: Service(args.bundles, settings, **run), args.host, args.port)
+    # click's own `envvar` would take an empty key for none, and leave the server open.
+    chosen = flags.given(values, ServerSettings)
+    chosen.setdefault("api_key", os.environ.get("SEQPORT_API_KEY"))
+    settings = ServerSettings(search=flags.given(values, SearchOptions), **chosen)
+    serve(lambda: Service(bundles, settings, **flags.given(values, RunSettings)), host, port)

@@ -1,27 +1,25 @@
-"""Train a small reference Transformer on parallel text."""
+"""`seqport train`"""
 
-import dataclasses
-from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 from seqport.cli import flags
+from seqport.cli.command import command, option
+from seqport.cli.console import show
 from seqport.options import Recipe
 
 
-def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("--source", type=Path, required=True, metavar="FILE")
-    parser.add_argument("--target", type=Path, required=True, metavar="FILE")
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
-    flags.add_languages(parser)
-    add = parser.add_argument_group("recipe").add_argument
-    for field in dataclasses.fields(Recipe):
-        description = f"{field.metadata['help']} (default: {field.default})"
-        add(f"--{field.name.replace('_', '-')}", type=field.type, metavar="N", help=description)
-
-
-def run(args: Namespace) -> None:
+@command("train", example="seqport train --source train.en --target train.zh -o model")
+@option("--source", type=flags.PATH, required=True, metavar="FILE", help="One sentence a line.")
+@option("--target", type=flags.PATH, required=True, metavar="FILE", help="Their translations.")
+@option("-o", "--output", type=flags.PATH, required=True, metavar="FOLDER", help="A new folder.")
+@option("--source-lang", metavar="L", help="The source's language code.")
+@option("--target-lang", metavar="L", help="The target's language code.")
+@flags.derived_from(Recipe, "Recipe")
+def run(source: Path, target: Path, output: Path, **values: Any) -> None:
+    """Train a small reference Transformer on parallel text."""
     from seqport.model.train import train
 
-    recipe = Recipe(**flags.given(args, Recipe))
-    train(args.source, args.target, args.output, recipe, args.source_lang, args.target_lang)
-    print(f"wrote {args.output}")
+    recipe = Recipe(**flags.given(values, Recipe))
+    train(source, target, output, recipe, values["source_lang"], values["target_lang"])
+    show(f"wrote {output}")

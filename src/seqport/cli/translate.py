@@ -1,77 +1,135 @@
-"""Translate a file or standard input, a line for a line."""
+"""`seqport translate`"""
 
 import dataclasses
 import json
 import logging
+import os
+import stat
 import sys
-from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
-from contextlib import nullcontext
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
-from tqdm import tqdm
+import click
 
 from seqport.bundle.files import replacing_file
+from seqport.bundle.manifest import Manifest
 from seqport.cli import flags
-from seqport.errors import SegmentError, SeqportError
+from seqport.cli.command import command, option
+from seqport.cli.console import STDOUT
+from seqport.errors import SegmentError, SeqportError, writing
+from seqport.progress import progress_bar
 from seqport.runtime import Result
-from seqport.text.lines import count_lines, one_line, read_lines
+from seqport.text.lines import count_lines, one_line, open_lines
 
 log = logging.getLogger(__name__)
 
 _WARNINGS_SHOWN = 10
-# JSON allows these bare, but many readers would end a row at them.
+# JSON allows these unescaped, but many readers would end a row at them.
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+_FILE: dict[str, Any] = {
+    "type": flags.LOCATION,
+    "metavar": "FILE",
+    "default": "-",
+    "callback": lambda context, parameter, name: None if name == "-" else Path(name),
+}
 
 
-def configure(parser: ArgumentParser) -> None:
-    flags.add_bundle(parser)
-    add = parser.add_argument
-    add("-i", "--input", type=_file, metavar="FILE", help="default: standard input")
-    add("-o", "--output", type=_file, metavar="FILE", help="default: standard output")
-    add("--format", choices=("text", "jsonl"), default="text")
-    add("--truncate", action="store_true", help="cut a line that is over the limit, and flag it")
-    add("--split-sentences", action="store_true", help="for lines that are whole paragraphs")
-    flags.add_search(parser)
-    flags.add_variety(parser)
-    flags.add_device(parser)
+@command("translate", example="seqport translate en-de -i test.en -o out.de --beams 4")
+@flags.bundle
+@option("-i", "--input", "source", help="One segment a line.  [default: standard input]", **_FILE)
+@option(
+    "-o",
+    "--output",
+    "target",
+    help="Replaced only on success.  [default: standard output]",
+    **_FILE,
+)
+@option(
+    "--format",
+    "style",
+    type=click.Choice(["text", "jsonl"]),
+    default="text",
+    show_default=True,
+    help="jsonl adds ids, scores and flags.",
+)
+@option("--truncate", is_flag=True, help="Cut a line that is over the limit, and flag it.")
+@option("--split-sentences", is_flag=True, help="For lines that are whole paragraphs.")
+@flags.search(variety=True)
+@flags.device()
+def run(bundle: Path, source: Path | None, target: Path | None, style: str, **values: Any) -> None:
+    """Translate a file or standard input, a line for a line.
 
-
-def run(args: Namespace) -> None:
-    typed = args.input is None and sys.stdin.isatty()
-    total = count_lines(args.input) if args.input else None
-    quiet = typed or (args.output is None and sys.stdout.isatty())
+    A pipe is answered as its lines arrive, and lines that arrive together share batches.
+    """
+    if style == "text" and (values["n_best"] or 1) > 1:
+        raise SeqportError("text has one line for each input, so --n-best needs --format jsonl")
+    _refuse_overwriting(bundle, source, target)
+    typed = source is None and sys.stdin.isatty()
+    total = count_lines(source) if source else None
+    has_bar = not typed and not (target is None and sys.stdout.isatty())
     with (
-        flags.open_translator(args, workers=1 if typed else None) as translator,
-        replacing_file(args.output) if args.output else nullcontext(sys.stdout) as output,
-        tqdm(total=total, unit=" lines", disable=quiet or None) as bar,
+        flags.open_translator(bundle, values, workers=1 if typed else None) as translator,
+        open_lines(source) as lines,
+        _open_output(target) as output,
+        progress_bar(total, "lines", has_bar) as progress,
     ):
-        options, lines = flags.search_options(args, translator), read_lines(args.input)
-        if args.format == "text" and (args.n_best or 1) > 1:
-            raise SeqportError("text has one line for each input, so --n-best needs --format jsonl")
+        began, options = time.perf_counter(), flags.search_options(translator, values)
+        log.debug("%s", options)
+        results = translator.translate_iter(
+            lines,
+            options,
+            truncate=values["truncate"],
+            split_sentences=values["split_sentences"],
+            progress=progress,
+            is_ready=lines.is_ready,
+        )
         try:
-            for part in ([line] for line in lines) if typed else [lines]:
-                results = translator.translate_iter(
-                    part,
-                    options,
-                    truncate=args.truncate,
-                    split_sentences=args.split_sentences,
-                    progress=bar.update,
-                )
-                _write(results, output, args.format)
+            count = _write(results, output, style)
         except SegmentError as error:
-            raise SeqportError(f"{args.input or 'standard input'}, {error}") from error
+            raise SeqportError(f"{source or 'standard input'}, {error}") from error
+    log.debug("translated %d line(s) in %.2f s", count, time.perf_counter() - began)
 
 
-def _write(results: Iterable[Result], output: TextIO, style: str) -> None:
-    cut = 0
+def _refuse_overwriting(bundle: Path, source: Path | None, target: Path | None) -> None:
+    """Compare the files themselves, since links and redirections give them other names."""
+    output = _identity(target or sys.stdout)
+    own_files = (bundle / name for name in Manifest.listed_files(bundle) or ())
+    if output and output == _identity(source or sys.stdin):
+        raise SeqportError(f"{target or STDOUT} is also the input; write to another file")
+    if output and output in map(_identity, own_files):
+        raise SeqportError(f"{target or STDOUT} is a file of the bundle; write to another file")
+
+
+def _identity(file: Path | TextIO) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = os.stat(file if isinstance(file, Path) else file.fileno())
+        if stat.S_ISREG(status.st_mode):
+            return status.st_dev, status.st_ino
+    return None
+
+
+@contextmanager
+def _open_output(target: Path | None) -> Iterator[TextIO]:
+    if target:
+        with replacing_file(target) as stream:
+            yield stream
+    else:
+        with writing(STDOUT):
+            yield sys.stdout
+
+
+def _write(results: Iterable[Result], output: TextIO, style: str) -> int:
+    line = cut = 0
     for line, result in enumerate(results, 1):
         if style == "jsonl":
-            row = json.dumps(dataclasses.asdict(result), ensure_ascii=False)
-            output.write(row.translate(_LINE_BREAKS) + "\n")
+            row = json.dumps(dataclasses.asdict(result), ensure_ascii=False).translate(_LINE_BREAKS)
         else:
-            output.write(one_line(result.text) + "\n")
+            row = one_line(result.text)
+        output.write(row + "\n")
+        output.flush()
         if result.divided:
             log.warning("line %d: a sentence was over the limit, and was translated in parts", line)
         cut += result.truncated
@@ -80,7 +138,4 @@ def _write(results: Iterable[Result], output: TextIO, style: str) -> None:
             log.warning("line %d: the %s was truncated at its length limit", line, part)
     if cut > _WARNINGS_SHOWN:
         log.warning("%d lines were truncated in all", cut)
-
-
-def _file(name: str) -> Path | None:
-    return None if name == "-" else Path(name)
+    return line

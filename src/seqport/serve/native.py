@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 import json
-import typing
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from seqport.errors import SeqportError, first_line
+from seqport.fields import settings_of
 from seqport.options import SearchOptions
 from seqport.runtime import Result, Token
 from seqport.serve.disconnects import EventStream, while_connected
@@ -21,8 +21,9 @@ from seqport.text.codec import Segment
 
 _MOST_NAMED_IDS = 4096  # each one makes every step slower
 _STRICT = ConfigDict(extra="forbid")
-_OPTIONS: dict[str, Any] = {
-    n: (kind, None) for n, kind in typing.get_type_hints(SearchOptions).items()
+_OPTIONS: dict[str, Any] = {  # `SearchOptions` checks their values
+    name: (each.kind, Field(None, description=f"{each.help} {each.rule.capitalize()}".strip()))
+    for name, each in settings_of(SearchOptions).items()
 }
 Options = create_model("Options", __config__=_STRICT, **_OPTIONS)
 

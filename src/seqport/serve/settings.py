@@ -1,28 +1,32 @@
 """What a server accepts, and the refusals that it answers with."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
 from seqport.errors import SeqportError
+from seqport.fields import setting, validate
 
 
 @dataclass(frozen=True, kw_only=True)
 class ServerSettings:
-    api_key: str | None = field(default=None, repr=False)
     search: dict[str, Any] = field(default_factory=dict)  # changes to every bundle's options
-    split_sentences: bool | None = None  # by default, for bundles that translate
-    max_body_bytes: int = 256 * 1024
-    max_lines: int = 512  # in a request, after splitting
-    max_queue: int = 1024  # for each bundle: work that waits or runs, in ordinary sentences
-    read_timeout: float = 15  # seconds for a request's headers to arrive, and again for its body
-    shutdown_timeout: float = 25  # seconds; Kubernetes kills a pod after 30 by default
+    api_key: str | None = setting(
+        None, "Require this key.", metavar="KEY", default_text="$SEQPORT_API_KEY", secret=True
+    )
+    split_sentences: bool | None = setting(
+        None, "Split text into sentences.", default_text="if the bundle translates"
+    )
+    max_body_bytes: int = setting(256 * 1024, "The largest request body.", above=0)
+    max_lines: int = setting(512, "Most sentences in a request.", above=0)
+    max_queue: int = setting(1024, "Most work for a bundle, in ordinary sentences.", above=0)
+    read_timeout: float = setting(
+        15, "Seconds for headers to arrive, and again for a body.", above=0
+    )
+    # Kubernetes kills a pod 30 seconds after SIGTERM, by default.
+    shutdown_timeout: float = setting(25, "Seconds to finish requests after SIGTERM.", at_least=0)
 
     def __post_init__(self) -> None:
-        if min(self.max_body_bytes, self.max_lines, self.max_queue) < 1:
-            raise SeqportError("the server's limits must be above 0")
-        if not (0 < self.read_timeout < math.inf and 0 <= self.shutdown_timeout < math.inf):
-            raise SeqportError("the server's timeouts must be positive numbers of seconds")
+        validate(self)
         if self.api_key == "":
             raise SeqportError("the API key is empty")
 

@@ -1,27 +1,96 @@
-"""Reading text with one segment a line."""
+"""Reading UTF-8 text with one segment a line."""
 
+import logging
+import os
+import select
 import sys
+from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
 from seqport.errors import SeqportError, reading
 
+log = logging.getLogger(__name__)
+
 MAX_LINE_BYTES = 2**20
+_READ_BYTES = 2**16
+# A writer that has just sent a page or more is copying a file, and is worth a short wait.
+_BULK_BYTES, _BULK_WAIT = 4096, 0.02
 
 
-def read_lines(path: Path | None) -> Iterator[str]:
-    """Stream the lines of a UTF-8 file, or of standard input. Only a line feed ends a line."""
+class LineReader:
+    """Iterates over the lines of a file or pipe as they arrive. Only a line feed ends a line."""
+
+    def __init__(self, descriptor: int, name: str, warn: bool = True) -> None:
+        self._descriptor, self._name, self._warn = descriptor, name, warn
+        self._lines, self._partial, self._at_end = deque[bytes](), bytearray(), False
+        self._wait = 0.0
+
+    def __iter__(self) -> Iterator[str]:
+        number = 0
+        while self._fill(block=True) and self._lines:
+            raw, number = self._lines.popleft(), number + 1
+            if b"\r" in raw.rstrip(b"\r\n"):
+                self._note_carriage_return(number)
+            yield decode_line(raw, self._name, number)
+
+    def is_ready(self) -> bool:
+        """Return whether the next line, or the end, can be had without waiting for the writer."""
+        return self._fill(block=False)
+
+    def _fill(self, block: bool) -> bool:
+        while not (self._lines or self._at_end):
+            with reading(self._name, "a text file"):
+                if not select.select([self._descriptor], [], [], None if block else self._wait)[0]:
+                    self._wait = 0
+                    return False
+                data = os.read(self._descriptor, _READ_BYTES)
+            self._wait = _BULK_WAIT if len(data) >= _BULK_BYTES else 0
+            *ended, rest = data.split(b"\n")
+            for part in ended:
+                self._lines.append(b"".join([self._partial, part, b"\n"]))
+                self._partial.clear()
+            self._partial += rest
+            # A line that is too long is refused, so nothing after it is needed.
+            self._at_end = not data or len(self._partial) > MAX_LINE_BYTES
+            if self._at_end and self._partial:
+                self._lines.append(bytes(self._partial))
+        return True
+
+    def _note_carriage_return(self, number: int) -> None:
+        """If no other line has text, this is a file with CR alone, and perhaps one last LF."""
+        if number == 1 and not (self.is_ready() and any(line.strip() for line in self._lines)):
+            raise SeqportError(
+                f"{self._name}: its lines end with CR alone; save it with LF or CRLF"
+            )
+        if self._warn:
+            self._warn = False
+            log.warning("%s, line %d: a CR inside a line does not end it", self._name, number)
+
+
+@contextmanager
+def open_lines(path: Path | None, warn: bool = True) -> Iterator[LineReader]:
+    """Open a file or, without a path, standard input."""
     if path is None:
-        yield from decode_lines(sys.stdin.buffer, "standard input")
-    else:
-        with reading(path, "a text file"), path.open("rb") as stream:
-            yield from decode_lines(stream, str(path))
+        yield LineReader(sys.stdin.fileno(), "standard input", warn)
+        return
+    with reading(path, "a text file"):
+        stream = path.open("rb", buffering=0)
+    with stream:
+        yield LineReader(stream.fileno(), str(path), warn)
+
+
+def read_lines(path: Path, warn: bool = True) -> Iterator[str]:
+    with open_lines(path, warn) as lines:
+        yield from lines
 
 
 def count_lines(path: Path) -> int | None:
     """Count and validate a file's lines. Return None for a pipe, which can be read only once."""
-    return None if path.exists() and not path.is_file() else sum(1 for _ in read_lines(path))
+    if path.exists() and not path.is_file():
+        return None
+    return sum(1 for _ in read_lines(path, warn=False))
 
 
 def read_parallel(paths: Sequence[Path]) -> list[list[str]]:
@@ -41,16 +110,13 @@ def one_line(text: str) -> str:
     return " ".join(text.splitlines())
 
 
-def decode_lines(stream: BinaryIO, name: str) -> Iterator[str]:
-    for number, raw in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 1), b""), 1):
-        if number == 1 and not raw.endswith(b"\n") and b"\r" in raw.rstrip(b"\r"):
-            raise SeqportError(f"{name}: its lines end with CR alone; save it with LF or CRLF")
-        if len(raw) > MAX_LINE_BYTES:
-            raise SeqportError(f"{name}, line {number}: longer than {MAX_LINE_BYTES:,} bytes")
-        try:
-            line = raw.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            line = None
-        if line is None or "\0" in line:  # UTF-16 without a BOM decodes, with NULs
-            raise SeqportError(f"{name}, line {number}: not UTF-8 text; save the file as UTF-8")
-        yield line.rstrip("\r\n")
+def decode_line(raw: bytes, name: str, number: int) -> str:
+    if len(raw) > MAX_LINE_BYTES:
+        raise SeqportError(f"{name}, line {number}: longer than {MAX_LINE_BYTES:,} bytes")
+    try:
+        line = raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        line = None
+    if line is None or "\0" in line:  # UTF-16 without a BOM decodes, with NULs
+        raise SeqportError(f"{name}, line {number}: not UTF-8 text; save the file as UTF-8")
+    return line.rstrip("\r\n")

@@ -11,7 +11,7 @@ from typing import Any
 from seqport.arrays import Ids
 from seqport.bundle.manifest import Vocabulary
 from seqport.errors import SeqportError, reading
-from seqport.text.lines import decode_lines
+from seqport.text.lines import decode_line
 
 Files = Mapping[str, bytes]  # by name
 
@@ -91,7 +91,8 @@ class Words(Tokenizer):
     """One word a line. A word's id is its line number, from 0. Text is split at white space."""
 
     def __init__(self, files: Files, path: Path, vocabulary: Vocabulary) -> None:
-        self._words = list(decode_lines(io.BytesIO(files[path.name]), str(path)))
+        lines = enumerate(io.BytesIO(files[path.name]), 1)
+        self._words = [decode_line(raw, str(path), number) for number, raw in lines]
         self._silent = frozenset(vocabulary.control_ids)
         self._ids = {word: i for i, word in enumerate(self._words) if i not in self._silent}
         self._unknown = vocabulary.unknown_id
