@@ -51,7 +51,7 @@ class PlainLoop:
         decoder: Any = self._model.decoder
         x = decoder.emb(tokens) + decoder.pos.pe[:, position]
         for layer, source, past in zip(decoder.layers, memory, cache, strict=True):
-            new = [self._heads(y) for y in layer.self_mha.project(x)]
+            new = [self._heads(y) for y in layer.self_mha.project(x, None)]
             past[:] = [torch.cat(pair, 2) for pair in zip(past, new, strict=True)] if past else new
             x = self._attend(layer.self_mha, x, past, None)
             by_sentence = x.view(len(mask), -1, x.shape[2])  # beams share their memory

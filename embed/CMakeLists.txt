@@ -31,8 +31,8 @@ if(SEQPORT_SANITIZE)
 endif()
 
 add_library(seqport SHARED src/api.cpp src/constraints.cpp src/decoding.cpp src/graphs.cpp
-  src/manifest.cpp src/search.cpp src/sha256.cpp src/snapshot.cpp src/tokenizer.cpp
-  src/translator.cpp)
+  src/manifest.cpp src/search.cpp src/sha256.cpp src/snapshot.cpp src/text.cpp
+  src/tokenizer.cpp src/translator.cpp)
 add_library(seqport::seqport ALIAS seqport)
 set_target_properties(seqport PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 PUBLIC_HEADER include/seqport.h)

@@ -105,7 +105,7 @@ class _Gate:
         self.first_layer: str | None = None
 
     def load(self, model: Model | None) -> Checkpoint:
-        from seqport.model.importers import load_checkpoint
+        from seqport.model.importers import load_checkpoint, recorded_location
 
         manifest, options = self.translator.manifest, self.processor.options
         hints = dataclasses.replace(
@@ -113,7 +113,9 @@ class _Gate:
             source_lang=options.source_lang or manifest.model.hints.source_lang,
             target_lang=options.target_lang or manifest.model.hints.target_lang,
         )
-        checkpoint = load_checkpoint(model or manifest.model.location, hints)
+        if model is not None:  # these say where the bundle's own model had its parts
+            hints = dataclasses.replace(hints, revision=None, adapter=None)
+        checkpoint = load_checkpoint(model or recorded_location(manifest.model), hints)
         config = checkpoint.model.config
         ours = (
             manifest.source_vocabulary.size,
@@ -123,7 +125,7 @@ class _Gate:
         if ours != (
             config.source_vocab,
             config.target_vocab,
-            2 * config.decoder_layers * config.d_attention,
+            2 * config.decoder_layers * config.d_cache,
         ):
             raise SeqportError(
                 f"{model or manifest.model.location} is not the shape of this bundle's model"

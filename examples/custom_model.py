@@ -1,17 +1,12 @@
-"""Export a Transformer written from scratch, with its own names, and gate it on its own forward.
+"""A Transformer written from scratch, with its own names. `build` is all that seqport needs.
 
-python examples/custom_model.py build/custom
+seqport export examples/custom_model.py:build -o build/custom --start-id 1 --end-id 2
 """
-
-import sys
 
 import torch
 from torch import Tensor, nn
 
-from seqport import SearchOptions, Translator
-from seqport.eval import evaluate
-from seqport.model import Config, CustomModel
-from seqport.pipeline import export
+from seqport.model import CustomModel
 
 VOCABULARY, WIDTH, HEADS, HIDDEN, LAYERS, POSITIONS = 40, 32, 4, 48, 2, 128
 
@@ -67,49 +62,7 @@ class Mine(nn.Module):
         return self.head(x)
 
 
-def describe(mine: Mine) -> CustomModel:
-    """The part that you write: the architecture's settings, and a table of names."""
-    config = Config(
-        source_vocab=VOCABULARY,
-        target_vocab=VOCABULARY,
-        d_model=WIDTH,
-        heads=HEADS,
-        d_ff=HIDDEN,
-        encoder_layers=LAYERS,
-        decoder_layers=LAYERS,
-        norm_first=True,
-        positions="stored",
-        max_positions=POSITIONS,
-        activation="gelu",
-        attention_bias=True,
-        scale_embeddings=False,
-    )
-    names: dict[str, str | tuple[str, ...] | None] = {
-        "source": "encoder.emb.lut",
-        "target": "decoder.emb.lut",
-        "places": "encoder.pos.pe",  # the decoder shares it, unless it has its own
-        "head": "generator.linear",
-    }
-    for my, its in (
-        ("reader.*.own", "encoder.layers.*.mha"),
-        ("writer.*.own", "decoder.layers.*.self_mha"),
-        ("writer.*.other", "decoder.layers.*.cross_mha"),
-    ):
-        names |= {f"{my}.ln": f"{its}.norm", f"{my}.q": f"{its}.W_Q", f"{my}.out": f"{its}.linear"}
-        names[f"{my}.kv"] = f"{its}.W_K", f"{its}.W_V"
-    for my, its in (
-        ("reader.*.mlp", "encoder.layers.*.ffn"),
-        ("writer.*.mlp", "decoder.layers.*.ffn"),
-    ):
-        names |= {f"{my}.0": f"{its}.norm", f"{my}.1": f"{its}.w1", f"{my}.3": f"{its}.w2"}
-    return CustomModel(config, mine.state_dict(), names, forward=mine.eval())
-
-
-if __name__ == "__main__":
+def build() -> CustomModel:
     torch.manual_seed(0)
-    model, bundle = describe(Mine()), sys.argv[1]  # untrained: load your weights here
-    export(model, bundle, start_id=1, end_id=2)  # source_vocab= and target_vocab= give it text
-    options = SearchOptions(beams=4, max_new_tokens=12)
-    print(Translator(bundle).translate(["5 9 14 3"], options)[0].text)
-    lines = ["5 9 14 3", "7 7 21 30 8"]
-    print(evaluate(bundle, lines, [lines], model=model, options=options).verdict)
+    mine = Mine()  # untrained: load your weights here
+    return CustomModel.from_module(mine, lambda source, target, mask: mine(source, target, mask))

@@ -42,6 +42,12 @@ def _halve(graph: ir.Graph, peaks: Mapping[str, float]) -> None:
     def is_large(value: ir.Value | None) -> bool:
         return value is not None and peaks.get(str(value.name), 0) > SAFE_PEAK
 
+    # A norm that hands out its deviation goes on in further operators, with a tiny epsilon.
+    open_norms = {
+        scope_of(node)
+        for node in graph
+        if node.op_type == "LayerNormalization" and any(v.uses() for v in node.outputs[1:])
+    }
     for value in filter(_is_float, graph.inputs):
         value.dtype = HALF
     for node in list(graph):
@@ -49,7 +55,7 @@ def _halve(graph: ir.Graph, peaks: Mapping[str, float]) -> None:
         stored = [v for v in node.outputs if str(v.name).startswith("memory_")]
         if (large and node.op_type in _ON_THE_CACHE) or any(map(is_large, stored)):
             raise CheckFailed(f"{scope_of(node)} would overflow fp16's cache; export as fp32")
-        _run_in(node, SINGLE if large else HALF)
+        _run_in(node, SINGLE if large or scope_of(node) in open_norms else HALF)
     for value in list(graph.outputs):
         wanted = SINGLE if value.name == "logits" else HALF
         if value.dtype != wanted:

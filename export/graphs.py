@@ -21,7 +21,6 @@ def write_graphs(
     manifest: Manifest,
     folder: Path,
     pairs: Sequence[tuple[Ids, Ids]],
-    int8_form: int8.Form,
 ) -> None:
     """`pairs` are sources with decoder inputs, which show what a narrow precision would harm."""
     limits = manifest.limits
@@ -31,8 +30,8 @@ def write_graphs(
     if precision == "fp16":
         merge_products(models[DECODER])
         fp16.halve(models, Samples(pairs, manifest.special_ids.pad, folder))
-    if precision == "int8":
-        int8.quantize(models[ENCODER], models[DECODER], twin, pairs, int8_form)
+    if manifest.int8_form:
+        int8.quantize(models[ENCODER], models[DECODER], twin, pairs, manifest.int8_form)
         models[SATURATION] = saturation_graph()
     else:
         models[REARRANGE] = rearranging_graph(fp16.HALF if precision == "fp16" else fp16.SINGLE)

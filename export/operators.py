@@ -1,4 +1,4 @@
-"""Stand-ins for two modules, each of which traces to the single ONNX operator that does its job."""
+"""Stand-ins for some modules, which trace to the fused ONNX operators that do their jobs."""
 
 import copy
 from collections.abc import Callable
@@ -8,7 +8,8 @@ import torch
 from onnxscript.onnx_opset import opset24 as op
 from torch import Tensor, nn
 
-from seqport.model.layers import CacheWriter, MultiHeadAttention, SelfAttention
+from seqport.model.config import Config
+from seqport.model.layers import CacheWriter, MultiHeadAttention, SelfAttention, StdNorm
 from seqport.model.transformer import Transformer
 
 OPSET = 24  # TensorScatter needs it, and CUDA has no Attention kernel for 25
@@ -45,14 +46,37 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {
 
 
 class FusedAttention(nn.Module):
-    """Its queries come already scaled: the CPU's vector-by-matrix kernel takes no factor."""
+    """Its queries come already scaled: the CPU's vector-by-matrix kernel takes no factor.
 
-    def __init__(self, heads: int) -> None:
+    The heads that share a key head go in as further queries of that head, so grouped queries
+    need no kernel of their own. Their channels are laid out [group member, key head, size].
+    """
+
+    def __init__(self, config: Config) -> None:
         super().__init__()
-        self.heads = heads
+        self.groups, self.heads = config.groups, config.heads // config.groups
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-        return attention(queries, keys, values, bias, self.heads)
+        if self.groups == 1:
+            return attention(queries, keys, values, bias, self.heads)
+        rows = queries.reshape(queries.shape[0], -1, keys.shape[2])
+        bias = bias.unflatten(1, (-1, min(self.groups, bias.shape[1]))).transpose(2, 3)
+        bias = bias.expand(-1, -1, -1, self.groups, -1).flatten(2, 3)
+        return attention(rows, keys, values, bias, self.heads).reshape(queries.shape)
+
+
+class FusedStdNorm(nn.Module):
+    """A LayerNormalization, corrected by the deviation that it found. It needs no reduction."""
+
+    def __init__(self, norm: StdNorm) -> None:
+        super().__init__()
+        to_biased = (1 - 1 / len(norm.weight)) ** 0.5
+        self.weight, self.bias = nn.Parameter(norm.weight * to_biased, False), norm.bias
+        self.eps = norm.eps * to_biased
+
+    def forward(self, x: Tensor) -> Tensor:
+        normed, _, inverse = torch.native_layer_norm(x, x.shape[-1:], self.weight, None, 1e-12)
+        return normed / (inverse * self.eps + 1) + self.bias
 
 
 class InPlaceCacheWriter(nn.Module):
@@ -65,12 +89,26 @@ def traceable(model: Transformer, positions: int) -> Transformer:
     twin = copy.deepcopy(model, {id(t): t for t in (*model.parameters(), *model.buffers())})
     for module in list(twin.modules()):
         if isinstance(module, MultiHeadAttention):
-            for name, weight in list(module.W_Q.named_parameters()):
-                setattr(module.W_Q, name, nn.Parameter(weight * module.attention.scale, False))
-            module.add_module("attention", FusedAttention(module.attention.heads))
+            _arrange_queries(module, model.config)
+            module.add_module("attention", FusedAttention(model.config))
         if isinstance(module, SelfAttention):
             module.add_module("write", InPlaceCacheWriter())
+        for name, child in list(module.named_children()):
+            if isinstance(child, StdNorm):
+                module.add_module(name, FusedStdNorm(child))
     for stack in twin.encoder, twin.decoder:
         if stack.pos is not None:
             stack.pos.pe = stack.pos.pe[:, :positions].clone()
+        if (rotary := stack.rotary) is not None:
+            rotary.cos, rotary.sin = rotary.cos[:positions].clone(), rotary.sin[:positions].clone()
     return twin.eval()
+
+
+def _arrange_queries(module: MultiHeadAttention, config: Config) -> None:
+    """Scale the queries, and order the heads, as `FusedAttention` takes them."""
+    channels = torch.arange(config.d_attention).view(-1, config.groups, config.d_head)
+    order = channels.transpose(0, 1).flatten()
+    for name, weight in list(module.W_Q.named_parameters()):
+        setattr(module.W_Q, name, nn.Parameter(weight[order] * module.attention.scale, False))
+    if config.groups > 1:
+        module.linear.weight = nn.Parameter(module.linear.weight[:, order], False)

@@ -76,7 +76,7 @@ def trace_decoder(model: Transformer) -> ir.Model:
 
 def _state(model: Transformer, name: str, length: str) -> Signature:
     return {
-        f"{name}_{part}_{layer}": (torch.float32, ("batch", length, model.config.d_attention))
+        f"{name}_{part}_{layer}": (torch.float32, ("batch", length, model.config.d_cache))
         for layer in range(model.config.decoder_layers)
         for part in KeyValue._fields
     }

@@ -22,3 +22,5 @@ class Checkpoint:
     target_lang: str | None = None
     languages: Languages | None = None
     prefix: str = ""
+    sha256: str | None = None  # of the files that its weights and vocabularies came from
+    revision: str | None = None

@@ -1,11 +1,15 @@
 """The one description of an architecture. Every model family is a setting of it."""
 
+import typing
 from dataclasses import dataclass
 from typing import Literal
 
 from seqport.errors import SeqportError
 
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
+Norm = Literal["layer", "rms", "std"]
+Pairing = Literal["halves", "interleaved"]
+StackName = Literal["encoder", "decoder"]
 
 
 @dataclass(frozen=True)
@@ -21,17 +25,23 @@ class Config:
     decoder_layers: int = 6
     head_size: int | None = None  # d_model / heads unless given
     dropout: float = 0.1
+    kv_heads: int | None = None  # fewer than `heads` for grouped-query attention
 
-    norm: Literal["layer", "rms"] = "layer"
+    norm: Norm = "layer"  # "std" divides by the unbiased standard deviation plus epsilon
     norm_eps: float = 1e-5
     norm_first: bool = False  # before each sublayer, rather than after its residual sum
-    final_norm: bool = False
-    embedding_norm: bool = False
+    final_norm: bool | StackName = False  # in both stacks, or in the one named
+    embedding_norm: bool | StackName = False
 
-    positions: Literal["sinusoidal", "stored", "relative"] = "sinusoidal"
+    positions: Literal["sinusoidal", "stored", "relative", "rotary"] = "sinusoidal"
     max_positions: int | None = 5000  # relative positions have no limit
     relative_buckets: int = 32
     relative_max_distance: int = 128
+    relative_per_layer: bool = False  # each layer learns its own scores, as in umT5
+    rotary_pairing: Pairing = "halves"  # channel i turns with i + size / 2, or 2i with 2i + 1
+    rotary_base: float = 10000
+    rotary_size: int | None = None  # the leading channels of a head that turn; all unless given
+    rotary_cross: bool = False  # in cross-attention too
 
     activation: Activation = "relu"
     gated: bool = False
@@ -44,10 +54,53 @@ class Config:
     scale_output: bool = False  # by 1 / sqrt(d_model), before the generator
 
     def __post_init__(self) -> None:
+        for name, kind in typing.get_type_hints(Config).items():
+            if choices := _choices(kind):
+                _require_one_of(name, getattr(self, name), choices)
         if self.heads < 1 or (self.head_size is None and self.d_model % self.heads):
             raise SeqportError(f"{self.heads} heads do not divide a width of {self.d_model}")
+        if self.kv_heads is not None and (self.kv_heads < 1 or self.heads % self.kv_heads):
+            raise SeqportError(f"kv_heads={self.kv_heads} does not divide {self.heads} heads")
+        if self.positions != "relative" and not self.max_positions:
+            raise SeqportError(f"{self.positions} positions need max_positions")
+        if self.positions == "rotary" and (self.d_rotary % 2 or self.d_rotary > self.d_head):
+            raise SeqportError(f"rotary_size must be even, and at most {self.d_head}")
+
+    @property
+    def d_head(self) -> int:
+        return self.head_size or self.d_model // self.heads
+
+    @property
+    def d_rotary(self) -> int:
+        return self.rotary_size or self.d_head
+
+    @property
+    def groups(self) -> int:
+        """The number of query heads that share a key head. They are neighbours."""
+        return self.heads // (self.kv_heads or self.heads)
 
     @property
     def d_attention(self) -> int:
-        """The width of all heads side by side."""
-        return self.heads * self.head_size if self.head_size else self.d_model
+        """The width of all query heads side by side."""
+        return self.heads * self.d_head
+
+    @property
+    def d_cache(self) -> int:
+        """The width of a token's keys, and of its values."""
+        return self.d_attention // self.groups
+
+
+def _choices(kind: object) -> tuple[object, ...]:
+    if kind is bool:
+        return False, True
+    if typing.get_origin(kind) is Literal:
+        return typing.get_args(kind)
+    return tuple(choice for member in typing.get_args(kind) for choice in _choices(member))
+
+
+def _require_one_of(name: str, value: object, choices: tuple[object, ...]) -> None:
+    if value not in choices:
+        gated = {"swiglu": "silu", "geglu": "gelu", "reglu": "relu"}.get(str(value).lower())
+        advice = f'; for {value}, give activation="{gated}", gated=True' if gated else ""
+        listed = ", ".join(map(repr, choices))
+        raise SeqportError(f"Config has no {name}={value!r:.40}, only {listed}{advice}")

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from seqport.model.config import Activation, Config
+from seqport.model.positions import Rotation
 
 ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "relu": nn.functional.relu,
@@ -18,12 +19,32 @@ ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
 
 
 class KeyValue(NamedTuple):
-    keys: Tensor  # [batch, length, heads * size]
+    keys: Tensor  # [batch, length, key heads * size]
     values: Tensor
 
 
+class Viewpoint(NamedTuple):
+    """What attention knows of its queries' positions, and which keys they may see."""
+
+    bias: Tensor  # [batch, 1 or heads, queries, keys], added to the scores
+    rotation: Rotation | None = None
+
+
+class StdNorm(nn.Module):
+    """The norm of "The Annotated Transformer", which adds epsilon outside the square root."""
+
+    def __init__(self, width: int, eps: float) -> None:
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
+        self.eps = eps
+
+    def forward(self, x: Tensor) -> Tensor:
+        deviation, mean = torch.std_mean(x, dim=-1, keepdim=True)
+        return self.weight * (x - mean) / (deviation + self.eps) + self.bias
+
+
 def make_norm(config: Config) -> nn.Module:
-    kind = nn.LayerNorm if config.norm == "layer" else nn.RMSNorm
+    kind = {"layer": nn.LayerNorm, "rms": nn.RMSNorm, "std": StdNorm}[config.norm]
     return kind(config.d_model, eps=config.norm_eps)
 
 
@@ -40,15 +61,14 @@ def score_bias(mask: Tensor, position_bias: Tensor) -> Tensor:
 class ScaledDotProductAttention(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.heads = config.heads
-        self.scale = (config.d_attention / config.heads) ** -0.5 if config.scale_attention else 1.0
+        self.size, self.groups = config.d_head, config.groups
+        self.scale = config.d_head**-0.5 if config.scale_attention else 1.0
         self.dropout = nn.Dropout(config.dropout)
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
         """Each of the three, like the result, is [batch, length, heads * size]."""
-        q, k, v = (
-            x.unflatten(2, (self.heads, -1)).transpose(1, 2) for x in (queries, keys, values)
-        )
+        q, k, v = (x.unflatten(2, (-1, self.size)).transpose(1, 2) for x in (queries, keys, values))
+        k, v = (x.repeat_interleave(self.groups, dim=1) for x in (k, v))
         scores = q @ k.transpose(2, 3) * self.scale + bias  # [batch, heads, queries, keys]
         weights = self.dropout(scores.softmax(dim=-1))
         return (weights @ v).transpose(1, 2).flatten(2)
@@ -81,16 +101,17 @@ class MultiHeadAttention(Sublayer):
         super().__init__(config)
         outer, inner, bias = config.d_model, config.d_attention, config.attention_bias
         self.W_Q = nn.Linear(outer, inner, bias)
-        self.W_K = nn.Linear(outer, inner, bias)
-        self.W_V = nn.Linear(outer, inner, bias)
+        self.W_K = nn.Linear(outer, config.d_cache, bias)
+        self.W_V = nn.Linear(outer, config.d_cache, bias)
         self.linear = nn.Linear(inner, outer, bias)
         self.attention = ScaledDotProductAttention(config)
 
-    def project(self, x: Tensor) -> KeyValue:
-        return KeyValue(self.W_K(x), self.W_V(x))
+    def project(self, x: Tensor, rotation: Rotation | None) -> KeyValue:
+        return KeyValue(rotation.apply(self.W_K(x)) if rotation else self.W_K(x), self.W_V(x))
 
-    def attend(self, x: Tensor, context: KeyValue, bias: Tensor) -> Tensor:
-        return self.linear(self.attention(self.W_Q(x), *context, bias))
+    def attend(self, x: Tensor, context: KeyValue, view: Viewpoint) -> Tensor:
+        queries = view.rotation.apply(self.W_Q(x)) if view.rotation else self.W_Q(x)
+        return self.linear(self.attention(queries, *context, view.bias))
 
 
 class SelfAttention(MultiHeadAttention):
@@ -99,22 +120,22 @@ class SelfAttention(MultiHeadAttention):
         self.write = CacheWriter()
 
     def forward(
-        self, x: Tensor, bias: Tensor, cache: KeyValue | None = None, slots: Tensor | None = None
+        self, x: Tensor, view: Viewpoint, cache: KeyValue | None = None, slots: Tensor | None = None
     ) -> tuple[Tensor, KeyValue]:
         """Attend to `x` itself or, given a cache, to the cache with `x` written at `slots`."""
         branch = self.branch(x)
-        context = self.project(branch)
+        context = self.project(branch, view.rotation)
         if cache is not None:
             context = KeyValue(
                 self.write(cache.keys, context.keys, slots),
                 self.write(cache.values, context.values, slots),
             )
-        return self.join(x, self.attend(branch, context, bias)), context
+        return self.join(x, self.attend(branch, context, view)), context
 
 
 class CrossAttention(MultiHeadAttention):
-    def forward(self, x: Tensor, memory: KeyValue, bias: Tensor) -> Tensor:
-        return self.join(x, self.attend(self.branch(x), memory, bias))
+    def forward(self, x: Tensor, memory: KeyValue, view: Viewpoint) -> Tensor:
+        return self.join(x, self.attend(self.branch(x), memory, view))
 
 
 class FeedForward(Sublayer):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -16,15 +17,24 @@ from seqport.options import SearchOptions
 Forward = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
+class LibraryText(Protocol):
+    """A checkpoint's text handling, by the library that defines it."""
+
+    def tokenize(self, text: str) -> list[int]:
+        """Return a whole source: the prefix, any language tags, the text and the markers."""
+
+    def detokenize(self, ids: Ids) -> str: ...
+
+    def excuse(self, text: str, ours: Ids, theirs: Ids) -> str | None:
+        """Name the documented kind of difference that two lists of ids show, if there is one."""
+
+
 class Oracle(ABC):
+    text: LibraryText | None = None  # a word list, or bare ids, has no library
     identity: str | None = None  # all but the weights that decides its outputs, if that is known
 
     def __init__(self, special: SpecialIds) -> None:
         self.special = special
-
-    def tokenize(self, text: str) -> list[int] | None:
-        """A source's ids by the model's own library, if it has a tokenizer that should agree."""
-        return None
 
     @abstractmethod
     def logits(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> Tensor:

@@ -1,11 +1,12 @@
-"""Two ways to tell attention where a token is: add to its embedding, or bias its scores."""
+"""Three ways to tell attention where a token is: by its embedding, its scores, or a rotation."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from seqport.model.config import Config
+from seqport.model.config import Config, Pairing
 
 
 def sinusoids(length: int, width: int) -> Tensor:
@@ -57,3 +58,47 @@ class RelativePositionBias(nn.Module):
         growth = (distance.clamp(min=1) / exact).log() / math.log(self.reach / exact)
         far = (exact + (growth * (count - exact)).long()).clamp(max=count - 1)
         return torch.where(distance < exact, distance, far)
+
+
+def rotary_pairs(pairing: Pairing, size: int) -> Tensor:
+    """[2, size / 2]: the first and the second channel of each pair, from the quickest on."""
+    channels = torch.arange(size)
+    return channels.view(2, -1) if pairing == "halves" else channels.view(-1, 2).T
+
+
+class Rotation(NamedTuple):
+    """The turn of each token's queries and keys."""
+
+    cos: Tensor  # [batch or 1, length, 1, head size]
+    sin: Tensor  # negated in the first channel of a pair
+    partners: Tensor  # [head size]: the other channel of each one's pair
+
+    def apply(self, x: Tensor) -> Tensor:
+        """`x` is [batch, length, heads * size]."""
+        heads = x.unflatten(2, (-1, len(self.partners)))
+        return (heads * self.cos + heads.index_select(3, self.partners) * self.sin).flatten(2)
+
+
+class RotaryEmbedding(nn.Module):
+    cos: Tensor  # [max_positions, head size]
+    sin: Tensor
+    partners: Tensor
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        assert config.max_positions is not None
+        size, (first, second) = (
+            config.d_rotary,
+            rotary_pairs(config.rotary_pairing, config.d_rotary),
+        )
+        rates, partners = torch.zeros(config.d_head), torch.arange(config.d_head)
+        # In fp32, like the models that are imported: far angles then round as theirs do.
+        rates[second] = 1 / config.rotary_base ** (torch.arange(0, size, 2) / size)
+        rates[first], partners[first], partners[second] = -rates[second], second, first
+        angles = torch.arange(config.max_positions)[:, None] * rates
+        for name, buffer in ("cos", angles.cos()), ("sin", angles.sin()), ("partners", partners):
+            self.register_buffer(name, buffer, persistent=False)
+
+    def forward(self, positions: Tensor) -> Rotation:
+        cos, sin = (nn.functional.embedding(positions[..., None], t) for t in (self.cos, self.sin))
+        return Rotation(cos, sin, self.partners)

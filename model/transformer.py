@@ -3,22 +3,28 @@
 Every mask is true where attention is allowed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from seqport.model.config import Config
+from seqport.model.config import Config, StackName
 from seqport.model.layers import (
     CrossAttention,
     FeedForward,
     KeyValue,
     SelfAttention,
+    Viewpoint,
     make_norm,
     score_bias,
 )
-from seqport.model.positions import PositionalEncoding, RelativePositionBias
+from seqport.model.positions import (
+    PositionalEncoding,
+    RelativePositionBias,
+    RotaryEmbedding,
+    Rotation,
+)
 
 PAD_ID = 0
 
@@ -48,8 +54,8 @@ class EncoderLayer(nn.Module):
         self.mha = SelfAttention(config)
         self.ffn = FeedForward(config)
 
-    def forward(self, x: Tensor, bias: Tensor) -> Tensor:
-        x, _ = self.mha(x, bias)
+    def forward(self, x: Tensor, view: Viewpoint) -> Tensor:
+        x, _ = self.mha(x, view)
         return self.ffn(x)
 
 
@@ -63,14 +69,14 @@ class DecoderLayer(nn.Module):
     def forward(
         self,
         x: Tensor,
-        target_bias: Tensor,
+        target_view: Viewpoint,
         memory: KeyValue,
-        source_bias: Tensor,
+        source_view: Viewpoint,
         cache: KeyValue | None = None,
         slots: Tensor | None = None,
     ) -> tuple[Tensor, KeyValue]:
-        x, cache = self.self_mha(x, target_bias, cache, slots)
-        return self.ffn(self.cross_mha(x, memory, source_bias)), cache
+        x, cache = self.self_mha(x, target_view, cache, slots)
+        return self.ffn(self.cross_mha(x, memory, source_view)), cache
 
 
 class Stack(nn.Module):
@@ -78,54 +84,71 @@ class Stack(nn.Module):
 
     no_bias: Tensor
 
-    def __init__(self, config: Config, vocab: int, bidirectional: bool) -> None:
+    def __init__(self, config: Config, name: StackName, vocab: int, depth: int) -> None:
         super().__init__()
-        relative = config.positions == "relative"
+        self.config, self.depth, kind = config, depth, config.positions
         self.emb = Embeddings(config, vocab)
-        self.pos = None if relative else PositionalEncoding(config)
-        self.relative = RelativePositionBias(config, bidirectional) if relative else None
-        self.emb_norm = make_norm(config) if config.embedding_norm else nn.Identity()
+        self.pos = PositionalEncoding(config) if kind in ("sinusoidal", "stored") else None
+        self.rotary = RotaryEmbedding(config) if kind == "rotary" else None
+        self.relative: RelativePositionBias | nn.ModuleList | None = None
+        if kind == "relative":
+            tables = [RelativePositionBias(config, name == "encoder") for _ in range(depth)]
+            self.relative = nn.ModuleList(tables) if config.relative_per_layer else tables[0]
+        self.emb_norm = (
+            make_norm(config) if config.embedding_norm in (True, name) else nn.Identity()
+        )
         self.dropout = nn.Dropout(config.dropout)
-        self.norm = make_norm(config) if config.final_norm else nn.Identity()
+        self.norm = make_norm(config) if config.final_norm in (True, name) else nn.Identity()
         self.register_buffer("no_bias", torch.zeros(()), persistent=False)
 
-    def embed(
-        self, ids: Tensor, positions: Tensor, key_positions: Tensor, mask: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Return the first layer's input, and the bias that every layer's self-attention adds."""
+    def embed(self, ids: Tensor, positions: Tensor) -> Tensor:
         x = self.emb(ids)
-        if self.pos is not None:
-            x = self.pos(x, positions)
+        return self.dropout(self.emb_norm(self.pos(x, positions) if self.pos else x))
+
+    def viewpoints(
+        self, positions: Tensor, key_positions: Tensor, mask: Tensor
+    ) -> Iterator[Viewpoint]:
+        """Yield each layer's, for its self-attention."""
+        if isinstance(self.relative, nn.ModuleList):
+            for table in self.relative:
+                yield Viewpoint(score_bias(mask, table(positions, key_positions)))
+            return
         bias = self.relative(positions, key_positions) if self.relative else self.no_bias
-        return self.dropout(self.emb_norm(x)), score_bias(mask, bias)
+        rotation = self.rotary(positions) if self.rotary else None
+        yield from [Viewpoint(score_bias(mask, bias), rotation)] * self.depth
+
+    def cross_rotation(self, positions: Tensor) -> Rotation | None:
+        return self.rotary(positions) if self.rotary and self.config.rotary_cross else None
 
 
 class Encoder(Stack):
     def __init__(self, config: Config) -> None:
-        super().__init__(config, config.source_vocab, bidirectional=True)
-        self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(config.encoder_layers))
+        super().__init__(config, "encoder", config.source_vocab, config.encoder_layers)
+        self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(self.depth))
 
     def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
         """[batch, source] -> [batch, source, d_model]"""
         positions = torch.arange(ids.shape[1], device=ids.device)
-        x, bias = self.embed(ids, positions[None], positions, _for_each_query(mask, ids))
-        for layer in self.layers:
-            x = layer(x, bias)
+        x = self.embed(ids, positions[None])
+        views = self.viewpoints(positions[None], positions, _for_each_query(mask, ids))
+        for layer, view in zip(self.layers, views, strict=True):
+            x = layer(x, view)
         return self.norm(x)
 
 
 class Decoder(Stack):
     def __init__(self, config: Config) -> None:
-        super().__init__(config, config.target_vocab, bidirectional=False)
-        self.layers = nn.ModuleList(DecoderLayer(config) for _ in range(config.decoder_layers))
+        super().__init__(config, "decoder", config.target_vocab, config.decoder_layers)
+        self.layers = nn.ModuleList(DecoderLayer(config) for _ in range(self.depth))
 
     def forward(self, ids: Tensor, memory: Sequence[KeyValue], source_mask: Tensor) -> Tensor:
         """[batch, target] -> [batch, target, d_model]"""
         positions = torch.arange(ids.shape[1], device=ids.device)
-        x, target_bias = self.embed(ids, positions[None], positions, causal_mask(positions))
-        source_bias = score_bias(_for_each_query(source_mask, ids), self.no_bias)
-        for layer, source in zip(self.layers, memory, strict=True):
-            x, _ = layer(x, target_bias, source, source_bias)
+        x = self.embed(ids, positions[None])
+        views = self.viewpoints(positions[None], positions, causal_mask(positions))
+        source_view = self._source_view(ids, positions[None], source_mask)
+        for layer, view, source in zip(self.layers, views, memory, strict=True):
+            x, _ = layer(x, view, source, source_view)
         return self.norm(x)
 
     def step(
@@ -140,13 +163,18 @@ class Decoder(Stack):
     ) -> tuple[Tensor, list[KeyValue]]:
         """Decode one position. A sentence's beams are its queries, and share one cache."""
         slot_positions = target_mask.cumsum(2) - 1  # a beam sees one slot for each position
-        x, target_bias = self.embed(tokens, positions[:, None], slot_positions, target_mask)
-        source_bias = score_bias(_for_each_query(source_mask, tokens), self.no_bias)
+        x = self.embed(tokens, positions[:, None])
+        views = self.viewpoints(positions[:, None], slot_positions, target_mask)
+        source_view = self._source_view(tokens, positions[:, None], source_mask)
         written = []
-        for layer, source, past in zip(self.layers, memory, cache, strict=True):
-            x, present = layer(x, target_bias, source, source_bias, past, slots)
+        for layer, view, source, past in zip(self.layers, views, memory, cache, strict=True):
+            x, present = layer(x, view, source, source_view, past, slots)
             written.append(present)
         return self.norm(x), written
+
+    def _source_view(self, ids: Tensor, positions: Tensor, mask: Tensor) -> Viewpoint:
+        bias = score_bias(_for_each_query(mask, ids), self.no_bias)
+        return Viewpoint(bias, self.cross_rotation(positions))
 
 
 class Generator(nn.Module):
@@ -173,7 +201,9 @@ class Transformer(nn.Module):
         """Return the memory: the keys and values that each decoder layer reads the source by."""
         encoded = self.encoder(source, source_mask)
         layers = cast(Sequence[DecoderLayer], self.decoder.layers)
-        return [layer.cross_mha.project(encoded) for layer in layers]
+        positions = torch.arange(source.shape[1], device=source.device)
+        rotation = self.encoder.cross_rotation(positions[None])
+        return [layer.cross_mha.project(encoded, rotation) for layer in layers]
 
     def forward(self, source: Tensor, target: Tensor, source_mask: Tensor | None = None) -> Tensor:
         """[batch, source] and [batch, target] ids -> [batch, target, vocabulary] logits"""

@@ -8,7 +8,7 @@ from pathlib import Path
 import tokenizers
 from sentencepiece import SentencePieceProcessor
 
-from seqport.bundle.manifest import Vocabulary, VocabularyKind
+from seqport.bundle.manifest import AddedToken, Vocabulary, VocabularyKind
 from seqport.errors import SeqportError, reading
 from seqport.text.lines import read_lines
 
@@ -27,16 +27,20 @@ class VocabularyFile:
     content: bytes
     size: int
     roles: dict[str, int]  # the start, end, pad and unknown ids that it names
-    control_ids: tuple[int, ...] = ()
+    added_tokens: tuple[AddedToken, ...] = ()
     markers: tuple[list[int], list[int]] | None = None  # what it puts around a text, if it says
+    encode: Callable[[str], list[int]] | None = None  # by its own library, without markers
+    decode: Callable[[list[int]], str] | None = None
 
     def entry(self, stem: str, size: int) -> Vocabulary:
         """Its entry in a manifest, for a model with `size` embeddings."""
         if self.kind == "ids":
             return Vocabulary("ids", size)
         unknown = self.roles.get("unknown")
-        controls = sorted({*self.control_ids, *self.roles.values()} - {unknown})
-        return Vocabulary(self.kind, size, stem + self.suffix, unknown, tuple(controls))
+        reserved = {*self.roles.values(), *(i for side in self.markers or () for i in side)}
+        controls = tuple(sorted(reserved - {unknown}))
+        added = tuple(token for token in self.added_tokens if token.id not in reserved)
+        return Vocabulary(self.kind, size, stem + self.suffix, unknown, controls, None, added)
 
 
 def read_vocabulary(path: Path) -> VocabularyFile:
@@ -55,7 +59,8 @@ def _sentencepiece(path: Path) -> VocabularyFile:
         pieces.LoadFromSerializedProto(content)
     ids = pieces.bos_id(), pieces.eos_id(), pieces.pad_id(), pieces.unk_id()
     roles = {role: i for role, i in zip(_SPELLINGS, ids, strict=True) if i >= 0}
-    return VocabularyFile("sentencepiece", ".model", content, len(pieces), roles)
+    library = {"encode": pieces.encode, "decode": pieces.decode}
+    return VocabularyFile("sentencepiece", ".model", content, len(pieces), roles, **library)
 
 
 def _tokenizer_json(path: Path) -> VocabularyFile:
@@ -63,16 +68,25 @@ def _tokenizer_json(path: Path) -> VocabularyFile:
         text = path.read_text(encoding="utf-8-sig")
         tokenizer = tokenizers.Tokenizer.from_str(text)
         tokenizer.no_padding()
+        tokenizer.no_truncation()
         vocabulary = tokenizer.get_vocab()
         probe = tokenizer.encode(max(vocabulary, key=str.isalnum))
     roles, model = _roles(vocabulary.items()), json.loads(text)["model"]
     if (unknown := vocabulary.get(model.get("unk_token"), model.get("unk_id"))) is not None:
         roles["unknown"] = unknown
-    special = [i for i, token in tokenizer.get_added_tokens_decoder().items() if token.special]
+    added = tuple(
+        AddedToken(i, token.content, token.special, token.lstrip, token.rstrip)
+        for i, token in sorted(tokenizer.get_added_tokens_decoder().items())
+    )
     body = [i for i, sequence in enumerate(probe.sequence_ids) if sequence is not None]
     markers = (probe.ids[: body[0]], probe.ids[body[-1] + 1 :]) if body else ([], [])
     size, declared = max(vocabulary.values()) + 1, markers if any(markers) else None
-    return VocabularyFile("tokenizers", ".json", text.encode(), size, roles, (*special,), declared)
+
+    def encode(line: str) -> list[int]:
+        return list(tokenizer.encode(line, add_special_tokens=False).ids)
+
+    details = added, declared, encode, tokenizer.decode
+    return VocabularyFile("tokenizers", ".json", text.encode(), size, roles, *details)
 
 
 def _word_list(path: Path) -> VocabularyFile:

@@ -17,7 +17,8 @@ from seqport.model.transformer import Transformer
 Weights = dict[str, Tensor]
 Names = dict[str, str | tuple[str, ...] | None]
 
-_WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
+WRAPPERS = re.compile(r"^(module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
+_MOST_LISTED = 12
 _USUAL_KEYS = ("state_dict", "model_state_dict", "model", "model_state")
 
 
@@ -29,7 +30,7 @@ def read_weights(path: Path) -> Weights:
         else:
             content = _unpickle_tensors(path)
     state = _find_state_dict(content, path)
-    return {_WRAPPERS.sub("", name): tensor for name, tensor in state.items()}
+    return {WRAPPERS.sub("", name): tensor for name, tensor in state.items()}
 
 
 def rename(weights: Weights, table: Names) -> Weights:
@@ -95,9 +96,14 @@ def assemble(config: Config, weights: Weights, origin: object) -> Transformer:
 
 
 def refuse_weights(origin: object, **faults: Sequence[str]) -> None:
-    listed = [f"{kind} weights: {', '.join(names)}" for kind, names in faults.items() if names]
+    listed = [f"{kind} weights: {_some(names)}" for kind, names in faults.items() if names]
     if listed:
         raise SeqportError(f"{origin}: {'; '.join(listed)}")
+
+
+def _some(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f", and {rest:,} more" if rest > 0 else "")
 
 
 def _holds_numbers(tensor: Tensor) -> bool:

@@ -1,5 +1,6 @@
 """The runtime's public interface: segments in, results out."""
 
+import dataclasses
 import itertools
 import logging
 import os
@@ -13,7 +14,7 @@ from typing import Any, Self
 
 from seqport.bundle.snapshot import Snapshot
 from seqport.errors import SegmentError, SeqportError, TooLarge
-from seqport.options import SearchOptions
+from seqport.options import SearchOptions, TextOptions
 from seqport.runtime.backends.loading import choose_device
 from seqport.runtime.documents.document import Document
 from seqport.runtime.documents.processor import Processor
@@ -26,6 +27,8 @@ from seqport.runtime.settings import RunSettings
 from seqport.text.codec import Codec, Segment
 
 log = logging.getLogger(__name__)
+
+_TEXT_OPTIONS = {field.name for field in dataclasses.fields(TextOptions)}
 
 
 class Translator:
@@ -74,28 +77,19 @@ class Translator:
         return self.manifest.search
 
     def translate(
-        self,
-        segments: Iterable[Segment],
-        options: SearchOptions | None = None,
-        *,
-        truncate: bool = False,
-        split_sentences: bool = False,
-        **changes: Any,
+        self, segments: Iterable[Segment], options: SearchOptions | None = None, **changes: Any
     ) -> list[Result]:
-        """Translate strings or lists of ids. Keywords change single search options.
+        """Translate strings or lists of ids.
 
-        With `split_sentences`, a segment may be a whole document, whose layout is kept.
+        Keywords change single search options, or are the fields of `TextOptions`.
         """
-        reading: dict[str, Any] = {"truncate": truncate, "split_sentences": split_sentences}
-        return list(self.translate_iter(segments, options, **(changes | reading)))
+        return list(self.translate_iter(segments, options, **changes))
 
     def translate_iter(
         self,
         segments: Iterable[Segment],
         options: SearchOptions | None = None,
         *,
-        truncate: bool = False,
-        split_sentences: bool = False,
         progress: Callable[[int], object] = lambda count: None,
         is_ready: Callable[[], bool] = lambda: True,
         **changes: Any,
@@ -106,36 +100,21 @@ class Translator:
         says whether the next segment has arrived; if not, the results so far are yielded first.
         """
         processor = self.processor(options, **changes)
-        documents = (
-            _read(processor, segment, line, truncate, split_sentences)
-            for line, segment in enumerate(_many(segments), 1)
-        )
+        documents = (_read(processor, each, line) for line, each in enumerate(_many(segments), 1))
         return run_in_order(self.workers, documents, processor.options.beams, progress, is_ready)
 
     def submit(
-        self,
-        segment: Segment,
-        options: SearchOptions | None = None,
-        *,
-        truncate: bool = False,
-        split_sentences: bool = False,
-        **changes: Any,
+        self, segment: Segment, options: SearchOptions | None = None, **changes: Any
     ) -> Future[Result]:
         """Start translating one segment. Cancelling the future ends the work."""
-        document = _read(self.processor(options, **changes), segment, 1, truncate, split_sentences)
-        return Job(self.workers, document).start()
+        return Job(self.workers, _read(self.processor(options, **changes), segment, 1)).start()
 
     def stream(
-        self,
-        segment: Segment,
-        options: SearchOptions | None = None,
-        *,
-        truncate: bool = False,
-        **changes: Any,
+        self, segment: Segment, options: SearchOptions | None = None, **changes: Any
     ) -> Generator[Token, None, None]:
         """Yield one segment's tokens as they are chosen. Closing the generator ends the work."""
-        tokens, options = queue.SimpleQueue[Token | None](), options or self.options
-        job = self.prepare([segment], options.replace(**changes), truncate, on_token=tokens.put)
+        tokens = queue.SimpleQueue[Token | None]()
+        job = self.prepare([segment], options, on_token=tokens.put, **changes)
 
         def run() -> Generator[Token, None, None]:
             future = job.start()
@@ -196,22 +175,23 @@ class Translator:
         self.workers.engine.on_step = on_step
 
     def processor(self, options: SearchOptions | None = None, **changes: Any) -> Processor:
-        return Processor(self.codec, (options or self.options).replace(**changes))
+        text = {name: changes.pop(name) for name in _TEXT_OPTIONS & changes.keys()}
+        search = (options or self.options).replace(**changes)
+        return Processor(self.codec, search, TextOptions(**text))
 
     def prepare(
         self,
         segments: Iterable[Segment],
-        options: SearchOptions,
-        truncate: bool = False,
-        split_text: bool = False,
+        options: SearchOptions | None = None,
         max_sentences: int | None = None,
         on_token: Callable[[Token], object] | None = None,
+        **changes: Any,
     ) -> Job[list[Result]]:
         """Tokenize several segments as one request, without starting it.
 
         `on_token` streams a single unsplit segment, and is called on a worker thread.
         """
-        processor, sentences, documents = self.processor(options), itertools.count(1), []
+        processor, sentences, documents = self.processor(options, **changes), itertools.count(1), []
         if on_token and processor.options.beams > 1:
             raise SeqportError("beams know their best only at the end; stream with beams=1")
 
@@ -220,20 +200,18 @@ class Translator:
                 raise TooLarge(f"more than {max_sentences:,} lines or sentences in one request")
 
         for line, segment in enumerate(segments, 1):
-            if split_text and isinstance(segment, str):
+            if processor.text.split_sentences and isinstance(segment, str):
                 documents.append(Document.split(processor, segment, line, count_sentence))
             else:
                 count_sentence()
-                documents.append(_read(processor, segment, line, truncate, split=False))
-        stream = Detokenizer(processor.codec, on_token).add if on_token else None
+                documents.append(Document(processor, [processor.encode(segment, line)]))
+        stream = Detokenizer(processor, on_token).add if on_token else None
         return Job(self.workers, Group(documents), stream)
 
 
-def _read(
-    processor: Processor, segment: Segment, line: int, truncate: bool, split: bool
-) -> Document:
-    if not split:
-        return Document(processor, [processor.codec.encode(segment, line, truncate)])
+def _read(processor: Processor, segment: Segment, line: int) -> Document:
+    if not processor.text.split_sentences:
+        return Document(processor, [processor.encode(segment, line)])
     if not isinstance(segment, str):
         raise SegmentError(line, "only text can be split into sentences")
     return Document.split(processor, segment, line)

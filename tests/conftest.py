@@ -14,8 +14,9 @@ from filelock import FileLock
 
 from seqport import Translator
 from seqport.cli import main
+from seqport.model import CustomModel
 from seqport.pipeline import export
-from tests.support import tiny
+from tests.support import from_scratch, tiny
 from tests.support.families import FAMILIES
 from tests.support.forms import FORMS
 from tests.support.paths import EXAMPLE, TINY
@@ -25,6 +26,7 @@ GIVEN = {
     "ids": (TINY, {"heads": 4}),
     "t5-small": ("google-t5/t5-small", {"source_lang": "en", "target_lang": "de"}),
 }
+IDS = {"start_id": 1, "end_id": 2}
 MADE = FAMILIES | {"t5-overflowing": (tiny.overflowing_t5, {})}
 
 
@@ -61,8 +63,13 @@ def bundles(once, checkpoints):
 
     def exported(name, precision="fp32"):
         def make(folder):
-            flags = (GIVEN | MADE)[name][1] | FORMS.get(precision, {"precision": precision})
-            export(checkpoints(name), folder / name, device="cpu", **flags)
+            if style := from_scratch.STYLES.get(name):
+                module = from_scratch.make(style, gain=2 if precision == "fp32" else 1)
+                model, flags = CustomModel.from_module(module), IDS
+            else:
+                model, flags = checkpoints(name), (GIVEN | MADE)[name][1]
+            flags = flags | FORMS.get(precision, {"precision": precision})
+            export(model, folder / name, device="cpu", **flags)
             return folder / name
 
         return once(f"{name}-{precision}", make)

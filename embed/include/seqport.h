@@ -67,7 +67,8 @@ typedef struct seqport_search_options {
   double repetition_penalty;
   const char* source_lang; /* for a multilingual bundle; NULL is the bundle's own */
   const char* target_lang;
-  int64_t truncate; /* cut and flag a source that is over the limit, rather than fail */
+  int64_t truncate;            /* cut and flag a source that is over the limit, rather than fail */
+  int64_t keep_special_tokens; /* show added special tokens, such as <sep>, in the text */
 } seqport_search_options;
 
 seqport_error* seqport_default_search(const seqport_translator* translator,

@@ -69,6 +69,7 @@ seqport_search_options defaults(const Plan& plan) {
           plan.repetition_penalty,
           nullptr,
           nullptr,
+          0,
           0};
 }
 
@@ -89,6 +90,7 @@ seqport_error* translate(const seqport_translator* translator, size_t count,
     plan.no_repeat_ngram_size = chosen.no_repeat_ngram_size;
     plan.length_penalty = chosen.length_penalty;
     plan.repetition_penalty = chosen.repetition_penalty;
+    plan.keep_special_tokens = chosen.keep_special_tokens;
     manifest.set_languages(plan, language(chosen.source_lang), language(chosen.target_lang));
     std::vector<Ids> sources;
     for (size_t i = 0; i < count; ++i)

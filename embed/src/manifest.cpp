@@ -12,7 +12,7 @@ namespace {
 
 using nlohmann::json;
 
-constexpr int kFormatVersion = 2;
+constexpr int kFormatVersion = 3;
 constexpr int64_t kMostTokens = 16384, kMostBeams = 64;
 
 template <typename T>
@@ -24,7 +24,8 @@ std::optional<T> maybe(const json& object, const char* key) {
 // The library would convert 1e300 to an integer without a look.
 void require_whole_numbers(const json& value, const std::string& key, int depth = 0) {
   const bool may_be_real = key == "length_penalty" || key == "repetition_penalty" ||
-                           key == "temperature" || key == "top_p" || key.rfind("score", 0) == 0;
+                           key == "temperature" || key == "top_p" || key.rfind("score", 0) == 0 ||
+                           key == "max_error" || key == "mean_error";
   if ((value.is_number_float() && !may_be_real) || depth > 16) {
     throw std::invalid_argument("\"" + key + "\" is not of its type");
   }
@@ -35,12 +36,21 @@ void require_whole_numbers(const json& value, const std::string& key, int depth 
 }
 
 Vocabulary read_vocabulary(const json& data) {
+  std::vector<AddedToken> added;
+  for (const json& each : data.value("added_tokens", json::array())) {
+    added.push_back(
+        {each.at("id"), each.at("text"), each.at("special"), each.at("lstrip"), each.at("rstrip")});
+    if (added.back().text.empty()) throw std::invalid_argument("an added token is empty");
+  }
   return {data.at("kind"),
           data.at("size"),
           maybe<std::string>(data, "file"),
           maybe<std::string>(data, "pieces"),
           maybe<int64_t>(data, "unknown_id"),
-          data.at("control_ids").get<Ids>()};
+          data.at("control_ids").get<Ids>(),
+          added,
+          maybe<int64_t>(data, "space_id"),
+          data.value("clean_up_spaces", false)};
 }
 
 // Takes what it honours out of `search`.
@@ -143,6 +153,8 @@ Manifest::Manifest(const std::filesystem::path& bundle, bool checksums) : folder
       tags.at("ids").get_to(languages);
       source_tag = tags.at("source_tag");
       target_tag = tags.at("target_tag");
+      tag_marks = tags.value("tag_marks", tag_marks);
+      before_tag = tags.value("before_tag", Ids{});
     }
     source = read_vocabulary(data.at("source_vocabulary"));
     target = read_vocabulary(data.at("target_vocabulary"));
@@ -176,6 +188,12 @@ int64_t Manifest::language_id(const std::string& code) const {
   return languages.at(code);
 }
 
+Ids Manifest::source_opening(const std::string& code) const {
+  Ids ids = before_tag;
+  ids.push_back(language_id(code));
+  return ids;
+}
+
 void Manifest::set_languages(Plan& plan, Language from, Language to) const {
   const bool from_any = !languages.empty() && source_tag != "none";
   if (!from) from = source_lang;
@@ -188,7 +206,7 @@ void Manifest::set_languages(Plan& plan, Language from, Language to) const {
   if (from && source_tag == "last") plan.after_source = {plan.after_source[0], language_id(*from)};
   if (to && target_tag == "forced") plan.forced_first_id = language_id(*to);
   if (to && target_tag == "start") plan.start = language_id(*to);
-  if (to && target_tag == "source") plan.before_source = {language_id(*to)};
+  if (to && target_tag == "source") plan.before_source = source_opening(*to);
 }
 
 void Manifest::admit(const Plan& plan) const {

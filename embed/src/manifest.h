@@ -2,6 +2,7 @@
 // docs/bundle.md specifies it.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -17,12 +18,22 @@ namespace seqport {
 using Ids = std::vector<int64_t>;
 using Language = std::optional<std::string>;
 
+// Found in text before the rest is tokenized.
+struct AddedToken {
+  int64_t id;
+  std::string text;
+  bool special, lstrip, rstrip;
+};
+
 struct Vocabulary {
   std::string kind;
   int64_t size;
   std::optional<std::string> file, pieces;
   std::optional<int64_t> unknown_id;
   Ids control_ids;
+  std::vector<AddedToken> added_tokens;
+  std::optional<int64_t> space_id;
+  bool clean_up_spaces;
 };
 
 enum class Stopping { kWhenNoBetter, kWhenFull, kNever };
@@ -39,6 +50,7 @@ struct Plan {
 
   int64_t start;
   Ids end, before_source, after_source;
+  bool keep_special_tokens = false;
 };
 
 struct Manifest {
@@ -48,6 +60,8 @@ struct Manifest {
   std::string_view read(const std::string& name) const;
   std::string path(const std::string& name) const { return (folder / name).string(); }
   int64_t language_id(const std::string& code) const;
+  // What begins a source, for a model that reads its target's tag there.
+  Ids source_opening(const std::string& code) const;
   void set_languages(Plan& plan, Language source, Language target) const;
   // Throws if this model cannot honour `plan`.
   void admit(const Plan& plan) const;
@@ -56,6 +70,8 @@ struct Manifest {
   std::string precision, prefix, source_tag, target_tag;
   Language source_lang, target_lang;
   std::map<std::string, int64_t> languages;
+  std::array<std::string, 2> tag_marks{">>", "<<"};
+  Ids before_tag;
   Vocabulary source, target;
   std::optional<int64_t> pad;
   int64_t source_limit, new_token_limit;

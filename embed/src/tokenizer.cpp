@@ -6,22 +6,27 @@
 #include <sstream>
 
 #include "error.h"
+#include "text.h"
 
 namespace seqport {
 
-std::string with_plain_spaces(std::string text) {
-  for (const std::string space :
-       {"\x1c",   "\x1d",   "\x1e",   "\x1f",   "\xc2\x85", "\u00a0", "\u1680", "\u2000",
-        "\u2001", "\u2002", "\u2003", "\u2004", "\u2005",   "\u2006", "\u2007", "\u2008",
-        "\u2009", "\u200a", "\u2028", "\u2029", "\u202f",   "\u205f", "\u3000"}) {
-    for (size_t at = 0; (at = text.find(space, at)) != text.npos;)
-      text.replace(at, space.size(), space.size(), ' ');
-  }
-  return text;
-}
+namespace {
+
+constexpr int64_t kFirstByteId = 3;
+
+}  // namespace
 
 Tokenizer::Tokenizer(const Manifest& manifest, const Vocabulary& vocabulary)
     : vocabulary_(vocabulary), by_pieces_(vocabulary.kind == "sentencepiece") {
+  for (const AddedToken& token : vocabulary_.added_tokens) {
+    added_[token.id] = &token;
+    added_by_first_byte_[uint8_t(token.text[0])].push_back(&token);
+  }
+  if (vocabulary.kind == "bytes") {
+    entries_.resize(kFirstByteId);
+    for (int byte = 0; byte < 256; ++byte) entries_.emplace_back(1, char(byte));
+    return;
+  }
   if (vocabulary.kind == "ids" || !readable()) return;
   const std::string name = vocabulary.file.value_or("its vocabulary"), file = manifest.path(name);
   const std::string content(manifest.read(name));
@@ -47,16 +52,48 @@ Tokenizer::Tokenizer(const Manifest& manifest, const Vocabulary& vocabulary)
 }
 
 Ids Tokenizer::encode(const std::string& text) const {
+  Ids ids;
+  std::string_view rest = text;
+  bool strip_start = false;
+  for (size_t at = 0; at <= rest.size(); ++at) {
+    const AddedToken* token = added_at(rest.substr(at));
+    if (!token && at < rest.size()) continue;
+    auto plain = strip_start ? without_leading_space(rest.substr(0, at)) : rest.substr(0, at);
+    if (token && token->lstrip) plain = without_trailing_space(plain);
+    encode_plain(plain, ids);
+    if (!token) break;
+    if (vocabulary_.space_id && without_trailing_space(plain) != plain)
+      ids.push_back(*vocabulary_.space_id);
+    ids.push_back(token->id);
+    rest.remove_prefix(at + token->text.size());
+    strip_start = token->rstrip;
+    at = -1;
+  }
+  return ids;
+}
+
+// The longest added token with which `text` begins.
+const AddedToken* Tokenizer::added_at(std::string_view text) const {
+  const AddedToken* found = nullptr;
+  if (text.empty()) return found;
+  for (const AddedToken* token : added_by_first_byte_[uint8_t(text[0])]) {
+    const size_t size = token->text.size();
+    if (text.substr(0, size) == token->text && (!found || size > found->text.size())) found = token;
+  }
+  return found;
+}
+
+void Tokenizer::encode_plain(std::string_view text, Ids& ids) const {
   std::vector<std::string> parts;
-  if (by_pieces_) {
-    require(pieces_.Encode(text, &parts).ok(), SEQPORT_FAILED, "SentencePiece failed");
+  if (vocabulary_.kind == "bytes") {
+    for (const uint8_t byte : text) ids.push_back(kFirstByteId + byte);
+  } else if (by_pieces_) {
+    require(pieces_.Encode(std::string(text), &parts).ok(), SEQPORT_FAILED, "SentencePiece failed");
   } else {
-    std::istringstream words(with_plain_spaces(text));
+    std::istringstream words(with_plain_spaces(std::string(text)));
     parts.assign(std::istream_iterator<std::string>(words), {});
   }
-  Ids ids;
   for (const auto& part : parts) ids.push_back(id_of(part));
-  return ids;
 }
 
 int64_t Tokenizer::id_of(const std::string& entry) const {
@@ -78,22 +115,37 @@ bool Tokenizer::is_silent(int64_t id) const {
          (by_pieces_ && id == vocabulary_.unknown_id);
 }
 
-std::string Tokenizer::decode(const Ids& ids) const {
+std::string Tokenizer::decode(const Ids& ids, bool keep_special_tokens) const {
+  if (!readable()) return "";
   std::vector<std::string> parts;
   for (int64_t id : ids) {
-    if (vocabulary_.kind == "ids") parts.push_back(std::to_string(id));
-    if (!is_silent(id)) parts.push_back(entries_[id]);
+    if (const auto added = added_.find(id); added != added_.end()) {
+      if (keep_special_tokens || !added->second->special) parts.push_back(added->second->text);
+    } else if (vocabulary_.kind == "ids") {
+      parts.push_back(std::to_string(id));
+    } else if (!is_silent(id)) {
+      parts.push_back(entries_[id]);
+    }
   }
+  std::string text = join(parts);
+  if (!vocabulary_.clean_up_spaces) return text;
+  for (const std::string_view spaced :
+       {" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"})
+    text = replaced(text, spaced, without_trailing_space(spaced.substr(1)));
+  return text;
+}
+
+std::string Tokenizer::join(const std::vector<std::string>& parts) const {
   std::string text;
   if (!by_pieces_) {
-    for (const auto& part : parts) text += (&part == &parts[0] ? "" : " ") + part;
-    return text;
+    const bool by_bytes = vocabulary_.kind == "bytes";
+    for (const auto& part : parts) text += (by_bytes || &part == &parts[0] ? "" : " ") + part;
+    // A NUL would end the text for the caller, so it shows as a bad byte does.
+    return by_bytes ? as_valid_utf8(replaced(text, {"\0", 1}, "\xff")) : text;
   }
   require(pieces_.Decode(parts, &text).ok(), SEQPORT_FAILED, "SentencePiece failed");
   if (vocabulary_.pieces) {  // a piece of the other language's model keeps its word mark
-    const std::string mark = "\xe2\x96\x81";
-    for (size_t at = 0; (at = text.find(mark, at)) != text.npos;)
-      text.replace(at, mark.size(), " ");
+    text = replaced(text, "\u2581", " ");
     text.erase(text.find_last_not_of(' ') + 1).erase(0, text.find_first_not_of(' '));
   }
   return text;

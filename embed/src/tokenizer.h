@@ -9,18 +9,18 @@
 
 namespace seqport {
 
-// Turns the white space that is not ASCII's into spaces.
-std::string with_plain_spaces(std::string text);
-
 class Tokenizer {
  public:
   Tokenizer(const Manifest& manifest, const Vocabulary& vocabulary);
 
   bool readable() const { return vocabulary_.kind != "tokenizers"; }
   Ids encode(const std::string& text) const;
-  std::string decode(const Ids& ids) const;
+  std::string decode(const Ids& ids, bool keep_special_tokens) const;
 
  private:
+  void encode_plain(std::string_view text, Ids& ids) const;
+  const AddedToken* added_at(std::string_view text) const;
+  std::string join(const std::vector<std::string>& parts) const;
   bool is_silent(int64_t id) const;
   int64_t id_of(const std::string& entry) const;
 
@@ -29,6 +29,8 @@ class Tokenizer {
   sentencepiece::SentencePieceProcessor pieces_;
   std::vector<std::string> entries_;  // by id
   std::unordered_map<std::string, int64_t> ids_;
+  std::unordered_map<int64_t, const AddedToken*> added_;
+  std::array<std::vector<const AddedToken*>, 256> added_by_first_byte_;
 };
 
 }  // namespace seqport

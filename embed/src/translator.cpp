@@ -12,11 +12,12 @@
 
 #include "denormals.h"
 #include "search.h"
+#include "text.h"
 
 namespace seqport {
 namespace {
 
-constexpr size_t kMostBytes = 1 << 20;
+constexpr size_t kMostBytes = 1 << 20, kLongestTag = 40;
 constexpr int kSelfTestVersion = 1;
 
 // ONNX Runtime counts the machine's cores, whatever affinity and container quota allow.
@@ -76,14 +77,13 @@ Ids Translator::encode(std::string text, const Plan& plan) const {
     throw Error(SEQPORT_INVALID_ARGUMENT, "not valid UTF-8");
   }
   Ids ids = plan.before_source;
-  if (const size_t end = text.find("<<");
-      manifest.target_tag == "source" && text.rfind(">>", 0) == 0 && end != text.npos) {
-    ids = {manifest.language_id(text.substr(2, end - 2))};
-    text.erase(0, end + 2);
+  const auto& [opening, closing] = manifest.tag_marks;
+  if (const size_t end = text.substr(0, kLongestTag).find(closing, opening.size());
+      manifest.target_tag == "source" && text.rfind(opening, 0) == 0 && end != text.npos) {
+    ids = manifest.source_opening(text.substr(opening.size(), end - opening.size()));
+    text.erase(0, end + closing.size());
   }
-  if (with_plain_spaces(text).find_first_not_of(" \t\n\v\f\r") == text.npos ||
-      source_.encode(text).empty())
-    return {};
+  if (without_leading_space(text).empty() || source_.encode(text).empty()) return {};
   for (const Ids& part : {source_.encode(manifest.prefix + text), plan.after_source})
     ids.insert(ids.end(), part.begin(), part.end());
   return ids;
@@ -154,7 +154,7 @@ std::vector<Result> Translator::translate(std::vector<Ids> sources, const Plan& 
         result.truncated |=
             !ended || (plan.forced_last_id && int64_t(ids.size()) == plan.max_new_tokens);
         if (ended) ids.pop_back();
-        result = {target_.decode(ids), ids, score, result.truncated};
+        result = {target_.decode(ids, plan.keep_special_tokens), ids, score, result.truncated};
       }
     }
   };

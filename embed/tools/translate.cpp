@@ -22,7 +22,7 @@ namespace {
 
 constexpr auto kUsage =
     "usage: seqport-translate BUNDLE [--beams N] [--max-new-tokens N] [--source-lang L] "
-    "[--target-lang L] [--device D] [--threads N] [--ids] [--check]";
+    "[--target-lang L] [--device D] [--threads N] [--keep-special-tokens] [--ids] [--check]";
 constexpr size_t kLinesAtOnce = 2048, kMostBytes = 1 << 20;
 
 [[noreturn]] void fail(const std::string& message, int status = 2) {
@@ -56,7 +56,7 @@ class Flags {
         fail("unexpected " + word + "; " + kUsage);
       if (flag == values_.end()) {
         bundle = words[i];
-      } else if (!(flag->second = word == "--ids" || word == "--check" ? words[i] : words[++i])) {
+      } else if (!(flag->second = is_switch(word) ? words[i] : words[++i])) {
         fail(word + " needs a value");
       }
     }
@@ -76,9 +76,14 @@ class Flags {
   const char* bundle = nullptr;
 
  private:
+  static bool is_switch(const std::string& flag) {
+    return flag == "--ids" || flag == "--check" || flag == "--keep-special-tokens";
+  }
+
   std::map<std::string, const char*> values_{
-      {"--beams", {}},  {"--max-new-tokens", {}}, {"--source-lang", {}}, {"--target-lang", {}},
-      {"--device", {}}, {"--threads", {}},        {"--ids", {}},         {"--check", {}}};
+      {"--beams", {}},       {"--max-new-tokens", {}}, {"--source-lang", {}},
+      {"--target-lang", {}}, {"--device", {}},         {"--threads", {}},
+      {"--ids", {}},         {"--check", {}},          {"--keep-special-tokens", {}}};
 };
 
 // Lines from standard input, as they arrive. Only a line feed ends one.
@@ -210,6 +215,7 @@ int main(int count, char** words) {
   search.max_new_tokens = flags.number("--max-new-tokens", search.max_new_tokens);
   search.source_lang = flags.text("--source-lang");
   search.target_lang = flags.text("--target-lang");
+  search.keep_special_tokens = flags.text("--keep-special-tokens") != nullptr;
   Input input;
   std::vector<std::string> lines;
   for (size_t line = 1; !(lines = input.read_lines()).empty(); line += lines.size()) {

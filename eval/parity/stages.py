@@ -10,6 +10,7 @@ from seqport.arrays import Ids
 from seqport.eval.parity import layers
 from seqport.eval.parity.eager import Expected
 from seqport.eval.parity.errors import TOLERANCES, compare, force_targets
+from seqport.eval.parity.text import check_text
 from seqport.eval.quality.testsets import Corpus
 from seqport.eval.reports.report import Check
 from seqport.model.checkpoint import Checkpoint
@@ -23,7 +24,6 @@ T = TypeVar("T")
 
 _SAMPLED = 48  # lines, for the stages that do not read them all
 _BEAMS = 4
-_LIBRARY_QUIRKS = 0.02  # the share of lines on which a library's own tokenizer may differ
 
 
 def eager_codec(translator: Translator, checkpoint: Checkpoint) -> Codec:
@@ -65,36 +65,9 @@ class Stages:
         return layers.first_departure(*where, self.tolerance.layer_error) if where[2] else None
 
     def _tokenizer(self) -> Check:
-        ours, theirs = self.bundle_codec, self.codec
-        for name, value in dataclasses.asdict(theirs.special).items():
-            if (own := getattr(ours.special, name)) != value:
-                return Check("tokenizer", False, f"special id `{name}` is {own}, not {value}")
-        if ours.manifest.languages != theirs.manifest.languages:
-            return Check("tokenizer", False, "the language tags are not the model's")
-        quirks = []
-        for text, source, line in zip(
-            self.corpus.sources, self.sources, self.expected, strict=True
-        ):
-            if source.ids != theirs.encode(text, source.line).ids:
-                return Check(
-                    "tokenizer", False, f"line {source.line} gets other ids than the model's"
-                )
-            if ours.target.decode(line.ids) != theirs.target.decode(line.ids):
-                return Check("tokenizer", False, f"line {source.line}'s output ids get other text")
-            if source.ids and not self._library_agrees(text, source):
-                quirks.append(source.line)
-        detail = f"ids and text agree on {len(self.sources) - len(quirks):,} lines"
-        if quirks:
-            detail += f"; Transformers' ids differ on {len(quirks):,}, first on line {quirks[0]}"
-        return Check(
-            "tokenizer", len(quirks) <= max(1, _LIBRARY_QUIRKS * len(self.sources)), detail
-        )
-
-    def _library_agrees(self, text: str, source: Source) -> bool:
-        theirs = self.checkpoint.oracle.tokenize(self.checkpoint.prefix + text)
-        languages = self.checkpoint.languages
-        tag_added = languages is not None and languages.target_tag == "source"
-        return theirs in (None, source.ids) or (tag_added and theirs == source.ids[1:])
+        outputs = (line.ids for line in self.expected)
+        lines = zip(self.corpus.sources, self.sources, outputs, strict=True)
+        return check_text(self.bundle_codec, self.codec, self.checkpoint.oracle.text, lines)
 
     @torch.no_grad()
     def _encoder(self) -> Check:

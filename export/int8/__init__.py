@@ -5,11 +5,11 @@ would let a sentence's neighbours change its translation.
 """
 
 from collections.abc import Sequence
-from typing import Literal
 
 import onnx_ir as ir
 
 from seqport.arrays import Ids
+from seqport.bundle.manifest import Int8Form
 from seqport.export.builder import first_input, scope_of
 from seqport.export.int8.attention import quantize_attention
 from seqport.export.int8.calibration import calibrate
@@ -19,8 +19,7 @@ from seqport.export.merging import merge_products
 from seqport.model.transformer import Transformer
 
 # All but the quick form attend in fp32 and have no fixed steps, so they stay closer to eager.
-Form = Literal["quick", "careful", "low-latency"]
-_ROUNDINGS: dict[Form, tuple[Rounding, Rounding]] = {  # the encoder's and the decoder's
+_ROUNDINGS: dict[Int8Form, tuple[Rounding, Rounding]] = {  # the encoder's and the decoder's
     "quick": ("fixed", "fixed"),
     "careful": ("rows", "rows"),
     "low-latency": ("rows", "blocks"),
@@ -32,11 +31,11 @@ def quantize(
     decoder: ir.Model,
     traced: Transformer,
     pairs: Sequence[tuple[Ids, Ids]],
-    form: Form,
+    form: Int8Form,
 ) -> None:
     statistics, graphs = calibrate(traced, pairs), (encoder.graph, decoder.graph)
     if form == "quick":
-        quantize_attention(encoder, decoder, statistics, traced.config.heads)
+        quantize_attention(encoder, decoder, statistics, traced.config)
     inputs = {first_input(node): statistics[scope_of(node)] for node in products_of(*graphs)}
     merge_products(decoder)
     quantize_products(dict(zip(graphs, _ROUNDINGS[form], strict=True)), inputs)

@@ -15,6 +15,8 @@ from seqport.export.builder import RUNTIME_DOMAIN, Builder, array_of, beside, re
 from seqport.export.int8.calibration import MARGIN, LayerStatistics, lifted
 from seqport.export.int8.products import products_of
 from seqport.export.merging import bias_after
+from seqport.model.config import Config
+from seqport.model.positions import rotary_pairs
 
 _ONE = np.float32(1)
 _STATE = "memory_", "cache_", "next_cache_"
@@ -23,15 +25,18 @@ _SHARES = 255  # of one query's attention
 
 
 def quantize_attention(
-    encoder: ir.Model, decoder: ir.Model, statistics: Mapping[str, LayerStatistics], heads: int
+    encoder: ir.Model, decoder: ir.Model, statistics: Mapping[str, LayerStatistics], config: Config
 ) -> None:
+    heads = config.heads // config.groups
     products = {scope_of(node): node for node in products_of(encoder.graph, decoder.graph)}
     for node in [node for node in decoder.graph if node.op_type == "Attention"]:
         names = [f"{scope_of(node).removesuffix('attention')}W_{part}" for part in "QKV"]
-        query, key, value = steps = _steps(
-            *(lifted(statistics[name].output_peaks) for name in names)
-        )
-        for name, step in zip(names, steps, strict=True):
+        # The queries of a group meet the same keys, so they share their steps.
+        peaks = [statistics[name].output_peaks.reshape(-1, config.d_cache).max(0) for name in names]
+        if config.positions == "rotary":
+            peaks[:2] = (_after_rotation(each, config) for each in peaks[:2])
+        query, key, value = _steps(*map(lifted, peaks))
+        for name, step in zip(names, (np.tile(query, config.groups), key, value), strict=True):
             _divide_output(products[name], step)
         replace(node.outputs[0], _attend(node, heads, (query * key).mean(), value))
         for state, step in zip(node.inputs[1:3], (key, value), strict=True):
@@ -39,6 +44,14 @@ def quantize_attention(
                 grid = {"zero": int(_zero_of(state)), "steps": step.tolist()}
                 encoder.metadata_props[f"seqport.{state.name}"] = json.dumps(grid)
     _store_by_head(encoder.graph, decoder.graph, heads)
+
+
+def _after_rotation(peaks: Floats, config: Config) -> Floats:
+    """Give both channels of a pair one step, which a rotation then leaves as it is."""
+    by_head = peaks.reshape(-1, config.d_head).copy()
+    first, second = rotary_pairs(config.rotary_pairing, config.d_rotary).numpy()
+    by_head[:, first] = by_head[:, second] = np.hypot(by_head[:, first], by_head[:, second])
+    return by_head.ravel()
 
 
 def _steps(queries: Floats, keys: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:

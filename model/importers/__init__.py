@@ -1,8 +1,11 @@
 """From whatever a user names to a `Checkpoint`. A family is one file here."""
 
+import dataclasses
 import os
 from pathlib import Path
 
+from seqport.bundle.files import sha256_of_all
+from seqport.bundle.manifest import Origin
 from seqport.errors import SeqportError
 from seqport.model import folder
 from seqport.model.checkpoint import Checkpoint
@@ -12,11 +15,12 @@ from seqport.model.importers import (
     huggingface,
     m2m100,
     marian,
+    pegasus,
     reference,
     t5,
     torch_nn,
 )
-from seqport.model.importers.hub import Repository
+from seqport.model.importers.pretrained import Pretrained
 from seqport.model.weights import read_weights
 from seqport.options import ImportOptions
 
@@ -25,7 +29,9 @@ Model = str | os.PathLike[str] | custom.CustomModel
 FAMILIES: dict[str, huggingface.Family] = {
     "t5": t5.FAMILY,
     "mt5": t5.FAMILY,
+    "umt5": t5.FAMILY,
     "marian": marian.FAMILY,
+    "pegasus": pegasus.FAMILY,
     "bart": bart.BART,
     "mbart": bart.MBART,
     "m2m_100": m2m100.FAMILY,
@@ -33,27 +39,43 @@ FAMILIES: dict[str, huggingface.Family] = {
 
 
 def load_checkpoint(model: Model, options: ImportOptions) -> Checkpoint:
-    """`model` is a weight file, a folder, a Hugging Face id, or a `CustomModel`."""
-    if isinstance(model, custom.CustomModel):
-        return custom.load(model, options)
-    location = os.fspath(model)
-    if location == custom.ORIGIN:
-        raise SeqportError(
-            "this bundle came from a CustomModel: give that to evaluate(), or use --no-eager"
-        )
-    path = Path(location)
+    """`model` is a weight file, a folder, a Hugging Face id, `file.py:build` or a `CustomModel`."""
+    if isinstance(model, custom.CustomModel) or custom.BUILDER.fullmatch(os.fspath(model)):
+        options.refuse_misplaced(model, has_config=False)
+        built = model if isinstance(model, custom.CustomModel) else custom.build(os.fspath(model))
+        return custom.load(built, options)
+    path = Path(model)
     if (path / folder.SETTINGS).is_file():
         path, options = path / folder.WEIGHTS, reference.with_settings(path, options)
     elif not path.is_file():
-        return _load_from_hub_layout(Repository(location), options)
+        return _load_from_hub_layout(Pretrained(os.fspath(model), options), options)
+    options.refuse_misplaced(model, has_config=False)
     weights = read_weights(path)
-    return (torch_nn if torch_nn.recognises(weights) else reference).load(weights, options, path)
+    checkpoint = (torch_nn if torch_nn.recognises(weights) else reference).load(
+        weights, options, path
+    )
+    vocabularies = map(Path, filter(None, [options.source_vocab, options.target_vocab]))
+    return dataclasses.replace(checkpoint, sha256=sha256_of_all([path, *vocabularies]))
 
 
-def _load_from_hub_layout(repository: Repository, options: ImportOptions) -> Checkpoint:
-    if repository.model_type not in FAMILIES:
+def recorded_location(origin: Origin) -> str:
+    """Return where a bundle's model is, unless loading it would run code that a manifest names."""
+    if origin.location == custom.ORIGIN:
         raise SeqportError(
-            f"{repository}: the architecture {repository.model_type!r} is not supported; these "
+            "this bundle came from a CustomModel: give that to evaluate(), or use --no-eager"
+        )
+    if custom.BUILDER.fullmatch(origin.location):
+        raise SeqportError(
+            "this bundle came from a Python file, which runs only if you name it: "
+            f"give --model {origin.location}, or --no-eager"
+        )
+    return origin.location
+
+
+def _load_from_hub_layout(pretrained: Pretrained, options: ImportOptions) -> Checkpoint:
+    if pretrained.model_type not in FAMILIES:
+        raise SeqportError(
+            f"{pretrained}: the architecture {pretrained.model_type!r} is not supported; these "
             f"are: {', '.join(FAMILIES)}, torch.nn.Transformer and the reference Transformer"
         )
-    return huggingface.load(repository, FAMILIES[repository.model_type], options)
+    return huggingface.load(pretrained, FAMILIES[pretrained.model_type], options)

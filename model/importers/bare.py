@@ -4,6 +4,7 @@ import dataclasses
 import logging
 from pathlib import Path
 
+from seqport.arrays import Ids
 from seqport.bundle.manifest import SpecialIds
 from seqport.errors import SeqportError
 from seqport.model.checkpoint import Checkpoint
@@ -28,18 +29,22 @@ def describe(
     source = _side("source", options.source_vocab, model.config.source_vocab, given)
     target = _side("target", options.target_vocab, model.config.target_vocab, given)
     before, after = _markers(source, options.source_markers)
+    # SentencePiece has no padding by default, and its id 0 is the unknown token.
+    is_unpadded = family == "custom" and source.roles.get("unknown") == PAD_ID
     special = SpecialIds(
         start=_role(target, "start", "target"),
         end=(_role(target, "end", "target"),),
-        pad=source.roles.get("pad", PAD_ID),
+        pad=source.roles.get("pad", None if is_unpadded else PAD_ID),
         before_source=tuple(before),
         after_source=tuple(after),
     )
-    sides = {"source": source, "target": target}
+    sides, oracle = {"source": source, "target": target}, ForwardOracle(forward, special)
+    if source.encode and target.decode:
+        oracle.text = _VocabularyText(source, target, special, options.prefix or "")
     return Checkpoint(
         family=family,
         model=model,
-        oracle=ForwardOracle(forward, special),
+        oracle=oracle,
         source_vocabulary=source.entry("source", source.size),
         target_vocabulary=target.entry("target", target.size),
         special_ids=special,
@@ -48,6 +53,28 @@ def describe(
         target_lang=options.target_lang,
         prefix=options.prefix or "",
     )
+
+
+@dataclasses.dataclass(frozen=True)
+class _VocabularyText:
+    source: VocabularyFile
+    target: VocabularyFile
+    special: SpecialIds
+    prefix: str
+
+    def tokenize(self, text: str) -> list[int]:
+        assert self.source.encode is not None
+        body = self.source.encode(self.prefix + text)
+        return [*self.special.before_source, *body, *self.special.after_source]
+
+    def detokenize(self, ids: Ids) -> str:
+        assert self.target.decode is not None
+        return self.target.decode([i for i in ids if i not in self.target.roles.values()])
+
+    def excuse(self, text: str, ours: Ids, theirs: Ids) -> str | None:
+        reserved = set(self.source.roles.values())
+        counts = [sum(i in reserved for i in ids) for ids in (ours, theirs)]
+        return "a control token as text" if counts[0] < counts[1] else None
 
 
 def _side(side: str, path: str | None, size: int, given: dict[str, int]) -> VocabularyFile:

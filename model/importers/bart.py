@@ -7,8 +7,8 @@ import torch
 
 from seqport.errors import SeqportError
 from seqport.model.config import Config
-from seqport.model.importers.hub import Repository
 from seqport.model.importers.huggingface import Family, activation
+from seqport.model.importers.pretrained import Pretrained
 from seqport.model.importers.tokenization import TextSide, shared_text
 from seqport.model.weights import Names, Weights, rename, tie
 from seqport.options import ImportOptions
@@ -86,11 +86,11 @@ def _weights(theirs: Weights, config: Config) -> Weights:
     return {k: v[None, OFFSET:] if k.endswith("pos.pe") else v for k, v in weights.items()}
 
 
-def text(repository: Repository, config: Config, options: ImportOptions) -> TextSide:
+def text(pretrained: Pretrained, config: Config, options: ImportOptions) -> TextSide:
     """Multilingual models take the languages that their tokenizer was saved with, if any."""
-    saved = repository.read_json("tokenizer_config.json")
+    saved = pretrained.tokenizer_files.read_json("tokenizer_config.json")
     return shared_text(
-        repository,
+        pretrained,
         config.source_vocab,
         prefix=options.prefix or "",
         source_lang=options.source_lang or saved.get("src_lang"),

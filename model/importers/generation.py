@@ -4,7 +4,7 @@ from typing import Any
 
 from seqport.bundle.manifest import SpecialIds
 from seqport.errors import SeqportError
-from seqport.model.importers.hub import Repository
+from seqport.model.importers.pretrained import Pretrained
 from seqport.options import SearchOptions
 
 _OURS = {
@@ -44,15 +44,15 @@ _OFF = {
 }
 
 
-def read_settings(repository: Repository) -> dict[str, Any]:
+def read_settings(pretrained: Pretrained) -> dict[str, Any]:
     """`generation_config.json` or, in older checkpoints, the same keys in `config.json`."""
     from transformers import GenerationConfig
 
-    settings = {name: getattr(repository.config, name, None) for name in _SPECIAL_IDS}
-    stated = repository.read_json("generation_config.json")
+    settings = {name: getattr(pretrained.config, name, None) for name in _SPECIAL_IDS}
+    stated = pretrained.read_json("generation_config.json")
     if not stated:
         known = {*vars(GenerationConfig()), *_OFF}
-        stated = {k: v for k, v in repository.read_json("config.json").items() if k in known}
+        stated = {k: v for k, v in pretrained.read_json("config.json").items() if k in known}
     settings |= {name: value for name, value in stated.items() if value is not None}
     return {name: value for name, value in settings.items() if value is not None}
 

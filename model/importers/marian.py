@@ -1,16 +1,23 @@
 """Marian, as in OPUS-MT: a SentencePiece model for each side, with ids from `vocab.json`."""
 
+import dataclasses
 import re
 from typing import Any
 
 import torch
 
 from seqport.bundle.manifest import Languages
+from seqport.errors import SeqportError
 from seqport.model.config import Config
 from seqport.model.importers import bart
-from seqport.model.importers.hub import Repository
 from seqport.model.importers.huggingface import Family
-from seqport.model.importers.tokenization import Packed, TextSide, pack_pieces
+from seqport.model.importers.pretrained import Pretrained
+from seqport.model.importers.tokenization import (
+    TextSide,
+    base_vocabulary,
+    first_faithful,
+    pack_pieces,
+)
 from seqport.model.positions import sinusoids
 from seqport.model.weights import Weights
 from seqport.options import ImportOptions
@@ -25,7 +32,7 @@ def _config(theirs: Any) -> Config:
     )
 
 
-def _weights(theirs: Weights, config: Config) -> Weights:
+def weights_with_waves(theirs: Weights, config: Config) -> Weights:
     """A checkpoint may hold its position tables. If not, all the sines precede all the cosines."""
     weights = bart.common_weights(theirs, config)
     waves = sinusoids(config.max_positions or 0, config.d_model)
@@ -33,22 +40,30 @@ def _weights(theirs: Weights, config: Config) -> Weights:
     return weights | {n: weights.get(n, table)[None] for n in (f"{s}.pos.pe" for s in bart.STACKS)}
 
 
-def _text(repository: Repository, config: Config, options: ImportOptions) -> TextSide:
-    tokenizer = repository.tokenizer
-    source_ids = tokenizer.encoder
-    target_ids = tokenizer.target_encoder if tokenizer.separate_vocabs else source_ids
-    tags = {found[1]: i for piece, i in source_ids.items() if (found := _TAG.fullmatch(piece))}
-
-    def side(name: str, ids: dict[str, int], size: int) -> Packed:
-        controls = {
-            i for p, i in ids.items() if p in tokenizer.all_special_tokens or _TAG.fullmatch(p)
-        }
-        model = repository.require(f"{name}.spm").read_bytes()
-        return pack_pieces(name, model, ids, controls, size)
-
+def _text(pretrained: Pretrained, config: Config, options: ImportOptions) -> TextSide:
+    tokenizer = pretrained.tokenizer
+    tags = {m[1]: i for piece, i in tokenizer.get_vocab().items() if (m := _TAG.fullmatch(piece))}
+    base = base_vocabulary(pretrained, config.source_vocab, tags.values())
+    sides = {"source": (tokenizer.encoder, base), "target": (tokenizer.encoder, base)}
+    if tokenizer.separate_vocabs:
+        ids, size = tokenizer.target_encoder, config.target_vocab
+        controls = (
+            i for piece, i in ids.items() if piece in (tokenizer.eos_token, tokenizer.pad_token)
+        )
+        added = (token for token in base.added_tokens if token.id < size)
+        changes: Any = {"control_ids": tuple(sorted(controls)), "added_tokens": tuple(added)}
+        sides["target"] = ids, dataclasses.replace(base, size=size, **changes)
+    packed = {}
+    for name, (ids, own) in sides.items():
+        if max(ids.values()) >= own.size:
+            raise SeqportError(
+                f"the tokenizer has ids up to {max(ids.values())}, the model {own.size}"
+            )
+        model = pretrained.tokenizer_files.require(f"{name}.spm").read_bytes()
+        packed[name] = pack_pieces(name, model, ids, own)
     return TextSide(
-        source=side("source", source_ids, config.source_vocab),
-        target=side("target", target_ids, config.target_vocab),
+        source=first_faithful(pretrained, [packed["source"]]),
+        target=packed["target"],
         before_source=(),
         after_source=(tokenizer.eos_token_id,),
         languages=Languages(tags, "none", "source") if tags else None,
@@ -59,4 +74,4 @@ def _text(repository: Repository, config: Config, options: ImportOptions) -> Tex
     )
 
 
-FAMILY = Family(_config, _weights, _text)
+FAMILY = Family(_config, weights_with_waves, _text)

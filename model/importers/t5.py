@@ -1,12 +1,12 @@
-"""T5, T5 v1.1, Flan-T5 and mT5: RMS norms before each sublayer, relative positions, no biases."""
+"""T5 and its kin: RMS norms before each sublayer, relative positions, and no biases."""
 
 import logging
 import re
 from typing import Any
 
 from seqport.model.config import Config
-from seqport.model.importers.hub import Repository
 from seqport.model.importers.huggingface import Family, activation
+from seqport.model.importers.pretrained import Pretrained
 from seqport.model.importers.tokenization import TextSide, shared_text
 from seqport.model.weights import Names, Weights, rename, tie
 from seqport.options import ImportOptions
@@ -24,7 +24,7 @@ _SUBLAYERS = (
 )
 
 
-def _names() -> Names:
+def _names(config: Config) -> Names:
     names: Names = {
         "lm_head": "generator.linear",
         "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias": None,  # never read
@@ -32,8 +32,9 @@ def _names() -> Names:
     for stack in "encoder", "decoder":
         names[f"{stack}.embed_tokens"] = f"{stack}.emb.lut"
         names[f"{stack}.final_layer_norm"] = f"{stack}.norm"
-        first = f"{stack}.block.0.layer.0.SelfAttention"
-        names[f"{first}.relative_attention_bias"] = f"{stack}.relative.scores"
+        layer, own = ("*", ".*") if config.relative_per_layer else (0, "")
+        table = f"{stack}.block.{layer}.layer.0.SelfAttention.relative_attention_bias"
+        names[table] = f"{stack}.relative{own}.scores"
     for stack, index, their_name, our_name, parts in _SUBLAYERS:
         theirs, ours = f"{stack}.block.*.layer.{index}", f"{stack}.layers.*.{our_name}"
         names[f"{theirs}.layer_norm"] = f"{ours}.norm"
@@ -59,6 +60,7 @@ def _config(theirs: Any) -> Config:
         max_positions=None,
         relative_buckets=theirs.relative_attention_num_buckets,
         relative_max_distance=theirs.relative_attention_max_distance,
+        relative_per_layer=theirs.model_type == "umt5",
         activation=activation(theirs.dense_act_fn),
         gated=theirs.is_gated_act,
         feed_forward_bias=False,
@@ -70,22 +72,22 @@ def _config(theirs: Any) -> Config:
 
 
 def _weights(theirs: Weights, config: Config) -> Weights:
-    weights = rename(theirs, _names())
+    weights = rename(theirs, _names(config))
     tables = "encoder.emb.lut.weight", "decoder.emb.lut.weight", "generator.linear.weight"
     tie(weights, "shared.weight", *tables)
     weights.pop("shared.weight", None)
     return weights
 
 
-def _text(repository: Repository, config: Config, options: ImportOptions) -> TextSide:
-    prefix, source, target = _task(repository, options)
+def _text(pretrained: Pretrained, config: Config, options: ImportOptions) -> TextSide:
+    prefix, source, target = _task(pretrained, options)
     size = config.source_vocab
-    return shared_text(repository, size, prefix=prefix, source_lang=source, target_lang=target)
+    return shared_text(pretrained, size, prefix=prefix, source_lang=source, target_lang=target)
 
 
-def _task(repository: Repository, options: ImportOptions) -> tuple[str, str | None, str | None]:
+def _task(pretrained: Pretrained, options: ImportOptions) -> tuple[str, str | None, str | None]:
     """A prefix implies its languages and the reverse, where the config lists that task."""
-    tasks = repository.read_json("config.json").get("task_specific_params") or {}
+    tasks = pretrained.read_json("config.json").get("task_specific_params") or {}
     for name, task in tasks.items():
         if (pair := re.fullmatch(r"translation_(\w+)_to_(\w+)", name)) and "prefix" in task:
             source, target = options.source_lang or pair[1], options.target_lang or pair[2]
@@ -96,7 +98,7 @@ def _task(repository: Repository, options: ImportOptions) -> tuple[str, str | No
     if options.prefix is None and tasks:
         prefixes = [task.get("prefix") for task in tasks.values()]
         log.warning(
-            "%s expects a task before each line; --prefix adds one: %s", repository, prefixes
+            "%s expects a task before each line; --prefix adds one: %s", pretrained, prefixes
         )
     return options.prefix or "", options.source_lang, options.target_lang
 

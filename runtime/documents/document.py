@@ -47,7 +47,9 @@ class Document:
             tag, text = codec.split_tag(checked(segment))
         manifest, sentences, gaps, end, divided = codec.manifest, [], [], 0, False
         source = identify(options.source_lang or manifest.source_lang or "en")[0]
-        target = tag[2:-2] or options.target_lang or manifest.target_lang or "en"
+        target = (
+            (tag and codec.language_of(tag)) or options.target_lang or manifest.target_lang or "en"
+        )
         spaced = not _UNSPACED.match(identify(target)[0])
         for paragraph in _LINE.finditer(text):
             gap = text[end : paragraph.start()]

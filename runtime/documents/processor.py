@@ -3,12 +3,13 @@
 import secrets
 from collections.abc import Sequence
 
+from seqport.arrays import Ids
 from seqport.errors import SeqportError
-from seqport.options import SearchOptions
+from seqport.options import SearchOptions, TextOptions
 from seqport.runtime.results import Result
 from seqport.runtime.search.generation import Generation
 from seqport.runtime.search.hypotheses import Hypothesis, SearchConfig
-from seqport.text.codec import Codec, Source, checked
+from seqport.text.codec import Codec, Segment, Source, checked
 
 _DEFAULTS = SearchOptions()
 
@@ -16,7 +17,8 @@ _DEFAULTS = SearchOptions()
 class Processor:
     """`codec` is set to the request's languages, and `options` holds ids in place of text."""
 
-    def __init__(self, codec: Codec, options: SearchOptions) -> None:
+    def __init__(self, codec: Codec, options: SearchOptions, text: TextOptions) -> None:
+        self.text, codec = text, codec.for_strangers() if text.from_strangers else codec
         if not options.sample and (options.temperature, options.top_k, options.top_p) not in {
             (each.temperature, each.top_k, each.top_p)
             for each in (_DEFAULTS, codec.manifest.search)
@@ -32,6 +34,12 @@ class Processor:
             options = options.replace(max_new_tokens=room)  # the default makes room for a prefix
         codec.manifest.check_options(options)
         self.options, self.config = options, SearchConfig(options, self.codec.special)
+
+    def encode(self, segment: Segment, line: int) -> Source:
+        return self.codec.encode(segment, line, self.text.truncate)
+
+    def decode(self, ids: Ids) -> str:
+        return self.codec.target.decode(ids, self.text.keep_special_tokens)
 
     def task(self, source: Source) -> Generation:
         if not self.options.sample:
@@ -49,5 +57,6 @@ class Processor:
         ids = found.ids[:-1] if ended else found.ids
         forced = self.options.forced_last_id is not None and len(found.ids) == self.config.max_steps
         truncated = forced or not ended or source.truncated
-        text = self.codec.target.decode(ids)
-        return Result(text, ids, found.score, truncated, source.truncated, alternatives=others)
+        return Result(
+            self.decode(ids), ids, found.score, truncated, source.truncated, alternatives=others
+        )

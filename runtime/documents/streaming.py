@@ -2,20 +2,28 @@
 
 from collections.abc import Callable
 
+from seqport.runtime.documents.processor import Processor
 from seqport.runtime.results import Token
-from seqport.text.codec import Codec
+from seqport.text.tokenizers import CLEANED_UP
 
 
 class Detokenizer:
     """Turns ids into tokens whose texts join to the whole translation."""
 
-    def __init__(self, codec: Codec, on_token: Callable[[Token], object]) -> None:
-        self._codec, self._on_token, self._ids, self._shown = codec, on_token, list[int](), 0
+    def __init__(self, processor: Processor, on_token: Callable[[Token], object]) -> None:
+        self._processor, self._on_token = processor, on_token
+        self._ids, self._shown = list[int](), 0
+        cleans_up = processor.codec.target.vocabulary.clean_up_spaces
+        self._unsettled = [s[:n] for s in CLEANED_UP for n in range(1, len(s))] * cleans_up
 
     def add(self, token_id: int) -> None:
-        if token_id in self._codec.special.end:
-            return
-        self._ids.append(token_id)
-        text = self._codec.target.decode(self._ids).rstrip("\ufffd")  # an incomplete character
+        """Text that a later token may change is held back: part of a character, or a space."""
+        is_end = token_id in self._processor.codec.special.end
+        self._ids += [token_id] * (not is_end)
+        text = self._processor.decode(self._ids)
+        if not is_end and len(self._ids) < self._processor.config.max_steps:
+            text = text.rstrip("\ufffd")
+            text = min((text.removesuffix(end) for end in self._unsettled), key=len, default=text)
         added, self._shown = text[self._shown :], max(self._shown, len(text))
-        self._on_token(Token(token_id, added))
+        if added or not is_end:
+            self._on_token(Token(token_id, added))

@@ -13,6 +13,7 @@ from seqport.fields import setting, settings_of, validate
 MAX_BEAMS = 64
 VARIETY = "Several outputs, or random ones"
 _BARE, _TORCH_NN = "For a bare state dict", "For torch.nn.Transformer weights"
+_HUB = "For a Hugging Face checkpoint"
 
 Markers = Literal["end", "both", "none"]
 
@@ -99,6 +100,21 @@ class SearchOptions:
         return [*forced, *self.suppressed_ids, *self.suppressed_first_ids, *in_words, *self.opening]
 
 
+@dataclass(frozen=True, kw_only=True)
+class TextOptions:
+    """What is done to a segment before the model sees it, and to its translation afterwards."""
+
+    truncate: bool = setting(False, "Cut a source that is over the limit, and flag it.")
+    split_sentences: bool | None = setting(
+        None, "Translate each sentence apart, and keep the layout.", default_text="off"
+    )
+    keep_special_tokens: bool = setting(False, "Show added special tokens in the output.")
+    from_strangers: bool = False  # then a token such as <formal> is text like any other
+
+    def __post_init__(self) -> None:
+        validate(self)
+
+
 def _special_id(help: str) -> Any:
     return setting(None, help, metavar="ID", group=_BARE, default_text="the vocabulary's")
 
@@ -110,6 +126,11 @@ class ImportOptions:
     prefix: str | None = setting(None, "Put before every source, such as T5's task.")
     source_lang: str | None = setting(None, "The source's language code.", metavar="L")
     target_lang: str | None = setting(None, "The target's language code.", metavar="L")
+    revision: str | None = setting(None, "MODEL's branch, tag or commit.", metavar="R", group=_HUB)
+    adapter: str | None = setting(None, "A PEFT adapter to merge.", metavar="FOLDER", group=_HUB)
+    tokenizer: str | None = setting(
+        None, "Take the tokenizer from this folder or id.", metavar="MODEL", group=_HUB
+    )
     heads: int | None = setting(None, "Attention heads, which weights do not tell.", group=_BARE)
     source_vocab: str | None = setting(
         None, "A SentencePiece model, tokenizer.json or word list.", metavar="FILE", group=_BARE
@@ -131,10 +152,13 @@ class ImportOptions:
         None, "As given to its constructor.", group=_TORCH_NN, default_text="relu"
     )
 
-    def flags_for_bare_weights(self) -> list[str]:
-        """List the given flags that apply only to a checkpoint without a config."""
+    def refuse_misplaced(self, subject: object, has_config: bool) -> None:
+        """Refuse the flags that are for the other kind of checkpoint."""
         declared = settings_of(ImportOptions).values()
-        return [s.flag for s in declared if s.group and getattr(self, s.name) is not None]
+        others = (s for s in declared if s.group and (s.group == _HUB) != has_config)
+        if flags := [s.flag for s in others if getattr(self, s.name) is not None]:
+            kind = "has a config of its own" if has_config else "is not in Hugging Face's layout"
+            raise SeqportError(f"{subject} {kind}, so drop {', '.join(flags)}")
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,18 @@ from typing import Any, get_args
 
 import seqport
 from seqport.bundle.files import replacing_folder
-from seqport.bundle.manifest import MANIFEST, FileRecord, Limits, Manifest, Origin, Precision
+from seqport.bundle.manifest import (
+    MANIFEST,
+    FileRecord,
+    Limits,
+    Manifest,
+    MeasuredParity,
+    Origin,
+    Precision,
+)
 from seqport.errors import SeqportError
 from seqport.eval.parity.errors import COMFORTABLE_INT8, Errors
 from seqport.eval.parity.probes import Probes
-from seqport.export import int8
 from seqport.export.graphs import write_graphs
 from seqport.model.checkpoint import Checkpoint
 from seqport.model.importers import Model, load_checkpoint
@@ -60,6 +67,8 @@ def export(
     settings = RunSettings(device=device)
     for name in "source_vocab", "target_vocab":
         import_options[name] = import_options.get(name) and os.path.abspath(import_options[name])
+    for name in "adapter", "tokenizer":
+        import_options[name] = import_options.get(name) and _anchored(import_options[name])
     location, given = str(model), ImportOptions(**import_options)
     log.info("loading %s", location)
     checkpoint = load_checkpoint(model, given)
@@ -74,23 +83,36 @@ def export(
         trial: Any = {name: code or stand_in for (name, code), stand_in in stand_ins}
         checkpoint = load_checkpoint(model, dataclasses.replace(given, **trial))
     origin = Origin(
-        location=os.path.abspath(location) if os.path.exists(location) else location,
+        location=_anchored(location),
         family=checkpoint.family,
         parameters=sum(parameter.numel() for parameter in checkpoint.model.parameters()),
         hints=given,
+        sha256=checkpoint.sha256,
+        revision=checkpoint.revision,
     )
     manifest = _describe(checkpoint, origin, precision, max_source_tokens)
+    if precision == "int8":
+        manifest = dataclasses.replace(
+            manifest, int8_form="low-latency" if low_latency else "quick"
+        )
     devices = dict.fromkeys(["cpu", str(choose_device(settings.device, manifest))])
     with replacing_folder(Path(bundle)) as staged:
         for name, content in checkpoint.files.items():
             (staged / name).write_bytes(content)
         probes = Probes(Codec(checkpoint.files, manifest), checkpoint.oracle)
         log.info("tracing %s parameters to %s", f"{origin.parameters:,}", precision)
-        _write(checkpoint, manifest, staged, probes, "low-latency" if low_latency else "quick")
+        _write(checkpoint, manifest, staged, probes)
         exported = _verify(probes, staged, list(devices))
         manifest = _seal(dataclasses.replace(exported.manifest, **chosen), staged)  # type: ignore[arg-type]
         _require_replaceable(Path(bundle))
     return dataclasses.replace(exported, manifest=manifest)
+
+
+def _anchored(location: str | os.PathLike[str]) -> str:
+    """Make a path absolute, also in `file.py:build`, and leave a Hugging Face id alone."""
+    name = os.fspath(location)
+    is_path = os.path.exists(name) or os.path.exists(name.rpartition(":")[0])
+    return os.path.abspath(name) if is_path else name
 
 
 def _describe(
@@ -126,19 +148,17 @@ def _describe(
     )
 
 
-def _write(
-    checkpoint: Checkpoint, manifest: Manifest, staged: Path, probes: Probes, form: int8.Form
-) -> None:
+def _write(checkpoint: Checkpoint, manifest: Manifest, staged: Path, probes: Probes) -> None:
     """Write the graphs. If int8's quick form comes near its tolerance, write the careful form."""
-    write_graphs(checkpoint.model, manifest, staged, probes.pairs(), form)
+    write_graphs(checkpoint.model, manifest, staged, probes.pairs())
     _seal(manifest, staged)
-    if (manifest.precision, form) != ("int8", "quick"):
+    if manifest.int8_form != "quick":
         return
     with Translator(staged, "cpu", workers=1) as translator:
         if probes.measure(translator).within(COMFORTABLE_INT8):
             return
     log.info("int8's quick form is too coarse for this model; tracing its careful form")
-    _write(checkpoint, manifest, staged, probes, "careful")
+    _write(checkpoint, dataclasses.replace(manifest, int8_form="careful"), staged, probes)
 
 
 def _verify(probes: Probes, staged: Path, devices: list[str]) -> Exported:
@@ -152,8 +172,12 @@ def _verify(probes: Probes, staged: Path, devices: list[str]) -> Exported:
                 selftest.write(staged)
                 sample = probes.texts[0], translator.translate(probes.texts[:1])[0].text
             selftest.run(translator)
-    kinds = tuple(device.partition(":")[0] for device in devices)
-    return Exported(dataclasses.replace(translator.manifest, verified_on=kinds), errors, sample)
+    parity = {
+        device.partition(":")[0]: MeasuredParity(found.max_error, found.mean_error)
+        for device, found in errors.items()
+    }
+    manifest = dataclasses.replace(translator.manifest, verified_on=tuple(parity), parity=parity)
+    return Exported(manifest, errors, sample)
 
 
 def _seal(manifest: Manifest, staged: Path) -> Manifest:

@@ -275,8 +275,9 @@ def test_merging_batches_stays_on_the_device(bundle):
     first.encode(), second.encode()
     trace = traced(lambda: first.merge(second))
     assert not [call for call in trace if call.startswith("BAD")]
-    assert {way for way, _ in copies(trace)} == {"H2D"}  # indices and the mask
-    assert max(size for _, size in copies(trace)) <= 4096
+    assert {way for way, _ in copies(trace)} == {"H2D"}
+    # Indices, and the ids and mask of 4 rows of 128; one token's memory alone takes 3,072 bytes.
+    assert max(size for _, size in copies(trace)) <= 4 * 128 * (8 + 1)
 
 
 def in_a_new_process(function, *arguments):

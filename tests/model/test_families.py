@@ -1,11 +1,8 @@
 """Every family, through ONNX, against the library that defines it."""
 
-import dataclasses
 import json
 import random
-import runpy
 import shutil
-import sys
 
 import numpy as np
 import pytest
@@ -14,7 +11,9 @@ import transformers
 
 from seqport import CheckFailed, SearchOptions, SeqportError, Translator
 from seqport.eval import evaluate
+from seqport.model import Config, CustomModel
 from seqport.model.importers import load_checkpoint
+from seqport.model.importers.torch_nn import _names
 from seqport.model.oracle import as_tensors
 from seqport.options import ImportOptions
 from seqport.pipeline import export
@@ -86,17 +85,17 @@ def test_ids_and_text_match_the_tokenizer(checkpoints, bundles, family):
     theirs = transformers.AutoTokenizer.from_pretrained(checkpoints(family))
     if source_lang:
         theirs.src_lang = source_lang
-    for line in MIXED:
-        assert codec.encode(line).ids == theirs(">>cmn<< " * (family == "marian") + line).input_ids
+    tag = {"marian": ">>cmn<< ", "madlad": "<2de> "}.get(family, "")
+    for line in SAMPLE[:20] if family in ("mt5", "madlad") else MIXED:  # it lacks byte fallback
+        assert codec.encode(line).ids == theirs(tag + line).input_ids
     for line in families.CHINESE if "marian" in family else SAMPLE[:20]:
         theirs.tgt_lang = source_lang
         ids = theirs(text_target=line).input_ids
         assert codec.target.decode(ids) == theirs.decode(ids, skip_special_tokens=True)
     controls = set(theirs.all_special_ids) - {theirs.unk_token_id}
     assert controls.isdisjoint(codec.source.encode("a </s> <pad> <s> eng_Latn __en__ >>cmn<< b"))
-    assert translator.manifest.source_vocabulary.kind == (
-        "tokenizers" if family == "bart" else "sentencepiece"
-    )
+    kind = {"bart": "tokenizers", "byt5": "bytes"}.get(family, "sentencepiece")
+    assert translator.manifest.source_vocabulary.kind == kind
 
 
 def test_the_oracle_searches_with_beams_when_vocabularies_differ(checkpoints, bundles):
@@ -130,8 +129,8 @@ def test_languages_are_chosen_for_each_call(checkpoints, bundles, cli):
         assert result.token_ids[0] == tokenizer.convert_tokens_to_ids(target)
         assert target not in result.text
     assert cli("translate", bundles("nllb"), stdin=b"Hi").refused("--source-lang")
-    flags = "--source-lang", "eng_Latn", "--target-lang", "de"
-    assert cli("translate", bundles("nllb"), *flags, stdin=b"Hi").refused("'de'", "deu_Latn")
+    flags = "--source-lang", "eng_Latn", "--target-lang", "dev_Latn"
+    assert cli("translate", bundles("nllb"), *flags, stdin=b"Hi").refused("'dev_Latn'", "deu_Latn")
     assert cli("translate", bundles("en-zh"), "--target-lang", "de").refused("fixed (zh)")
     assert cli("check", bundles("nllb")).status == 0
     options = translator.options.replace(max_new_tokens=9, **LANGUAGES["nllb"])
@@ -145,21 +144,31 @@ def test_an_unknown_language_is_refused_at_export(checkpoints, cli, tmp_path):
 
 def test_an_unsupported_architecture_is_named_with_the_supported(checkpoints, cli, tmp_path):
     folder = shutil.copytree(checkpoints("bart"), tmp_path / "model")
-    config = json.loads((folder / "config.json").read_text()) | {"model_type": "pegasus"}
+    config = json.loads((folder / "config.json").read_text()) | {"model_type": "fsmt"}
     (folder / "config.json").write_text(json.dumps(config))
-    assert cli("export", folder, "-o", tmp_path / "b").refused("'pegasus'", "marian", "m2m_100")
+    assert cli("export", folder, "-o", tmp_path / "b").refused("'fsmt'", "marian", "m2m_100")
 
 
-def test_the_worked_example_of_a_custom_model(tmp_path, monkeypatch, capsys, cli):
-    monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "bundle")])
-    example = runpy.run_path(f"{ROOT}/examples/custom_model.py", run_name="__main__")
-    assert capsys.readouterr().out.splitlines()[-1] == "passed"
-    (tmp_path / "lines").write_text("5 9\n")
-    flags = "--source", tmp_path / "lines", "--reference", tmp_path / "lines"
-    assert cli("eval", tmp_path / "bundle", *flags).refused("CustomModel")
-    model = example["model"]
-    misdescribed = dataclasses.replace(
-        model, config=dataclasses.replace(model.config, activation="relu")
-    )
+def test_the_worked_example_of_a_custom_model(tmp_path, cli):
+    example, bundle = f"{ROOT}/examples/custom_model.py", tmp_path / "bundle"
+    assert cli("export", f"{example}:build", "-o", bundle).status == 0
+    (tmp_path / "lines").write_text("5 9 14 3\n7 7 21 30 8\n")
+    flags = "--source", tmp_path / "lines", "--max-new-tokens", 12
+    (tmp_path / "outputs").write_text(cli("translate", bundle, "-i", *flags[1:]).out)
+    flags += "--reference", tmp_path / "outputs"
+    assert cli("eval", bundle, *flags).refused("runs only if you name it")
+    assert cli("eval", bundle, *flags, "--model", f"{example}:build").status == 0
+    assert cli("export", example, "-o", bundle).refused("custom_model.py:build")
+    assert cli("export", f"{example}:make", "-o", bundle).refused("no function make")
+    assert cli("export", f"{example}:Mine", "-o", bundle).refused("returned a Mine")
+
+
+def test_a_table_of_names_is_held_to_the_forward_function(tmp_path):
+    module = families.Tutorial()
+    sizes = {"d_model": 24, "heads": 3, "d_ff": 40, "encoder_layers": 2, "decoder_layers": 2}
+    settings = {"final_norm": True, "positions": "stored", "attention_bias": True}
+    config = Config(90, 70, **sizes, **settings, max_positions=300, activation="gelu")  # not so
     with pytest.raises(CheckFailed, match="does not match"):
-        export(misdescribed, tmp_path / "other", start_id=1, end_id=2, device="cpu")
+        export(
+            CustomModel(config, module.state_dict(), _names(), module), tmp_path / "b", device="cpu"
+        )

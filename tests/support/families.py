@@ -114,26 +114,57 @@ def multilingual(folder, tokenizer, algorithm, architecture, stored=torch.float3
     )
 
 
-def gated_t5(folder, kind):
-    """As Transformers 5 saves it: an output matrix of its own, and only a `tokenizer.json`."""
+def pegasus(folder):
+    marks = ["<mask_1>", "<mask_2>", *(f"<unk_{i}>" for i in range(2, 103))]
+    model = SentencePieceProcessor(model_proto=tiny.sentencepiece(TEXT, 200))
+    scored = [(model.id_to_piece(i), model.get_score(i)) for i in range(3, len(model))]
+    vocab = [*((piece, 0.0) for piece in ["<pad>", "</s>", *marks, "<unk>"]), *scored]
+    transformers.PegasusTokenizer(vocab=vocab).save_pretrained(folder)
+    config = transformers.PegasusConfig(vocab_size=len(vocab), scale_embedding=True, **SIZES)
+    return save(transformers.PegasusForConditionalGeneration, config, folder)
+
+
+def byt5(folder):
+    untied_t5(folder, "T5", vocab_size=384, tokenizer_class="ByT5Tokenizer")
+    return folder
+
+
+def madlad(folder):
+    """Unknown is 0, padding 1 and the end 2. It has tags, byte fallback, and no `shared`."""
+    ids = {"pad_token_id": 1, "eos_token_id": 2}
+    untied_t5(folder, "T5", ["shared.weight", "encoder.embed_tokens.weight"], vocab_size=480, **ids)
+    tags = ["<2de>", "<2ja>", "<2zh_Hant>"]
+    proto = tiny.sentencepiece(TEXT, 480, user_defined_symbols=tags, byte_fallback=True)
+    (folder / "spiece.model").write_bytes(proto)
+    settings = {"tokenizer_class": "T5Tokenizer", "extra_ids": 0, "pad_token": "<s>"}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    return folder
+
+
+def untied_t5(folder, kind, absent=(), **changes):
     sizes = {"d_model": 24, "d_kv": 8, "num_heads": 4, "d_ff": 40, "num_layers": 2}
     config = getattr(transformers, f"{kind}Config")(
-        vocab_size=208,
         feed_forward_proj="gated-gelu",
         tie_word_embeddings=False,
         decoder_start_token_id=0,
         num_decoder_layers=3,
-        **sizes,
+        **sizes | {"vocab_size": 208} | changes,
     )
     model = getattr(transformers, f"{kind}ForConditionalGeneration")(config)
-    model.lm_head.weight = nn.Parameter(torch.empty(208, 24))
+    model.lm_head.weight = nn.Parameter(torch.empty(config.vocab_size, 24))
     tiny.randomize(model, seed=3).lm_head.weight.data *= 3
-    model.lm_head.weight.data[1] *= 1.5
+    model.lm_head.weight.data[config.eos_token_id] *= 1.5
     config.save_pretrained(folder)
     stated = json.loads((folder / "config.json").read_text()) | {"tie_word_embeddings": False}
     (folder / "config.json").write_text(json.dumps(stated))
-    torch.save(model.state_dict(), folder / "pytorch_model.bin")
-    proto = tiny.sentencepiece(TEXT, 200, pad_id=0, eos_id=1, unk_id=2, bos_id=-1)
+    weights = {name: value for name, value in model.state_dict().items() if name not in absent}
+    torch.save(weights, folder / "pytorch_model.bin")
+
+
+def gated_t5(folder, kind, size=200, **pieces):
+    """As Transformers 5 saves it: an output matrix of its own, and only a `tokenizer.json`."""
+    untied_t5(folder, kind, vocab_size=size + 8)
+    proto = tiny.sentencepiece(TEXT, size, pad_id=0, eos_id=1, unk_id=2, bos_id=-1, **pieces)
     (folder / "spiece.model").write_bytes(proto)
     transformers.T5Tokenizer.from_pretrained(folder, extra_ids=4).save_pretrained(folder)
     (folder / "spiece.model").unlink()
@@ -176,7 +207,11 @@ IDS = {"heads": 3, "pad_id": 1, "start_id": 2, "end_id": 3}
 FAMILIES = {
     "t5": (tiny.t5, {}),
     "t5-v1.1": (lambda folder: gated_t5(folder, "T5"), {}),
-    "mt5": (lambda folder: gated_t5(folder, "MT5"), {}),
+    "mt5": (lambda folder: gated_t5(folder, "MT5", 460, byte_fallback=True), {}),
+    "umt5": (lambda folder: gated_t5(folder, "UMT5"), {}),
+    "byt5": (byt5, {}),
+    "madlad": (madlad, {"source_lang": "en", "target_lang": "de"}),
+    "pegasus": (pegasus, {}),
     "marian": (marian, {"target_lang": "cmn"}),
     "marian-separate": (lambda folder: marian(folder, separate=True), {}),
     "bart": (bart, {}),

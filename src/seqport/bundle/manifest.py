@@ -13,7 +13,7 @@ from seqport.bundle.files import sha256
 from seqport.errors import SeqportError, reading
 from seqport.options import ImportOptions, SearchOptions
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 ENCODER = "encoder.onnx"
 DECODER = "decoder.onnx"
@@ -23,7 +23,8 @@ WEIGHTS = "weights.bin"
 SELFTEST = "selftest.json"
 
 Precision = Literal["fp32", "int8", "fp16"]
-VocabularyKind = Literal["sentencepiece", "tokenizers", "words", "ids"]
+VocabularyKind = Literal["sentencepiece", "tokenizers", "bytes", "words", "ids"]
+Int8Form = Literal["quick", "careful", "low-latency"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,24 @@ class Origin:
     parameters: int
     # As given to export, so that eval can load the checkpoint in the same way.
     hints: ImportOptions = field(default_factory=ImportOptions)
+    sha256: str | None = None  # of the files of its weights, adapter and tokenizer
+    revision: str | None = None  # the hub's commit
+
+
+@dataclass(frozen=True)
+class AddedToken:
+    """A token that is found in text before the rest is tokenized."""
+
+    id: int
+    text: str
+    special: bool = False  # left out of the output, unless special tokens are kept
+    lstrip: bool = False  # it takes in the white space before it
+    rstrip: bool = False
+
+    @property
+    def is_markup(self) -> bool:
+        """Whether it instructs the model, as `<formal>` does, or is just one more word."""
+        return self.special or self.text[0] + self.text[-1] in ("<>", "[]")
 
 
 @dataclass(frozen=True)
@@ -43,6 +62,13 @@ class Vocabulary:
     unknown_id: int | None = None
     control_ids: tuple[int, ...] = ()  # never read from text, never written to it
     pieces: str | None = None  # a JSON list of each id's piece, where SentencePiece's ids differ
+    added_tokens: tuple[AddedToken, ...] = ()
+    space_id: int | None = None  # what white space before an added token becomes, if anything
+    clean_up_spaces: bool = False  # drop the space before punctuation, as the tokenizer is set to
+
+    def __post_init__(self) -> None:
+        if not all(token.text and 0 <= token.id < self.size for token in self.added_tokens):
+            raise SeqportError("an added token is empty, or outside the vocabulary")
 
 
 @dataclass(frozen=True)
@@ -52,6 +78,11 @@ class Languages:
     ids: dict[str, int]  # by code
     source_tag: Literal["first", "last", "none"]  # its place in the source
     target_tag: Literal["forced", "start", "source"]  # the first output, the start id, or an input
+    tag_marks: tuple[str, str] = (">>", "<<")  # around the code of a tag that begins a text
+    before_tag: tuple[int, ...] = ()  # what the tokenizer puts before a tag in the source
+
+    def source_opening(self, code: str) -> tuple[int, ...]:
+        return *self.before_tag, self.id_of(code)
 
     def id_of(self, code: str) -> int:
         if code in self.ids:
@@ -86,7 +117,7 @@ class SpecialIds:
         elif target and languages.target_tag == "start":
             changes["start"] = languages.id_of(target)
         elif target:
-            changes["before_source"] = (languages.id_of(target),)
+            changes["before_source"] = languages.source_opening(target)
         return dataclasses.replace(self, **changes), options
 
 
@@ -94,6 +125,14 @@ class SpecialIds:
 class Limits:
     source_tokens: int
     new_tokens: int
+
+
+@dataclass(frozen=True)
+class MeasuredParity:
+    """The errors in log-probability that export found on its probes."""
+
+    max_error: float
+    mean_error: float
 
 
 @dataclass(frozen=True)
@@ -109,7 +148,9 @@ class FileRecord:
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
     model: Origin
+    format_version: int = FORMAT_VERSION
     precision: Precision
+    int8_form: Int8Form | None = None
     source_lang: str | None = None
     target_lang: str | None = None
     languages: Languages | None = None  # the ones that a request may choose
@@ -122,6 +163,7 @@ class Manifest:
     files: dict[str, FileRecord] = field(default_factory=dict)
     tools: dict[str, str] = field(default_factory=dict)
     verified_on: tuple[str, ...] = ()
+    parity: dict[str, MeasuredParity] = field(default_factory=dict)  # by kind of device
 
     def __post_init__(self) -> None:
         for name in self.files:

@@ -26,7 +26,7 @@ def loads(kind: type[T], content: bytes, path: Path, version: int) -> T:
     """Parse a file of format `version` or older. `path` is named in errors."""
     with reading(path, "valid JSON"):
         data = json.loads(content)
-    found = data.pop("format_version", None) if isinstance(data, dict) else None
+    found = data.get("format_version") if isinstance(data, dict) else None
     if not isinstance(found, int) or found < 1:
         raise SeqportError(f"{path}: not a seqport file (it has no format_version)")
     if found > version:
@@ -36,7 +36,7 @@ def loads(kind: type[T], content: bytes, path: Path, version: int) -> T:
         )
     try:
         record = msgspec.convert(data, kind)
-        _refuse_unknown_keys(data, msgspec.to_builtins(record))
+        _refuse_unknown_keys(data, {"format_version": found, **msgspec.to_builtins(record)})
     except (msgspec.ValidationError, SeqportError) as error:
         raise SeqportError(f"{path}: {error}") from error
     return record

@@ -43,7 +43,7 @@ from seqport.text.lines import one_line
 def run(model: str, output: Path, precision: Precision, **values: Any) -> None:
     """Write a checkpoint as a bundle, verified against the eager model.
 
-    MODEL is a checkpoint file, a folder, or a Hugging Face id.
+    MODEL is a checkpoint file, a folder, a Hugging Face id, or my_model.py:build.
     """
     from seqport.eval.parity.errors import TOLERANCES
     from seqport.pipeline import export

@@ -69,7 +69,7 @@ def _flag(setting: Setting, group: str, default_text: str | None) -> Decorator:
     if attributes.get("is_flag"):
         names += f"/--no-{setting.flag[2:]}"
     attributes |= {"metavar": setting.metavar} if setting.metavar else {}
-    attributes |= {"type": LOCATION} if setting.metavar == "FILE" else {}
+    attributes |= {"type": LOCATION} if setting.metavar in ("FILE", "FOLDER", "MODEL") else {}
     help = f"{setting.help}  [{notes}]" if notes else setting.help
     return option(names, default=None, group=group, help=help, **attributes)
 

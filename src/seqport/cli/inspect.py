@@ -32,17 +32,29 @@ def _rows(manifest: Manifest, sha256: str) -> list[tuple[str, str]]:
     source, target = manifest.source_vocabulary, manifest.target_vocabulary
     usual = dataclasses.asdict(SearchOptions()) | {"beams": None, "max_new_tokens": None}
     search = {k: v for k, v in dataclasses.asdict(manifest.search).items() if v != usual[k]}
+    provenance = {
+        "adapter": model.hints.adapter,
+        "revision": model.revision,
+        "made from": model.sha256,
+    }
+    errors = (
+        f"{e.max_error:.2g} at most, {e.mean_error:.2g} on average, on {d}"
+        for d, e in manifest.parity.items()
+    )
     return [
         ("model", f"{model.location} ({model.family}, {model.parameters:,} parameters)"),
-        ("precision", manifest.precision),
+        *((label, text) for label, text in provenance.items() if text),
+        ("precision", " ".join(filter(None, [manifest.precision, manifest.int8_form]))),
         ("languages", f"{manifest.source_lang or '?'} -> {manifest.target_lang or '?'}"),
         *([("may choose", ", ".join(manifest.languages.ids))] if manifest.languages else []),
         ("prefix", repr(manifest.prefix)),
         ("vocabulary", f"{source.size:,} ({source.kind}) -> {target.size:,} ({target.kind})"),
+        *([("added tokens", f"{len(source.added_tokens):,}")] if source.added_tokens else []),
         ("special ids", f"start {special.start}, end {', '.join(map(str, special.end))}"),
         ("limits", f"{limits.source_tokens:,} source tokens, {limits.new_tokens:,} new tokens"),
         ("search", ", ".join(f"{name} {value}" for name, value in search.items())),
         ("verified on", ", ".join(manifest.verified_on)),
+        *(("parity error", text) for text in errors),
         ("made with", ", ".join(f"{tool} {version}" for tool, version in manifest.tools.items())),
         ("sha256", sha256),
         *(("file", f"{name} ({file.bytes:,} bytes)") for name, file in manifest.files.items()),

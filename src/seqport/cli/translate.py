@@ -20,6 +20,7 @@ from seqport.cli import flags
 from seqport.cli.command import command, option
 from seqport.cli.console import STDOUT
 from seqport.errors import SegmentError, SeqportError, writing
+from seqport.options import TextOptions
 from seqport.progress import progress_bar
 from seqport.runtime import Result
 from seqport.text.lines import count_lines, one_line, open_lines
@@ -55,8 +56,7 @@ _FILE: dict[str, Any] = {
     show_default=True,
     help="jsonl adds ids, scores and flags.",
 )
-@option("--truncate", is_flag=True, help="Cut a line that is over the limit, and flag it.")
-@option("--split-sentences", is_flag=True, help="For lines that are whole paragraphs.")
+@flags.derived_from(TextOptions, "Text")
 @flags.search(variety=True)
 @flags.device()
 def run(bundle: Path, source: Path | None, target: Path | None, style: str, **values: Any) -> None:
@@ -81,10 +81,9 @@ def run(bundle: Path, source: Path | None, target: Path | None, style: str, **va
         results = translator.translate_iter(
             lines,
             options,
-            truncate=values["truncate"],
-            split_sentences=values["split_sentences"],
             progress=progress,
             is_ready=lines.is_ready,
+            **flags.given(values, TextOptions),
         )
         try:
             count = _write(results, output, style)

@@ -54,7 +54,9 @@ def routes(service: Service) -> APIRouter:
             sample=usual.sample and wanted == 1,
         )
         texts = [asked.q] if isinstance(asked.q, str) else asked.q
-        work = served.translate(texts, options, served.splits_by_default)
+        work = served.translate(
+            texts, options, split_sentences=served.splits_by_default, from_strangers=True
+        )
         results = await while_connected(request, work)
         best = [result.text for result in results]
         others = [

@@ -40,6 +40,7 @@ class Generate(BaseModel):
     options: Options = Field(default_factory=Options)  # type: ignore[valid-type]
     split_sentences: bool | None = None
     truncate: bool = False
+    keep_special_tokens: bool = False
     stream: bool = Field(False, description="server-sent events: each token, then the result")
 
 
@@ -60,14 +61,15 @@ def routes(service: Service) -> APIRouter:
         if len(options.named_ids) > _MOST_NAMED_IDS:
             raise Refusal(413, f"more than {_MOST_NAMED_IDS:,} ids in the options")
         segments = [asked.input] if isinstance(asked.input, str) else asked.input
+        text = asked.model_dump(include={"truncate", "keep_special_tokens"})
         if asked.stream:
             if len(segments) != 1 or options.beams > 1 or asked.split_sentences:
                 raise Refusal(400, "a stream takes one input, with one beam and no splitting")
-            return await _stream(request, served, segments, options, asked.truncate)
+            return await _stream(request, served, segments, options, text)
         split = asked.split_sentences
         if split is None:
             split = served.splits_by_default and not options.target_prefix
-        work = served.translate(segments, options, split, asked.truncate)
+        work = served.translate(segments, options, split_sentences=split, **text)
         return {"results": await while_connected(request, work)}
 
     @router.get("/models")
@@ -92,7 +94,7 @@ async def _stream(
     served: ServedBundle,
     segments: Sequence[Segment],
     options: SearchOptions,
-    truncate: bool,
+    text: dict[str, Any],
 ) -> EventStream:
     """The response begins with the first token, so that a refusal still gets its own status."""
     tokens = asyncio.Queue[Token | None]()
@@ -101,7 +103,7 @@ async def _stream(
     def on_token(token: Token) -> None:
         loop.call_soon_threadsafe(tokens.put_nowait, token)
 
-    work = served.translate(segments, options, False, truncate, on_token)
+    work = served.translate(segments, options, on_token, **text)
     work.add_done_callback(lambda _: tokens.put_nowait(None))
 
     async def events(token: Token | None) -> AsyncIterator[str]:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from fastapi.concurrency import run_in_threadpool
 
@@ -48,18 +49,15 @@ class ServedBundle:
         self,
         segments: Sequence[Segment],
         options: SearchOptions,
-        split: bool,
-        truncate: bool = False,
         on_token: Callable[[Token], object] | None = None,
+        **text: Any,
     ) -> asyncio.Task[list[Result]]:
         """Accept a request, which then finishes on this version. Cancelling the task ends it."""
         most = min(self._settings.max_lines, self._settings.max_queue)
         if len(segments) > most:
             raise TooLarge(f"more than {most:,} lines or sentences in one request")
         self.admission.require_room()
-        prepare = partial(
-            self.translator.prepare, segments, options, truncate, split, most, on_token
-        )
+        prepare = partial(self.translator.prepare, segments, options, most, on_token, **text)
         is_small = sum(map(len, segments)) + len(segments) < _INLINE_CHARACTERS
         self._accepted.add(task := asyncio.create_task(self._run(prepare, is_small)))
         task.add_done_callback(self._accepted.discard)

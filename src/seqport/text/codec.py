@@ -2,19 +2,19 @@
 
 import copy
 import operator
-import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from seqport.arrays import Ids
-from seqport.bundle.manifest import Manifest
+from seqport.bundle.manifest import Languages, Manifest
 from seqport.errors import SeqportError, on_line
 from seqport.options import SearchOptions
+from seqport.text.languages import closest
 from seqport.text.lines import MAX_LINE_BYTES
 from seqport.text.tokenizers import Files, open_tokenizer
 
 Segment = str | Ids
-_MARIAN_TAG = re.compile(r">>.*?<<")
+_LONGEST_TAG = 40  # characters
 
 
 class Source(NamedTuple):
@@ -26,6 +26,7 @@ class Source(NamedTuple):
 class Codec:
     def __init__(self, files: Files, manifest: Manifest, folder: Path = Path()) -> None:
         self.manifest, self.special = manifest, manifest.special_ids
+        self._from_strangers = False
         self.source = self.target = open_tokenizer(files, manifest.source_vocabulary, folder)
         if manifest.target_vocabulary != manifest.source_vocabulary:
             self.target = open_tokenizer(files, manifest.target_vocabulary, folder)
@@ -40,15 +41,22 @@ class Codec:
             ("source", source, manifest.source_lang, from_any),
             ("target", target, manifest.target_lang, languages is not None),
         ):
-            if asked != own and not free:
+            if asked != own and not free and not closest(str(asked), filter(None, [own])):
                 raise SeqportError(f"this bundle's {side} language is fixed ({own or 'unnamed'})")
             if from_any and not asked:
                 raise SeqportError(f"this bundle is multilingual; give --{side}-lang")
         if languages is None:
             return self, options
         codec = copy.copy(self)
+        source, target = (own_code(code, languages) for code in (source, target))
         codec.special, options = manifest.special_ids.tagged(options, languages, source, target)
         return codec, options
+
+    def for_strangers(self) -> "Codec":
+        """Return a codec to which tags and tokens of markup in a source are only text."""
+        codec = copy.copy(self)
+        codec._from_strangers = True
+        return codec
 
     def encode_target(self, segment: Segment, line: int = 1) -> list[int]:
         """Encode a translation, without start, end or forced first ids."""
@@ -64,23 +72,37 @@ class Codec:
     def encode(self, segment: Segment, line: int = 1, truncate: bool = False) -> Source:
         """Text gets the prefix and the markers. Ids are taken as the whole source."""
         with on_line(line):
-            ids = self._from_text(segment) if isinstance(segment, str) else _from_ids(segment)
+            ids = self.encode_whole(segment) if isinstance(segment, str) else _from_ids(segment)
             return (self._fit(ids, truncate) if ids else Source([]))._replace(line=line)
 
     def split_tag(self, text: str) -> tuple[str, str]:
-        """For a multilingual Marian, a text may begin with its target language: `>>fra<<`."""
+        """Where the target's tag is an input, a text may begin with it: `>>fra<<`, or `<2fr>`."""
         languages = self.manifest.languages
-        tag = _MARIAN_TAG.match(text) if languages and languages.target_tag == "source" else None
-        return (tag[0], text[tag.end() :]) if tag else ("", text)
+        if languages and languages.target_tag == "source" and not self._from_strangers:
+            opening, closing = languages.tag_marks
+            end = text.find(closing, len(opening), _LONGEST_TAG)
+            if text.startswith(opening) and end >= 0:
+                return text[: end + len(closing)], text[end + len(closing) :]
+        return "", text
 
-    def _from_text(self, text: str) -> list[int]:
+    def language_of(self, tag: str) -> str:
+        assert self.manifest.languages is not None
+        opening, closing = self.manifest.languages.tag_marks
+        return tag.removeprefix(opening).removesuffix(closing)
+
+    def encode_whole(self, text: str) -> list[int]:
+        """Encode a text as a source, however long it is."""
         (tag, text), languages = self.split_tag(checked(text)), self.manifest.languages
-        before = (languages.id_of(tag[2:-2]),) if tag and languages else self.special.before_source
-        if not text.strip() or not (body := self.source.encode(text)):
+        before, prefix = self.special.before_source, self.manifest.prefix
+        if tag and languages:
+            before = languages.source_opening(self.language_of(tag))
+        if not text.strip() or not (body := self._encode_after("", text)):
             return []
-        if self.manifest.prefix:
-            body = self.source.encode(self.manifest.prefix + text)
+        body = self._encode_after(prefix, text) if prefix else body
         return [*before, *body, *self.special.after_source]
+
+    def _encode_after(self, prefix: str, text: str) -> list[int]:
+        return self.source.encode(prefix + text, len(prefix) if self._from_strangers else None)
 
     def _fit(self, ids: list[int], truncate: bool) -> Source:
         manifest, limit = self.manifest, self.manifest.limits.source_tokens
@@ -95,6 +117,11 @@ class Codec:
             )
         closing = len(self.special.after_source)
         return Source(ids[: limit - closing] + ids[len(ids) - closing :], truncated=True)
+
+
+def own_code(code: str | None, languages: Languages) -> str | None:
+    """Return the model's spelling of a code. An unknown one is left for `id_of` to refuse."""
+    return code and (closest(code, languages.ids) or code)
 
 
 def checked(text: str) -> str:

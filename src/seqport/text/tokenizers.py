@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -11,20 +12,46 @@ from typing import Any
 from seqport.arrays import Ids
 from seqport.bundle.manifest import Vocabulary
 from seqport.errors import SeqportError, reading
+from seqport.text.added_tokens import AddedTokens
 from seqport.text.lines import decode_line
 
 Files = Mapping[str, bytes]  # by name
 
+# What Transformers' `clean_up_tokenization_spaces` takes the spaces from, in this order.
+CLEANED_UP = " .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"
+
 
 class Tokenizer(ABC):
-    size: int
-    _silent: frozenset[int | None] = frozenset()
+    """`size` counts the ids that have text, apart from added tokens."""
+
+    def __init__(self, vocabulary: Vocabulary, size: int) -> None:
+        self.vocabulary, self.size = vocabulary, size
+        self.added = AddedTokens(vocabulary.added_tokens)
+        self._silent = {vocabulary.unknown_id, *vocabulary.control_ids}
+
+    def encode(self, text: str, trusted: int | None = None) -> list[int]:
+        """Past the first `trusted` characters, a token such as `<formal>` is only text."""
+        ids = []
+        for plain, token in self.added.split(text, trusted):
+            ids += self._encode(plain)
+            if token and plain[-1:].isspace() and self.vocabulary.space_id is not None:
+                ids.append(self.vocabulary.space_id)
+            ids += [token.id] if token else []
+        return ids
+
+    def decode(self, ids: Ids, keep_special_tokens: bool = False) -> str:
+        added = self.added.by_id
+
+        def has_text(i: int) -> bool:
+            if i in added:
+                return keep_special_tokens or not added[i].special
+            return 0 <= i < self.size and i not in self._silent
+
+        text = self._join(list(filter(has_text, ids)))
+        return cleaned_up(text) if self.vocabulary.clean_up_spaces else text
 
     @abstractmethod
-    def encode(self, text: str) -> list[int]: ...
-
-    def decode(self, ids: Ids) -> str:
-        return self._join([i for i in ids if 0 <= i < self.size and i not in self._silent])
+    def _encode(self, plain: str) -> list[int]: ...
 
     @abstractmethod
     def _join(self, ids: list[int]) -> str: ...
@@ -36,14 +63,19 @@ class SentencePieces(Tokenizer):
 
         with reading(path, "a SentencePiece model"):
             self._pieces = SentencePieceProcessor(model_proto=files[path.name])
-        self.size = len(self._pieces)
-        self._silent = frozenset([self._pieces.unk_id(), *vocabulary.control_ids])
+        super().__init__(vocabulary, len(self._pieces))
 
-    def encode(self, text: str) -> list[int]:
-        return list(self._pieces.encode(text))
+    def _encode(self, plain: str) -> list[int]:
+        return list(self._pieces.encode(plain))
 
     def _join(self, ids: list[int]) -> str:
-        return str(self._pieces.decode(ids)) if ids else ""
+        """SentencePiece passes on a piece that it does not know, such as an added token."""
+        added = self.added.by_id
+        pieces = [added[i].text if i in added else self._piece(i) for i in ids]
+        return str(self._pieces.decode_pieces(pieces)) if ids else ""
+
+    def _piece(self, token_id: int) -> str:
+        return str(self._pieces.id_to_piece(token_id))
 
 
 class RenumberedPieces(SentencePieces):
@@ -54,37 +86,74 @@ class RenumberedPieces(SentencePieces):
         table = path.with_name(str(vocabulary.pieces))
         with reading(table, "a JSON list of pieces"):
             self._by_id: list[str] = json.loads(files[table.name])
-            self._silent = frozenset([vocabulary.unknown_id, *vocabulary.control_ids])
-            self._ids = {piece: i for i, piece in enumerate(self._by_id) if i not in self._silent}
+            hidden = {*self._silent, *(t.id for t in vocabulary.added_tokens if t.is_markup)}
+            self._ids = {piece: i for i, piece in enumerate(self._by_id) if i not in hidden}
         self.size, self._unknown = len(self._by_id), vocabulary.unknown_id or 0
 
-    def encode(self, text: str) -> list[int]:
-        return [self._ids.get(p, self._unknown) for p in self._pieces.encode(text, out_type=str)]
+    def _encode(self, plain: str) -> list[int]:
+        return [self._ids.get(p, self._unknown) for p in self._pieces.encode(plain, out_type=str)]
 
     def _join(self, ids: list[int]) -> str:
         # SentencePiece leaves the word mark on a piece that only the other side's model has.
-        text = self._pieces.decode_pieces([self._by_id[i] for i in ids]) if ids else ""
-        return str(text).replace("\u2581", " ").strip(" ")
+        return super()._join(ids).replace("\u2581", " ").strip(" ")
+
+    def _piece(self, token_id: int) -> str:
+        return self._by_id[token_id]
 
 
 class TokenizerJson(Tokenizer):
+    """The library finds added tokens itself. Markup is respelled, so that we can withhold it."""
+
     def __init__(self, files: Files, path: Path, vocabulary: Vocabulary) -> None:
         import tokenizers
 
+        super().__init__(vocabulary, vocabulary.size)
+        markup = {token.id for token in vocabulary.added_tokens if token.is_markup}
+        self._mark = secrets.token_hex(8)
         with reading(path, "a tokenizer.json"):
             definition = json.loads(files[path.name])
-            definition.update(truncation=None, padding=None, post_processor=None)
-            _respell_control_tokens(definition, set(vocabulary.control_ids))
+            added = [
+                t for t in definition.get("added_tokens", []) if t["id"] != vocabulary.unknown_id
+            ]
+            definition.update(
+                truncation=None, padding=None, post_processor=None, added_tokens=added
+            )
+            _respell(definition, markup.union(vocabulary.control_ids), self._mark)
             self._tokenizer = tokenizers.Tokenizer.from_str(json.dumps(definition))
-        self._tokenizer.encode_special_tokens = True
-        self.size = vocabulary.size
-        self._silent = frozenset([vocabulary.unknown_id, *vocabulary.control_ids])
+            self._whole_words = {token["id"] for token in added if token["single_word"]}
 
-    def encode(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text).ids)
+    def encode(self, text: str, trusted: int | None = None) -> list[int]:
+        parts, at = [], 0
+        for start, end, token in self.added.find(text, trusted):
+            in_a_word = re.search(r"\w", text[max(start - 1, 0) : start] + text[end : end + 1])
+            if token.is_markup and not (in_a_word and token.id in self._whole_words):
+                parts.append(text[at:end])
+                at = end
+        return self._encode(self._mark.join([*parts, text[at:]]))
+
+    def _encode(self, plain: str) -> list[int]:
+        return list(self._tokenizer.encode(plain).ids)
 
     def _join(self, ids: list[int]) -> str:
-        return str(self._tokenizer.decode(ids))
+        return str(self._tokenizer.decode(ids, skip_special_tokens=False)).replace(self._mark, "")
+
+
+class Bytes(Tokenizer):
+    """ByT5's: a byte of UTF-8 has its value as its id, after three control ids."""
+
+    _OFFSET = 3
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__(vocabulary, self._OFFSET + 256)
+        self._silent.update(range(self._OFFSET))
+
+    def _encode(self, plain: str) -> list[int]:
+        return [byte + self._OFFSET for byte in plain.encode()]
+
+    def _join(self, ids: list[int]) -> str:
+        added = self.added.by_id
+        parts = (added[i].text.encode() if i in added else bytes([i - self._OFFSET]) for i in ids)
+        return b"".join(parts).replace(b"\0", b"\xff").decode(errors="replace")  # C has no NUL
 
 
 class Words(Tokenizer):
@@ -93,16 +162,15 @@ class Words(Tokenizer):
     def __init__(self, files: Files, path: Path, vocabulary: Vocabulary) -> None:
         lines = enumerate(io.BytesIO(files[path.name]), 1)
         self._words = [decode_line(raw, str(path), number) for number, raw in lines]
-        self._silent = frozenset(vocabulary.control_ids)
+        super().__init__(vocabulary, len(self._words))
+        self._silent = set(vocabulary.control_ids)
         self._ids = {word: i for i, word in enumerate(self._words) if i not in self._silent}
-        self._unknown = vocabulary.unknown_id
-        self.size = len(self._words)
 
-    def encode(self, text: str) -> list[int]:
-        return [self._id_of(word) for word in text.split()]
+    def _encode(self, plain: str) -> list[int]:
+        return [self._id_of(word) for word in plain.split()]
 
     def _id_of(self, word: str) -> int:
-        if (found := self._ids.get(word, self._unknown)) is None:
+        if (found := self._ids.get(word, self.vocabulary.unknown_id)) is None:
             raise SeqportError(f"{word!r:.40} is not in the vocabulary, which has no unknown id")
         return found
 
@@ -113,12 +181,9 @@ class Words(Tokenizer):
 class Numbers(Tokenizer):
     """For a model without a vocabulary: the text is the ids, in decimal."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self.size = vocabulary.size
-
-    def encode(self, text: str) -> list[int]:
+    def _encode(self, plain: str) -> list[int]:
         try:
-            return [int(word) for word in text.split()]
+            return [int(word) for word in plain.split()]
         except ValueError:
             raise SeqportError("this bundle has no vocabulary, so it takes ids: 3 7 1") from None
 
@@ -129,21 +194,29 @@ class Numbers(Tokenizer):
 def open_tokenizer(files: Files, vocabulary: Vocabulary, folder: Path = Path()) -> Tokenizer:
     """`folder` is where the files came from, and is named in errors."""
     if vocabulary.kind == "ids":
-        return Numbers(vocabulary)
+        return Numbers(vocabulary, vocabulary.size)
+    if vocabulary.kind == "bytes":
+        return Bytes(vocabulary)
     path = folder / str(vocabulary.file)
     if vocabulary.kind == "sentencepiece":
         return (RenumberedPieces if vocabulary.pieces else SentencePieces)(files, path, vocabulary)
     return (Words if vocabulary.kind == "words" else TokenizerJson)(files, path, vocabulary)
 
 
-def _respell_control_tokens(definition: dict[str, Any], control_ids: set[int]) -> None:
+def cleaned_up(text: str) -> str:
+    for spaced in CLEANED_UP:
+        text = text.replace(spaced, spaced.strip())
+    return text
+
+
+def _respell(definition: dict[str, Any], control_ids: set[int], mark: str) -> None:
     """Without this, the text "</s>" would match its vocabulary entry like any other piece."""
-    mark, model = secrets.token_hex(8), definition["model"]
+    model = definition["model"]
 
     def spelling(token: str, token_id: int) -> str:
         return token + mark if token_id in control_ids else token
 
-    for added in definition.get("added_tokens", []):
+    for added in definition["added_tokens"]:
         added["content"] = spelling(added["content"], added["id"])
     if isinstance(model["vocab"], list):  # Unigram
         model["vocab"] = [[spelling(t, i), score] for i, (t, score) in enumerate(model["vocab"])]

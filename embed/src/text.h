@@ -1,0 +1,17 @@
+// White space as Unicode has it, and UTF-8.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace seqport {
+
+// Turns the white space that is not ASCII's into spaces, a byte for a byte.
+std::string with_plain_spaces(std::string text);
+std::string_view without_leading_space(std::string_view text);
+std::string_view without_trailing_space(std::string_view text);
+std::string replaced(std::string_view text, std::string_view old, std::string_view by);
+// Puts U+FFFD in place of what is not UTF-8.
+std::string as_valid_utf8(const std::string& bytes);
+
+}  // namespace seqport
