@@ -25,12 +25,12 @@ EVAL = $(PY) -m seqport eval "$(BUNDLE)" --source "$(SOURCE)" --reference $(REFE
 	--device $(DEVICE) $(EVAL_ARGS)
 
 # With no environment of its own yet, a GPU target uses one that is ready, and installs nothing.
-READY = import torch, click, msgspec, onnxscript, transformers, sacrebleu, sentencepiece, xdist, onnxruntime as o; \
+READY = import torch, click, langcodes, msgspec, peft, py3langid, onnxscript, transformers, sacrebleu, sentencepiece, xdist, onnxruntime as o; \
 	o.get_available_providers().index("CUDAExecutionProvider")
 GPU_PY = $(shell [ ! -e $(ENV) ] && $(PYTHON) -c '$(READY)' 2>/dev/null && echo $(PYTHON) || echo $(PY))
 ON_GPU = py=$(GPU_PY); [ $$py != $(PY) ] || $(MAKE) $(ENV) && PYTHONPATH=src:$$PYTHONPATH $$py
 
-.PHONY: help export eval embed test test-hub test-cuda test-embed test-install test-full test-gpu
+.PHONY: help export eval embed test test-exhaustive test-hub test-cuda test-embed test-install test-full test-gpu
 .PHONY: lint bench bench-serve bench-command bench-host
 .SILENT:
 MAKEFLAGS += --no-print-directory
@@ -52,6 +52,9 @@ embed: ## the C library and build/embed/seqport-translate; also takes CMAKE_ARGS
 
 test: $(ENV) ## the tests that need no download
 	$(PY) $(PYTEST)
+
+test-exhaustive: $(ENV) ## every family, style of module and planted fault
+	$(PY) $(PYTEST) -m exhaustive
 
 test-hub: $(ENV) ## short tests on t5-small
 	$(PY) $(PYTEST) -m hub

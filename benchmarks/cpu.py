@@ -19,6 +19,7 @@ from benchmarks.tables import markdown
 from benchmarks.trial import LIBRARY, Job
 from seqport import Translator
 from seqport.bundle.manifest import Precision
+from seqport.eval.quality.corpus import Corpus
 from seqport.eval.quality.metrics import Scorer
 from seqport.runtime import available_cores
 from seqport.text.lines import read_lines, read_parallel
@@ -118,8 +119,8 @@ class Benchmark:
             row["First, s"] = f"{statistics.median(r.first_seconds for r in standing.runs):.2f}"
         row["Peak MB"] = f"{standing.peak_mb:,.0f}"
         if self.references:
-            scorer = Scorer([spread(self.references, len(job.lines))], "de")
-            row["BLEU"] = f"{scorer.score(standing.runs[0].outputs).bleu:.2f}"
+            scorer = Scorer(Corpus.of(job.lines, [spread(self.references, len(job.lines))]), "de")
+            row["BLEU"] = f"{scorer.measure(standing.runs[0].outputs).scores['bleu']:.2f}"
         return row | {"Setting": " ".join(f"{k}={v}" for k, v in standing.setting.items())}
 
     def _lengths(self, pair: list[Contender]) -> Iterator[str]:

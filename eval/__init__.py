@@ -1,6 +1,8 @@
-"""Checking a bundle against its eager model, against references, and against a baseline."""
+"""Checking a bundle against its eager model, a baseline, or another release."""
 
+from seqport.eval.compare import compare
 from seqport.eval.gate import evaluate
+from seqport.eval.reports.comparison import Comparison
 from seqport.eval.reports.report import Report
 
-__all__ = ["Report", "evaluate"]
+__all__ = ["Comparison", "Report", "compare", "evaluate"]

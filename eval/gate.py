@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-import math
+import logging
 import os
 import time
 from collections.abc import Sequence
@@ -11,23 +11,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from seqport.errors import CheckFailed, SeqportError
-from seqport.eval.quality.baseline import Baseline, Conditions, read_baseline, require_replaceable
-from seqport.eval.quality.metrics import Quality, Scorer
-from seqport.eval.quality.significance import p_value
-from seqport.eval.quality.symptoms import find_symptoms
-from seqport.eval.quality.testsets import Corpus
-from seqport.eval.reports.report import Check, Parity, Report, Scores
+from seqport.eval.quality import drops, sanity, symptoms
+from seqport.eval.quality.baseline import Baseline, Conditions
+from seqport.eval.quality.corpus import Corpus
+from seqport.eval.quality.metrics import MetricChoice, Quality, Scorer
+from seqport.eval.reports.report import ChangedLine, Check, Parity, Report, Scores
 from seqport.options import SearchOptions
 from seqport.runtime import Result, SelfTest, Translator
-from seqport.runtime.diagnostics import state_width
-from seqport.text.codec import Source
 
 if TYPE_CHECKING:
     from seqport.model.checkpoint import Checkpoint
     from seqport.model.importers import Model
 
-MAX_DROP = 0.5  # in BLEU, and in chrF
-_NOISE = 0.05  # a p-value above this
+log = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -41,40 +37,47 @@ def evaluate(
     cache: bool = True,
     baseline: str | os.PathLike[str] | None = None,
     update_baseline: bool = False,
-    max_drop: float = MAX_DROP,
+    accept_drop: bool = False,
+    metric: MetricChoice | Sequence[MetricChoice] | None = None,
+    max_drop: float | None = None,
     min_bleu: float | None = None,
+    strict: bool = False,
     tokenize: str | None = None,
+    truncate: bool = False,
 ) -> Report:
     """Run the gate. `references` has a list of lines for each reference set.
 
-    `model` defaults to the one that the bundle was made from. The baseline is updated only if
-    every other check passes.
+    `model` defaults to the one that the bundle was made from. A `metric` is a name, or a function
+    of a source, an output and its references. The baseline is updated only if every check passes.
     """
-    if not (0 <= max_drop < math.inf and 0 <= (min_bleu or 0) <= 100):
-        raise SeqportError("--max-drop must be 0 or more, and --min-bleu from 0 to 100")
-    if update_baseline and baseline is None:
-        raise SeqportError("--update-baseline needs --baseline FILE")
-    corpus = Corpus.of(sources, references)
+    drops.require_sane(max_drop, min_bleu)
+    if (update_baseline and baseline is None) or (accept_drop and not update_baseline):
+        raise SeqportError("--accept-drop needs --update-baseline, which needs --baseline FILE")
+    corpus, path = Corpus.of(sources, references), Path(baseline) if baseline else None
     translator = bundle if isinstance(bundle, Translator) else Translator(bundle)
-    gate = _Gate(translator, corpus, options or translator.options, tokenize, max_drop)
-    stored = None
-    if baseline is not None and update_baseline:
-        require_replaceable(Path(baseline))
-    elif baseline is not None:
-        stored = read_baseline(Path(baseline), gate.conditions, len(corpus.sources))
+    options = options or translator.options
+    stored = Baseline.read(path, update_baseline) if path else None
+    if stored and not update_baseline:  # the usual choice may have changed since it was written
+        tokenize = tokenize or stored.tokenize
+    scorer = Scorer(
+        corpus, options.target_lang or translator.manifest.target_lang, tokenize, metric
+    )
+    sanity.require_text(corpus, scorer.tokenize)
+    gate = _Gate(translator, corpus, options, scorer, max_drop, truncate)
+    earlier = gate.read_baseline(stored, path, update_baseline) if stored and path else None
     checkpoint = gate.load(model) if eager else None
     gate.translate()
     if checkpoint:
         gate.compare_with_eager(checkpoint, cache)
     else:
         gate.run_self_test()
-    if stored:
-        gate.compare_quality("baseline", stored)
-    if min_bleu is not None:
-        gate.hold_to_floor(min_bleu)
+    if earlier:
+        gate.compare_quality("baseline", earlier, is_accepted=accept_drop)
+    gate.hold_to_floor(min_bleu, update_baseline)
+    gate.checks += [drops.strict_check(gate.warnings)] * strict
     report = gate.report()
-    if baseline is not None and update_baseline and report.passed:
-        Baseline.of(gate.quality, gate.conditions, report.precision).write(Path(baseline))
+    if path and update_baseline and report.passed:
+        Baseline.of(gate.quality, gate.conditions, report.precision).write(path)
     return report
 
 
@@ -87,61 +90,58 @@ class _Gate:
         translator: Translator,
         corpus: Corpus,
         options: SearchOptions,
-        tokenize: str | None,
-        max_drop: float,
+        scorer: Scorer,
+        max_drop: float | None,
+        truncate: bool,
     ) -> None:
-        self.translator, self.corpus, self.max_drop = translator, corpus, max_drop
-        self.processor = translator.processor(options.deterministic())
-        self.sources: list[Source] = list(
-            map(self.processor.codec.encode, corpus.sources, corpus.numbers)
+        self.translator, self.corpus, self.scorer, self.max_drop = (
+            translator,
+            corpus,
+            scorer,
+            max_drop,
         )
-        language = options.target_lang or translator.manifest.target_lang
-        self.scorer = Scorer(corpus.references, language, tokenize)
-        self.conditions = Conditions(corpus.digest, self.scorer.signatures, self.processor.options)
+        self.processor = translator.processor(options.deterministic(), truncate=truncate)
+        self.sources = list(map(self.processor.encode, corpus.sources, corpus.numbers))
+        self.conditions = Conditions(corpus.digest, scorer.signatures, self.processor.options)
         self.checks: list[Check] = []
         self.scores: dict[str, Scores] = {}
         self.warnings = ["sampling is off, so that outputs can be compared"] * options.sample
+        self.lost: tuple[ChangedLine, ...] = ()
         self.parity: Parity | None = None
         self.first_layer: str | None = None
 
-    def load(self, model: Model | None) -> Checkpoint:
-        from seqport.model.importers import load_checkpoint, recorded_location
+    @property
+    def outputs(self) -> list[str]:
+        return [result.text for result in self.results]
 
-        manifest, options = self.translator.manifest, self.processor.options
-        hints = dataclasses.replace(
-            manifest.model.hints,
-            source_lang=options.source_lang or manifest.model.hints.source_lang,
-            target_lang=options.target_lang or manifest.model.hints.target_lang,
-        )
-        if model is not None:  # these say where the bundle's own model had its parts
-            hints = dataclasses.replace(hints, revision=None, adapter=None)
-        checkpoint = load_checkpoint(model or recorded_location(manifest.model), hints)
-        config = checkpoint.model.config
-        ours = (
-            manifest.source_vocabulary.size,
-            manifest.target_vocabulary.size,
-            state_width(self.translator),
-        )
-        if ours != (
-            config.source_vocab,
-            config.target_vocab,
-            2 * config.decoder_layers * config.d_cache,
-        ):
-            raise SeqportError(
-                f"{model or manifest.model.location} is not the shape of this bundle's model"
-            )
-        return checkpoint
+    def read_baseline(self, stored: Baseline, path: Path, updating: bool) -> Quality | None:
+        """An update may change the search, and is still held to the scores that it replaces."""
+        if updating and (differences := self.conditions.scoring_differences(stored.conditions)):
+            old = f"BLEU {stored.bleu:.2f} and chrF {stored.chrf:.2f}"
+            log.warning("%s had %s, with %s, so it cannot be compared", path, old, differences[0])
+            return None
+        if not updating and (differences := self.conditions.differences(stored.conditions)):
+            raise SeqportError(f"{path} was made with {'; '.join(differences)}")
+        return stored.quality(self.scorer, len(self.sources), path)
+
+    def load(self, model: Model | None) -> Checkpoint:
+        from seqport.eval.parity.source_model import load_source_model
+
+        return load_source_model(self.translator, model, self.processor.options)
 
     def translate(self) -> None:
         began = time.perf_counter()
-        self.results = self.translator.translate(
-            [s.ids for s in self.sources], self.processor.options
-        )
+        results = self.translator.translate([s.ids for s in self.sources], self.processor.options)
         seconds = time.perf_counter() - began
-        tokens = sum(len(result.token_ids) + (not result.truncated) for result in self.results)
-        self.quality = self.scorer.score([result.text for result in self.results])
-        self.scores["bundle"] = Scores(self.quality.bleu, self.quality.chrf, tokens / seconds)
-        self.warnings += find_symptoms(self.corpus, self.results, self.quality)
+        tokens = sum(len(result.token_ids) + (not result.truncated) for result in results)
+        self.results = [
+            dataclasses.replace(result, source_truncated=source.truncated)
+            for result, source in zip(results, self.sources, strict=True)
+        ]
+        self.quality = self.scorer.measure(self.outputs)
+        self.scores["bundle"] = _scores(self.quality, tokens / seconds)
+        self.warnings += symptoms.in_the_set(self.corpus, self.quality)
+        self.warnings += symptoms.in_the_outputs(self.corpus, self.results)
 
     def compare_with_eager(self, checkpoint: Checkpoint, cache: bool) -> None:
         from seqport.eval.parity.cache import run_eagerly
@@ -162,7 +162,7 @@ class _Gate:
             run.lines,
         )
         differences, lines = find_differences(stages), len(self.sources)
-        self.checks += [*stages.checks(), search_check(differences, lines)]
+        self.checks += [*stages.checks(), search_check(stages, differences)]
         if self._failed_stage() in ("encoder", "decoder"):
             self.first_layer = stages.first_layer()
         self.parity = Parity(
@@ -173,10 +173,9 @@ class _Gate:
             max_error_by_step=stages.errors.max_by_step,
             differences=tuple(differences),
         )
-        quality = self.scorer.score([codec.target.decode(line.ids) for line in run.lines])
-        self.compare_quality(
-            "eager", quality, sum(len(line.ids) for line in run.lines) / run.seconds
-        )
+        texts = [codec.target.decode(line.ids) for line in run.lines]
+        rate = sum(len(line.ids) for line in run.lines) / run.seconds
+        self.compare_quality("eager", self.scorer.measure(texts), rate, texts)
 
     def run_self_test(self) -> None:
         selftest = SelfTest.of(self.translator.bundle)
@@ -186,30 +185,51 @@ class _Gate:
         except CheckFailed as failure:
             self.checks.append(Check("self-test", False, str(failure)))
 
-    def compare_quality(self, name: str, other: Quality, rate: float | None = None) -> None:
-        self.scores[name] = Scores(other.bleu, other.chrf, rate)
-        passed, parts = True, []
-        for key, label in ("bleu", "BLEU"), ("chrf", "chrF"):
-            change = getattr(self.quality, key) - getattr(other, key)
-            p = p_value(
-                getattr(self.scorer, key), other.statistics[key], self.quality.statistics[key]
-            )
-            parts.append(f"{label} {round(change, 2) + 0.0:+.2f} (p = {p:.2g})")
-            if change < -self.max_drop - 1e-4:  # a baseline's scores are rounded
-                passed &= p > _NOISE
-                if p > _NOISE:
-                    self.warnings.append(
-                        f"the set is too small to decide if {label}'s drop from {name} is noise"
-                    )
-        detail = f"{', '.join(parts)} against {name}; may drop {self.max_drop:g}"
-        self.checks.append(Check("quality" if name == "eager" else name, passed, detail))
+    def compare_quality(
+        self,
+        name: str,
+        other: Quality,
+        rate: float | None = None,
+        texts: list[str] | None = None,
+        is_accepted: bool = False,
+    ) -> None:
+        self.scores[name] = _scores(other, rate)
+        found = drops.judge(self.scorer, other, self.quality, self.max_drop, name)
+        detail = f"{', '.join(check.detail for check in found.checks)} against {name}"
+        detail += "; the drop is accepted" * (is_accepted and not found.passed)
+        stage = "quality" if name == "eager" else name
+        self.checks.append(Check(stage, found.passed or is_accepted, detail))
+        self.warnings += [] if is_accepted else found.warnings
+        if (name == "baseline" or not found.passed) and self.scorer.ranking in other.statistics:
+            pair = other, self.quality
+            self.lost = drops.changed_lines(self.corpus, self.scorer, pair, texts, self.outputs)[0]
 
-    def hold_to_floor(self, floor: float) -> None:
-        passed, eager = self.quality.bleu >= floor, self.scores.get("eager")
-        detail = f"BLEU {self.quality.bleu:.2f} (at least {floor:g})"
-        if not passed and eager and eager.bleu < floor:
-            detail += f"; the source model itself is under the floor, at {eager.bleu:.2f}"
-        self.checks.append(Check("floor", passed, detail))
+    def hold_to_floor(self, floor: float | None, storing: bool) -> None:
+        """A score near zero fails too, unless the floor is given as 0."""
+        manifest, options, bleu = (
+            self.translator.manifest,
+            self.processor.options,
+            self.scores["bundle"].bleu,
+        )
+        languages = (
+            options.source_lang or manifest.source_lang,
+            options.target_lang or manifest.target_lang,
+        )
+        mistake = None
+        if floor != 0:
+            mistake = sanity.find_mistake(
+                self.corpus, self.scorer, self.outputs, self.quality, languages
+            )
+            if not mistake and sanity.is_near_zero(self.quality):
+                self.warnings.append("the score is near zero, on too few lines to tell why")
+                mistake = "a score near zero cannot be a baseline" if storing else None
+        if floor is None and not mistake:
+            return
+        parts = [f"BLEU {bleu:.2f}" + (f" (at least {floor:g})" if floor else "")]
+        if floor and bleu < floor and (eager := self.scores.get("eager")) and eager.bleu < floor:
+            parts.append(f"the source model itself is under the floor, at {eager.bleu:.2f}")
+        passed = bleu >= (floor or 0) and not mistake
+        self.checks.append(Check("floor", passed, "; ".join(filter(None, [*parts, mistake]))))
 
     def report(self) -> Report:
         return Report(
@@ -221,13 +241,22 @@ class _Gate:
             lines=len(self.sources),
             search=self.processor.options,
             signatures=self.scorer.signatures,
+            labels=self.scorer.labels,
+            ranked_by=self.scorer.ranking,
             bundle=self.scores["bundle"],
             eager=self.scores.get("eager"),
             baseline=self.scores.get("baseline"),
             parity=self.parity,
             checks=tuple(self.checks),
             warnings=tuple(self.warnings),
+            lost=self.lost,
+            outputs=tuple(self.outputs),
         )
 
     def _failed_stage(self) -> str | None:
         return next((check.stage for check in self.checks if not check.passed), None)
+
+
+def _scores(quality: Quality, rate: float | None) -> Scores:
+    others = dict(quality.scores)
+    return Scores(others.pop("bleu"), others.pop("chrf"), rate, others)

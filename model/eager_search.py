@@ -39,6 +39,20 @@ def eager_search(
     return [sentence.finished[0][1][1:] if sentence.finished else [] for sentence in sentences]
 
 
+def step_scores(
+    logits: Tensor, ids: list[int], special: SpecialIds, options: SearchOptions
+) -> Tensor:
+    """Return what a search scores each token with, at every step of one output after its prefix.
+
+    `logits` is [steps, vocabulary], and `ids` has no start id.
+    """
+    scores = logits.log_softmax(-1) if options.beams > 1 else logits
+    steps = range(len(options.opening), len(ids))
+    return torch.stack(
+        [_constrain(scores[i], [special.start, *ids[:i]], special, options) for i in steps]
+    )
+
+
 def _constrain(scores: Tensor, ids: list[int], special: SpecialIds, opts: SearchOptions) -> Tensor:
     made, n, scores = len(ids) - 1 - len(opts.opening), opts.no_repeat_ngram_size, scores.clone()
     if opts.repetition_penalty != 1:

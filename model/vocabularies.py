@@ -59,8 +59,8 @@ def _sentencepiece(path: Path) -> VocabularyFile:
         pieces.LoadFromSerializedProto(content)
     ids = pieces.bos_id(), pieces.eos_id(), pieces.pad_id(), pieces.unk_id()
     roles = {role: i for role, i in zip(_SPELLINGS, ids, strict=True) if i >= 0}
-    library = {"encode": pieces.encode, "decode": pieces.decode}
-    return VocabularyFile("sentencepiece", ".model", content, len(pieces), roles, **library)
+    details = roles, (), None, pieces.encode, pieces.decode
+    return VocabularyFile("sentencepiece", ".model", content, len(pieces), *details)
 
 
 def _tokenizer_json(path: Path) -> VocabularyFile:

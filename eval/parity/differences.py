@@ -1,72 +1,84 @@
 """For each output that is not eager's: where it first differs, and whether rounding explains it."""
 
+import math
 from collections.abc import Iterator
+
+from torch import Tensor
 
 from seqport.eval.parity.stages import Stages
 from seqport.eval.reports.report import Check, Difference
-from seqport.runtime.diagnostics import noisy_outputs
+from seqport.model.eager_search import step_scores
 
-_NOISY_RUNS = 16  # each flips a true tie with probability 0.5
+_BANNED = 1e9  # the margin of an output that the options forbid; JSON has no infinity
 
 
 def find_differences(stages: Stages) -> list[Difference]:
     """List the faults before the near-ties, and the widest margins first."""
-    end = stages.checkpoint.oracle.special.end
-    differing = [
-        i
-        for i, (line, result) in enumerate(zip(stages.expected, stages.results, strict=True))
-        if result.token_ids != (line.ids[:-1] if line.ids and line.ids[-1] in end else line.ids)
-    ]
-    options = stages.options
-    # Only a plain greedy choice is decided by the two candidates' own margin.
-    by_margin = options.beams == 1 and options.repetition_penalty == 1
-    close = None if by_margin else set(_fragile(stages, differing))
-    found = [_describe(stages, i, None if close is None else i in close) for i in differing]
-    return sorted(found, key=lambda each: (each.near_tie, -each.margin))
+    return sorted(_differences(stages), key=lambda each: (each.near_tie, -abs(each.margin)))
 
 
-def search_check(differences: list[Difference], lines: int) -> Check:
-    faults = [each for each in differences if not each.near_tie]
+def search_check(stages: Stages, differences: list[Difference]) -> Check:
+    """A beam that is dropped at a near-tie can lead far away, so a few outputs may stray."""
+    lines, faults = len(stages.sources), [each for each in differences if not each.near_tie]
     detail = f"{lines - len(differences):,} of {lines:,} outputs are eager's"
+    may_stray = stages.options.beams > 1 and all(each.margin < _BANNED for each in faults)
+    allowed = math.ceil(stages.tolerance.strays * lines) if may_stray else 0
     if differences:
-        detail += f"; {len(differences) - len(faults):,} near-ties, {len(faults):,} faults"
-    return Check("search", not faults, detail)
+        rest = f"further off (at most {allowed:,} may be)" if may_stray else "faults"
+        detail += f"; {len(differences) - len(faults):,} near-ties, {len(faults):,} {rest}"
+    return Check("search", len(faults) <= allowed, detail)
 
 
-def _describe(stages: Stages, index: int, near_tie: bool | None) -> Difference:
-    line, result = stages.expected[index], stages.results[index]
-    ours = [*result.token_ids, stages.bundle_codec.special.end[0]]
-    pairs = list(zip(line.ids, ours, strict=False))
-    step = next((i for i, (a, b) in enumerate(pairs) if a != b), len(pairs) - 1)
-    scores = dict(zip(line.scored_ids[step].tolist(), line.log_probs[step].tolist(), strict=True))
+def _differences(stages: Stages) -> Iterator[Difference]:
+    end, decode = stages.checkpoint.oracle.special.end, stages.codec.target.decode
+    most = len(stages.options.opening) + stages.options.max_new_tokens
+    for index, (line, result) in enumerate(zip(stages.expected, stages.results, strict=True)):
+        ended = bool(line.ids) and line.ids[-1] in end
+        if result.token_ids == line.ids[: len(line.ids) - ended]:
+            continue
+        ours = [*result.token_ids, line.ids[-1] if ended else end[0]][:most]
+        pairs = list(zip(line.ids, ours, strict=False))
+        step = next((i for i, (a, b) in enumerate(pairs) if a != b), len(pairs) - 1)
+        margin = min(_margin(stages, index, ours, step), _BANNED)
+        yield Difference(
+            line=stages.sources[index].line,
+            step=step + 1,
+            eager_id=line.ids[step],
+            bundle_id=ours[step],
+            eager_token=decode([line.ids[step]], keep_special_tokens=True),
+            bundle_token=decode([ours[step]], keep_special_tokens=True),
+            margin=margin,
+            near_tie=abs(margin) <= stages.tolerance.near_tie,
+            source=stages.corpus.sources[index],
+            eager_text=decode(line.ids),
+            bundle_text=result.text,
+        )
+
+
+def _margin(stages: Stages, index: int, ours: list[int], step: int) -> float:
+    """By how much eager prefers its own choice: of a token, or with beams of an output."""
+    line, options = stages.expected[index], stages.options
+    if step < len(options.opening):
+        return math.inf
+    if options.beams > 1:
+        (theirs, length), (own, own_length) = (
+            _total(stages, index, ids) for ids in (line.ids, ours)
+        )
+        return theirs - own * (length / own_length) ** options.length_penalty
+    if options.repetition_penalty != 1:
+        scores = _scores(stages, index, line.ids[: step + 1])[-1]
+        return float(scores[line.ids[step]] - scores[ours[step]])
+    known = dict(zip(line.scored_ids[step].tolist(), line.log_probs[step].tolist(), strict=True))
     # A token that is not among eager's likeliest is at most as likely as the last of them.
-    margin = scores[line.ids[step]] - scores.get(ours[step], float(line.log_probs[step, -2]))
-    if near_tie is None:
-        near_tie = ours[step] != line.ids[step] and abs(margin) <= stages.tolerance.near_tie
-    decode = stages.codec.target.decode
-    return Difference(
-        line=stages.sources[index].line,
-        step=step + 1,
-        eager_id=line.ids[step],
-        bundle_id=ours[step],
-        eager_token=decode([line.ids[step]]),
-        bundle_token=decode([ours[step]]),
-        margin=margin,
-        near_tie=near_tie,
-        source=stages.corpus.sources[index],
-        eager_text=decode(line.ids),
-        bundle_text=result.text,
-    )
+    return known[line.ids[step]] - known.get(ours[step], float(line.log_probs[step, -2]))
 
 
-def _fragile(stages: Stages, lines: list[int]) -> Iterator[int]:
-    """Yield the lines whose output changes under noise as large as the rounding error."""
-    noise = stages.tolerance.near_tie / 2
-    for seed in range(_NOISY_RUNS):
-        sources = [stages.sources[i].ids for i in lines]
-        noisy = noisy_outputs(stages.translator, sources, stages.options, noise, seed)
-        moved = {
-            i for i, ids in zip(lines, noisy, strict=True) if ids != stages.results[i].token_ids
-        }
-        lines = [i for i in lines if i not in moved]
-        yield from moved
+def _total(stages: Stages, index: int, ids: list[int]) -> tuple[float, int]:
+    scores = _scores(stages, index, ids)
+    return float(scores[range(len(scores)), ids[-len(scores) :]].sum()), len(scores)
+
+
+def _scores(stages: Stages, index: int, ids: list[int]) -> Tensor:
+    oracle = stages.checkpoint.oracle
+    [logits] = oracle.logits([stages.sources[index].ids], [[oracle.special.start, *ids[:-1]]])
+    return step_scores(logits.float(), ids, oracle.special, stages.options)

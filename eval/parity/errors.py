@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from seqport.arrays import Floats, Ids
-from seqport.bundle.manifest import Precision
+from seqport.bundle.manifest import Manifest, Precision
 from seqport.eval.parity.eager import Expected
 from seqport.runtime import Translator
 from seqport.runtime.diagnostics import ForcedTarget, StepScores, teacher_force
@@ -21,20 +21,24 @@ class Tolerance:
     near_tie: float  # the widest margin that rounding may overturn
     layer_error: float  # in a layer's output, relative to its norm
     batch_changes: float  # the share of outputs that other neighbours may change
+    strays: float  # with beams, the share of outputs whose score may differ by over a near-tie
 
 
 TOLERANCES: dict[Precision, Tolerance] = {
     "fp32": Tolerance(
-        max_error=2e-3, mean_error=1e-4, near_tie=4e-3, layer_error=1e-3, batch_changes=0.02
+        2e-3, 1e-4, near_tie=4e-3, layer_error=1e-3, batch_changes=0.02, strays=0.001
     ),
-    "fp16": Tolerance(
-        max_error=0.5, mean_error=0.02, near_tie=0.25, layer_error=0.02, batch_changes=0.15
-    ),
-    "int8": Tolerance(
-        max_error=12.0, mean_error=0.12, near_tie=5.0, layer_error=0.25, batch_changes=0.06
-    ),
+    "fp16": Tolerance(0.5, 0.02, near_tie=0.25, layer_error=0.02, batch_changes=0.15, strays=0.02),
+    "int8": Tolerance(4.0, 0.1, near_tie=2.0, layer_error=0.15, batch_changes=0.02, strays=0.03),
 }
-COMFORTABLE_INT8 = replace(TOLERANCES["int8"], max_error=8.0, mean_error=0.08)
+COMFORTABLE_INT8 = replace(TOLERANCES["int8"], max_error=2.7, mean_error=0.07)
+_FIRST_INT8 = Tolerance(12.0, 0.12, near_tie=5.0, layer_error=0.25, batch_changes=0.06, strays=0.03)
+
+
+def tolerance_of(manifest: Manifest) -> Tolerance:
+    """The int8 of format 1 was far coarser than today's forms."""
+    is_first = (manifest.precision, manifest.format_version) == ("int8", 1)
+    return _FIRST_INT8 if is_first else TOLERANCES[manifest.precision]
 
 
 @dataclass(frozen=True)

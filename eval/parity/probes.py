@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import itertools
 import random
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from seqport.arrays import Ids
@@ -17,12 +19,20 @@ from seqport.text.codec import Codec
 if TYPE_CHECKING:
     from seqport.model.oracle import Oracle
 
-SENTENCES = (
+# A narrow precision is calibrated on the first, and verified on the second.
+CALIBRATION = (
     "Where is the station?",
     "I would like a cup of tea, please.",
     "It rained all day, so we stayed at home and read.",
     "My sister has worked in this city for three years, and she still does not know the way to "
     "the library.",
+)
+HELD_OUT = (
+    "Who opened the window?",
+    "Our neighbor sells fresh bread every morning.",
+    "If the children are tired, they can sleep in the car.",
+    "He told me that his father had never seen the sea before last summer, when they went there "
+    "by train.",
 )
 # Source lengths, a batch a row: 1 x 1, 3 x 5, 5 x 61, and a short one beside a long one.
 _BATCHES = (1,), (5, 5, 4), (61, 47, 30, 12, 9), (3, 200)
@@ -34,22 +44,30 @@ class Probes:
     """Made-up sources, with the eager model's outputs and scores for them."""
 
     def __init__(self, codec: Codec, oracle: Oracle) -> None:
-        self.texts, self._start = _texts(codec), oracle.special.start
-        steps = min(_STEPS, codec.manifest.limits.new_tokens)
-        greedy = codec.manifest.search.deterministic(beams=1, max_new_tokens=steps)
-        self._batches = []
-        for sources in _sources(codec, self.texts):
-            outputs = eager.generate(oracle, sources, greedy)
-            targets = [list(itertools.islice(itertools.cycle(ids), steps)) for ids in outputs]
-            self._batches.append((sources, eager.score(oracle, sources, targets)))
-
-    def pairs(self) -> list[tuple[Ids, Ids]]:
-        """Return each source with the decoder's inputs."""
-        return [
-            (source, [self._start, *line.ids[:-1]])
-            for batch in self._batches
-            for source, line in zip(*batch, strict=True)
+        self._codec, self._oracle, self._start = codec, oracle, oracle.special.start
+        self.texts = _texts(codec, CALIBRATION, seed=0)
+        self._batches = [
+            (sources, eager.score(oracle, sources, targets))
+            for sources, targets in self._continued(_texts(codec, HELD_OUT, seed=1))
         ]
+
+    @cached_property
+    def calibration(self) -> list[tuple[Ids, Ids]]:
+        """Other sources than those that are measured, each with the decoder's inputs."""
+        return [
+            (source, [self._start, *target[:-1]])
+            for batch in self._continued(self.texts)
+            for source, target in zip(*batch, strict=True)
+        ]
+
+    def _continued(self, texts: list[str]) -> Iterator[tuple[list[list[int]], list[list[int]]]]:
+        """Yield batches of sources, with the eager model's outputs repeated to one length."""
+        manifest = self._codec.manifest
+        steps = min(_STEPS, manifest.limits.new_tokens)
+        greedy = manifest.search.deterministic(beams=1, max_new_tokens=steps)
+        for sources in _sources(self._codec, texts):
+            outputs = eager.generate(self._oracle, sources, greedy)
+            yield sources, [list(itertools.islice(itertools.cycle(ids), steps)) for ids in outputs]
 
     def measure(self, translator: Translator) -> Errors:
         """Compare every step of the cached decoder with an uncached eager pass."""
@@ -70,16 +88,16 @@ class Probes:
         return errors
 
 
-def _texts(codec: Codec) -> list[str]:
+def _texts(codec: Codec, sentences: Sequence[str], seed: int) -> list[str]:
     """Return English if the vocabulary can spell it, and otherwise some of its own entries."""
     manifest, vocabulary = codec.manifest, codec.manifest.source_vocabulary
     with contextlib.suppress(SeqportError):
-        ids = [i for text in SENTENCES for i in codec.encode(text).ids]
+        ids = [i for text in sentences for i in codec.encode(text).ids]
         if sum(i == vocabulary.unknown_id for i in ids) < len(ids) / 4:
-            return list(SENTENCES)
+            return list(sentences)
     silent = {*vocabulary.control_ids, vocabulary.unknown_id, manifest.special_ids.pad}
     entries = [i for i in range(codec.source.size) if i not in silent]
-    rng, room = random.Random(0), max(1, manifest.limits.source_tokens // 4)
+    rng, room = random.Random(seed), max(1, manifest.limits.source_tokens // 4)
     return [codec.source.decode(rng.choices(entries, k=min(n, room))) for n in (3, 6, 11)]
 
 

@@ -9,9 +9,10 @@ import torch
 from seqport.arrays import Ids
 from seqport.eval.parity import layers
 from seqport.eval.parity.eager import Expected
-from seqport.eval.parity.errors import TOLERANCES, compare, force_targets
+from seqport.eval.parity.errors import compare, force_targets, tolerance_of
+from seqport.eval.parity.probes import Probes
 from seqport.eval.parity.text import check_text
-from seqport.eval.quality.testsets import Corpus
+from seqport.eval.quality.corpus import Corpus
 from seqport.eval.reports.report import Check
 from seqport.model.checkpoint import Checkpoint
 from seqport.model.oracle import as_tensors
@@ -24,6 +25,7 @@ T = TypeVar("T")
 
 _SAMPLED = 48  # lines, for the stages that do not read them all
 _BEAMS = 4
+_PROBE_GROWTH = {"int8": 1.5, "fp16": 4}  # GPUs differ in how they accumulate fp16
 
 
 def eager_codec(translator: Translator, checkpoint: Checkpoint) -> Codec:
@@ -46,7 +48,7 @@ class Stages:
     expected: list[Expected]
 
     def __post_init__(self) -> None:
-        self.tolerance = TOLERANCES[self.translator.manifest.precision]
+        self.tolerance = tolerance_of(self.translator.manifest)
         self._ids = [source.ids for source in self.sources]
         self.errors = compare(self.expected, self._force(self._ids, self.expected, 1))
 
@@ -57,6 +59,7 @@ class Stages:
         yield Check("decoder", errors.within(tolerance), errors.describe(tolerance))
         yield self._beams()
         yield self._batching()
+        yield from self._probes()
 
     def first_layer(self) -> str | None:
         worst = self.errors.worst_line - 1
@@ -101,6 +104,17 @@ class Stages:
         same = sum(translate([ids], options)[0].token_ids == r.token_ids for ids, r in pairs)
         passed = len(pairs) - same <= max(1, self.tolerance.batch_changes * len(pairs))
         return Check("batching", passed, f"{same} of {len(pairs)} lines are the same alone")
+
+    def _probes(self) -> Iterator[Check]:
+        """A narrow precision's limits must suit any model, and export's own figure suits this one."""
+        manifest = self.translator.manifest
+        recorded = manifest.parity.get(self.translator.device.partition(":")[0])
+        has_own_languages = not (self.options.source_lang or self.options.target_lang)
+        if recorded and has_own_languages and (growth := _PROBE_GROWTH.get(manifest.precision)):
+            probes = Probes(self.bundle_codec, self.checkpoint.oracle)
+            error, limit = probes.measure(self.translator).mean_error, growth * recorded.mean_error
+            detail = f"mean error {error:.2g}, and {recorded.mean_error:.2g} at export"
+            yield Check("probes", error <= limit, f"{detail} (limit {limit:.2g})")
 
     def _force(
         self, ids: Sequence[Ids], expected: Sequence[Expected], beams: int

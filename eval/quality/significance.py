@@ -1,27 +1,42 @@
-"""Whether a difference in BLEU or chrF is more than chance: sacrebleu's paired bootstrap."""
+"""Whether a change in a score is more than chance: the paired bootstrap, as sacrebleu does it."""
 
-import copy
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from sacrebleu.metrics.base import Metric
-from sacrebleu.significance import PairedTest
 
-Statistics = Sequence[Sequence[int]]  # a row for each line
+from seqport.eval.quality.metrics import Metric, Statistics
+from seqport.eval.reports.report import Change, Estimate
 
-RESAMPLES = 1000
-_MOST_ROWS = 4000  # sacrebleu holds every resample at once
+_RESAMPLES, _SEED = 1000, 12345  # sacrebleu's, so that its p-values can be reproduced
+_MOST_ROWS = 4000  # in a larger set, neighbouring lines are resampled together
 
 
-def p_value(metric: Metric, before: Statistics, after: Statistics) -> float:
-    """Seeded as sacrebleu is. In a large set, neighbouring lines are resampled together."""
-    if np.array_equal(before, after):
-        return 1.0
+class Paired(NamedTuple):
+    before: Estimate
+    after: Estimate
+    change: Change
+
+
+def bootstrap(metric: Metric, before: Statistics, after: Statistics) -> Paired:
     starts = np.arange(0, len(before), -(-len(before) // _MOST_ROWS))
-    systems = [("", np.add.reduceat(np.array(rows), starts).tolist()) for rows in (before, after)]
-    # A baseline keeps no text, so the statistics stand in for it.
-    metric = copy.copy(metric)
-    metric._extract_corpus_statistics = lambda rows, _: rows  # type: ignore[method-assign,assignment]
-    _, results = PairedTest(systems, {"": metric}, None, "bs", RESAMPLES)()
-    [(_, compared)] = (each for name, each in results.items() if name != "System")
-    return float(compared.p_value)  # type: ignore[union-attr,arg-type]
+    draws = np.random.default_rng(_SEED).choice(len(starts), (_RESAMPLES, len(starts)))
+    weights = np.array([np.bincount(draw, minlength=len(starts)) for draw in draws], float)
+    (old, old_samples), (new, new_samples) = (
+        (
+            metric.score(rows.sum(0)),
+            np.array([*map(metric.score, weights @ np.add.reduceat(rows, starts))]),
+        )
+        for rows in (before, after)
+    )
+    sizes = np.abs(new_samples - old_samples)
+    as_large = int((sizes - sizes.mean() > abs(new - old)).sum())
+    p_value = (as_large + 1) / (_RESAMPLES + 1) if new != old else 1.0
+    change = Change(*_estimate(new - old, new_samples - old_samples), p_value)
+    return Paired(
+        Estimate(*_estimate(old, old_samples)), Estimate(*_estimate(new, new_samples)), change
+    )
+
+
+def _estimate(value: float, samples: Statistics) -> tuple[float, float, float]:
+    low, high = np.percentile(samples, [2.5, 97.5]).tolist()
+    return value, low, high

@@ -1,6 +1,8 @@
 """A report for the terminal, a CI server, a pull request and a browser. Sentences stay text."""
 
+import dataclasses
 import difflib
+import json
 import math
 import re
 from pathlib import Path
@@ -8,9 +10,10 @@ from typing import Any
 
 import jinja2
 
-from seqport.bundle import records
 from seqport.bundle.files import replacing_file
+from seqport.eval.reports.comparison import Comparison
 from seqport.eval.reports.report import FORMAT_VERSION, Parity, Report
+from seqport.text.lines import one_line
 
 _FILES = "junit.xml", "report.md", "report.html"
 # Line breaks, and what XML forbids or a terminal obeys.
@@ -20,9 +23,10 @@ _MOST_MARKED = 2000  # words; difflib is quadratic
 _CHART = 720, 160
 
 
-def render(report: Report, template: str) -> str:
+def render(report: Report | Comparison, template: str) -> str:
+    folder, kind = Path(__file__).with_name("templates"), type(report).__name__.lower()
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader([folder / kind, folder]),
         autoescape=jinja2.select_autoescape(["html", "xml"]),
         undefined=jinja2.StrictUndefined,
         finalize=_printable,
@@ -31,14 +35,23 @@ def render(report: Report, template: str) -> str:
         keep_trailing_newline=True,
     )
     environment.filters["cell"] = lambda text: re.sub(r"([\\|`*_<>\[\]@&#~$!])", r"\\\1", text)
-    return environment.get_template(template).render(report=report, marked=_marked, chart=_chart)
+    environment.globals.update(marked=_marked, chart=_chart)
+    return environment.get_template(template).render(report=report)
 
 
-def write_reports(report: Report, folder: Path) -> None:
+def write_reports(report: Report | Comparison, folder: Path) -> None:
+    """The outputs go in files of their own, a line for each sentence."""
+    fields = dataclasses.asdict(
+        report, dict_factory=lambda p: {k: v for k, v in p if k != "outputs"}
+    )
     contents = {name: render(report, name) for name in _FILES}
-    for name, content in (
-        contents | {"report.json": records.dumps(report, FORMAT_VERSION)}
-    ).items():
+    contents["report.json"] = (
+        json.dumps({"format_version": FORMAT_VERSION, **fields}, indent=2, ensure_ascii=False)
+        + "\n"
+    )
+    for name, outputs in report.texts.items():
+        contents[name] = "".join(f"{one_line(text)}\n" for text in outputs)
+    for name, content in contents.items():
         with replacing_file(folder / name) as stream:
             stream.write(content)
 

@@ -1,6 +1,7 @@
-"""The outcome of an evaluation. `report.json` is this, field for field."""
+"""The outcome of an evaluation. `report.json` is `Report`, field for field."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 
 from seqport.options import SearchOptions
 
@@ -19,6 +20,33 @@ class Scores:
     bleu: float
     chrf: float
     tokens_per_second: float | None = None
+    others: dict[str, float] = field(default_factory=dict)  # by metric
+
+    def __getitem__(self, metric: str) -> float:
+        return {"bleu": self.bleu, "chrf": self.chrf, **self.others}.get(metric, math.nan)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float  # of a 95% interval
+    high: float
+
+
+@dataclass(frozen=True)
+class Change(Estimate):
+    p_value: float
+
+
+@dataclass(frozen=True)
+class ChangedLine:
+    line: int
+    source: str
+    reference: str  # the first
+    old_text: str | None  # a baseline keeps none
+    new_text: str
+    old_score: float
+    new_score: float
 
 
 @dataclass(frozen=True)
@@ -29,7 +57,7 @@ class Difference:
     bundle_id: int
     eager_token: str
     bundle_token: str
-    margin: float  # by which the eager model prefers its own token, in log-probability
+    margin: float  # by which eager prefers its own token or, with beams, its own output
     near_tie: bool
     source: str
     eager_text: str
@@ -56,12 +84,24 @@ class Report:
     lines: int
     search: SearchOptions
     signatures: dict[str, str]
+    labels: dict[str, str]  # the metrics' names for people
+    ranked_by: str  # the metric of the lines' scores
     bundle: Scores
     eager: Scores | None
     baseline: Scores | None
     parity: Parity | None
     checks: tuple[Check, ...]
     warnings: tuple[str, ...]
+    lost: tuple[ChangedLine, ...]  # most, against the baseline or else a failed quality stage
+    outputs: tuple[str, ...] = field(repr=False)  # saved beside the report
+
+    @property
+    def texts(self) -> dict[str, tuple[str, ...]]:
+        return {"outputs.txt": self.outputs}
+
+    @property
+    def title(self) -> str:
+        return f"{self.precision} on {self.device}"
 
     @property
     def verdict(self) -> str:

@@ -1,34 +1,36 @@
-# Copy to .github/workflows/model.yml, and set the three values under `env`.
+# Copy to .github/workflows/model.yml, and set the values under `env`.
 name: model
 on: [pull_request]
 
 env:
   SEQPORT: git+https://example.com/your/copy/of/seqport.git
   MODEL: path/to/model
-  TEST_SET: --source test.src --reference test.ref --baseline baseline.json
+  TEST_SET: test.tsv
+  PRODUCTION: path/to/production-bundle # or a file of its outputs
 
 jobs:
   gate:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
-      - uses: actions/cache@v4 # the eager outputs, which seqport keys by model, data and options
+      - uses: actions/cache@v6 # the eager outputs, which seqport keys by model, data and options
         with:
           path: ~/.cache/seqport
           key: seqport-${{ github.sha }}
           restore-keys: seqport-
       - run: pip install "seqport[cpu,export] @ $SEQPORT"
       - run: seqport export "$MODEL" -o bundle --precision int8
-      - run: |
-          # shellcheck disable=SC2086
-          seqport eval bundle $TEST_SET --report report
-      - if: always() && hashFiles('report/report.md') != ''
-        run: cat report/report.md >> "$GITHUB_STEP_SUMMARY"
+      - name: The bundle matches its checkpoint
+        run: seqport eval bundle --tsv "$TEST_SET" --report report/export
+      - name: The release is no worse than production
+        run: seqport compare "$PRODUCTION" bundle --tsv "$TEST_SET" --report report/release
+      - if: always() && hashFiles('report/*/report.md') != ''
+        run: cat report/*/report.md >> "$GITHUB_STEP_SUMMARY"
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: report
           path: report

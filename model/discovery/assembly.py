@@ -94,9 +94,9 @@ class Assembly:
     def weights(self, config: Config) -> Weights:
         """All but the positions. A part that is narrower than the config's is padded with zeros."""
         weights = _linear("generator.linear", self._generator, config.generator_bias)
-        for name, stack in self._stacks.items():
+        for side, stack in self._stacks.items():
             table = stack.table if config.scale_embeddings else _embedded(stack)
-            weights[f"{name}.emb.lut.weight"] = table
+            weights[f"{side}.emb.lut.weight"] = table
         tie(weights, "decoder.emb.lut.weight", "encoder.emb.lut.weight", "generator.linear.weight")
         for name, norm in self._norms.items():
             weights |= {

@@ -60,7 +60,7 @@ def _unfused() -> Iterator[None]:
 
 class _Recorder(TorchDispatchMode):
     def __init__(self, recording: Recording) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.recording, self._modules = recording, ["the forward function"]
         self._nodes: Any = WeakIdKeyDictionary()  # by tensor, with the count of writes it has seen
         self._writes: Any = WeakIdKeyDictionary()  # by storage
@@ -102,7 +102,7 @@ class _Recorder(TorchDispatchMode):
                 continue
             looked_up = self._lookup_side(name, args, output)
             sides = {looked_up, *(each.side for each in inputs)}
-            side: Side | None = next((s for s in ("target", "source") if s in sides), None)  # type: ignore[assignment]
+            side: Side | None = next((s for s in ("target", "source") if s in sides), None)
             node = self._add(output, name, side, partial(_call, op, place), *nodes)
             if op._schema.is_mutable:
                 writes = self._writes.setdefault(output.untyped_storage(), [])

@@ -57,7 +57,7 @@ def shared_text(pretrained: Pretrained, size: int, **rest: Any) -> TextSide:
         pretrained, size, [*before, *after, *(languages.ids.values() if languages else ())]
     )
     packed = first_faithful(pretrained, _forms(pretrained, base))
-    sides = {"source": packed, "target": packed}
+    sides: dict[str, Any] = {"source": packed, "target": packed}
     return TextSide(**sides, before_source=before, after_source=after, languages=languages, **rest)
 
 

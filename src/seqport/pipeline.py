@@ -150,7 +150,8 @@ def _describe(
 
 def _write(checkpoint: Checkpoint, manifest: Manifest, staged: Path, probes: Probes) -> None:
     """Write the graphs. If int8's quick form comes near its tolerance, write the careful form."""
-    write_graphs(checkpoint.model, manifest, staged, probes.pairs())
+    samples = [] if manifest.precision == "fp32" else probes.calibration
+    write_graphs(checkpoint.model, manifest, staged, samples)
     _seal(manifest, staged)
     if manifest.int8_form != "quick":
         return

@@ -9,6 +9,7 @@ import tarfile
 import threading
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 import safetensors.torch
 from sacrebleu.dataset import DATASETS, PlainTextDataset
@@ -18,15 +19,14 @@ from sacrebleu.significance import PairedTest
 from seqport import Translator
 from seqport.eval import evaluate
 from seqport.eval.parity import eager
+from seqport.eval.quality.corpus import Corpus
 from seqport.eval.quality.metrics import Scorer
-from seqport.eval.quality.significance import p_value
-from seqport.eval.quality.testsets import read_tsv
+from seqport.eval.quality.significance import bootstrap
 from seqport.eval.reports import render
 from seqport.eval.reports.report import Check, Difference
 from tests.support import bundles as altering
-from tests.support.paths import EXAMPLE, SAMPLE, SAMPLE_SET, TINY
+from tests.support.paths import EXAMPLE, REFERENCES, SAMPLE, SAMPLE_SET, TINY
 
-REFERENCES = (EXAMPLE / "sample.ref1.zh").read_text(encoding="utf-8").splitlines()
 HOSTILE = '</td><script>alert(1)</script> ]]> & | `x` [a](b) @all \x1b[31m\x00 "q"'
 
 
@@ -69,13 +69,6 @@ def test_files_score_alike_however_they_were_saved(scores, translator, tmp_path,
     assert scores("--tsv", table)[:2] == (150, pytest.approx(expected))
 
 
-def test_a_spreadsheet_s_quoting_is_undone_and_a_quotation_kept(tmp_path):
-    table = saved(tmp_path / "tsv", ['"Say ""no""."\t"Nein."\t', '"Go," he said.\tLos'])
-    assert read_tsv(table) == [['Say "no".', '"Go," he said.'], ['"Nein."', "Los"]]
-    table = saved(tmp_path / "tsv", ['"Say ""no""."\t"Nein."', '"Go"\t""'])
-    assert read_tsv(table) == [['Say "no".', "Go"], ["Nein.", ""]]
-
-
 def test_bad_test_sets_are_refused(cli, bundle, tmp_path):
     source, short = saved(tmp_path / "source", SAMPLE), saved(tmp_path / "short", REFERENCES[:-1])
     assert cli("eval", bundle, "--source", source, "--reference", short).refused(149, 150)
@@ -112,11 +105,16 @@ def test_a_named_test_set_is_downloaded(scores, cli, bundle, tmp_path, monkeypat
 def test_the_bootstrap_is_that_of_sacrebleu(translator):
     systems = [(n, [r.text for r in translator.translate(SAMPLE, beams=n)]) for n in (1, 4)]
     _, theirs = PairedTest(systems, {"": BLEU(tokenize="zh")}, [REFERENCES], "bs")()
-    scorer = Scorer([REFERENCES], "zh")
-    before, after = (scorer.score(outputs).statistics["bleu"] for _, outputs in systems)
-    assert p_value(scorer.bleu, before, after) == theirs["BLEU"][1].p_value
-    assert p_value(scorer.bleu, before * 40, after * 40) < 0.01
-    assert p_value(scorer.bleu, before, before) == 1
+    scorer = Scorer(Corpus.of(SAMPLE, [REFERENCES]), "zh")
+    before, after = (scorer.measure(outputs).statistics["bleu"] for _, outputs in systems)
+    bleu, expected = scorer.metrics["bleu"], theirs["BLEU"][1]
+    _, estimate, change = bootstrap(bleu, before, after)
+    assert change.p_value == expected.p_value
+    assert (estimate.high - estimate.low) / 2 == pytest.approx(expected.ci, rel=0.02)
+    assert (
+        bootstrap(bleu, *(np.tile(rows, (40, 1)) for rows in (before, after))).change.p_value < 0.01
+    )
+    assert bootstrap(bleu, before, before).change.p_value == 1
 
 
 def test_a_baseline_holds_later_bundles(cli, bundle, tmp_path):
@@ -130,9 +128,15 @@ def test_a_baseline_holds_later_bundles(cli, bundle, tmp_path):
     assert cli("eval", bundle, *SAMPLE_SET[:4], *flags[6:]).refused("another test set")
     with altering.editing(worse := altering.copy(bundle, tmp_path), "decoder.onnx") as graph:
         altering.rewrite_weight(graph, "decoder.layers.1.ffn.w2.weight", lambda weight: -weight)
-    outcome = cli("eval", worse, *flags)
+    outcome = cli("eval", worse, *flags, "--report", tmp_path / "report")
     assert outcome.status == 1
     assert "baseline   FAIL" in outcome.out
+    outputs = (tmp_path / "report/outputs.txt").read_text(encoding="utf-8").splitlines()
+    assert outputs == [result.text for result in Translator(worse).translate(SAMPLE)]
+    [worst, *_] = json.loads((tmp_path / "report/report.json").read_bytes())["lost"]
+    assert f"source     {SAMPLE[worst['line'] - 1]}" in outcome.out
+    assert f"new        {outputs[worst['line'] - 1]}" in outcome.out
+    assert worst["old_score"] - worst["new_score"] > 50
     assert cli("eval", worse, *flags, "--update-baseline").status == 1
     assert cli("eval", bundle, *flags, "--update-baseline").status == 0
     assert (tmp_path / "baseline.json").read_bytes() == written
@@ -152,11 +156,16 @@ def test_a_drop_that_may_be_noise_only_warns(translator, tmp_path):
     evaluate(translator, SAMPLE[:12], [references], update_baseline=True, **settings)
     one_slip = Translator(translator.bundle.path, "cpu")
     decode = one_slip.codec.target.decode
-    one_slip.codec.target.decode = lambda ids: decode(ids).replace(references[0], "不")
+    one_slip.codec.target.decode = lambda *args: decode(*args).replace(references[0], "不")
     report = evaluate(one_slip, SAMPLE[:12], [references], **settings)
     assert report.bundle.bleu < report.baseline.bleu - 5
     assert report.passed
     assert any("too small to decide" in warning for warning in report.warnings)
+    strict = evaluate(one_slip, SAMPLE[:12], [references], strict=True, **settings)
+    assert (strict.failed_stage, "too small to decide" in strict.checks[-1].detail) == (
+        "strict",
+        True,
+    )
 
 
 def test_the_floor_blames_a_source_model_that_babbles(cli, bundles, tmp_path):

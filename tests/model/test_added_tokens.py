@@ -24,7 +24,10 @@ def test_added_tokens_give_the_librarys_ids_and_text(checkpoints, tmp_path, fami
         ids = theirs(line, add_special_tokens=False).input_ids
         assert codec.source.encode(line) == ids
         if family != "marian-separate":  # whose target vocabulary was not given them
-            assert codec.target.decode(ids).strip() == theirs.decode(ids, skip_special_tokens=True).strip()
+            assert (
+                codec.target.decode(ids).strip()
+                == theirs.decode(ids, skip_special_tokens=True).strip()
+            )
             assert codec.target.decode(ids, True).count("<formal>") == line.count("<formal>")
     as_text = codec.for_strangers().encode("<formal> Zorblax").ids
     assert (formal in as_text, word in as_text) == (False, True)

@@ -8,6 +8,7 @@ EXAMPLE = ROOT / "examples/en-zh"
 FIXTURES = ROOT / "tests/fixtures"
 TINY = FIXTURES / "reference/tiny.safetensors"
 SAMPLE = (EXAMPLE / "sample.en").read_text(encoding="utf-8").splitlines()
+REFERENCES = (EXAMPLE / "sample.ref1.zh").read_text(encoding="utf-8").splitlines()
 SAMPLE_SET = [
     *("--source", EXAMPLE / "sample.en"),
     *("--reference", EXAMPLE / "sample.ref1.zh", "--reference", EXAMPLE / "sample.ref2.zh"),

@@ -1,13 +1,16 @@
+{% from "lines.txt" import changed %}
 <?xml version="1.0" encoding="utf-8"?>
 <testsuites>
-  <testsuite name="seqport {{ report.precision }} on {{ report.device }}" tests="{{ report.checks | length }}" failures="{{ report.checks | rejectattr('passed') | list | length }}" errors="0">
+  <testsuite name="seqport {{ report.title }}" tests="{{ report.checks | length }}" failures="{{ report.checks | rejectattr('passed') | list | length }}" errors="0">
 {% for check in report.checks %}
-    <testcase classname="seqport.{{ report.precision }}" name="{{ check.stage }}">
+    <testcase classname="seqport.{{ report.precision | default('compare') }}" name="{{ check.stage }}">
 {% if not check.passed %}
-      <failure message="{{ check.detail }}">{{ report.verdict }}</failure>
+      <failure message="{{ check.detail }}">{{ report.verdict }}
+{{ changed(report.lost[:5], "lost", report.labels[report.ranked_by]) | forceescape }}</failure>
 {% endif %}
       <system-out>{{ check.detail }}</system-out>
     </testcase>
 {% endfor %}
+    <system-out>{% filter forceescape %}{% include "terminal.txt" %}{% endfilter %}</system-out>
   </testsuite>
 </testsuites>

@@ -7,16 +7,26 @@ from collections.abc import Sequence
 import click
 
 import seqport
-from seqport.cli import check, completion, evaluate, export, inspect, serve, train, translate
+from seqport.cli import (
+    check,
+    compare,
+    completion,
+    evaluate,
+    export,
+    inspect,
+    serve,
+    train,
+    translate,
+)
 from seqport.cli.command import Group
 from seqport.cli.console import console, show_error
 from seqport.errors import SeqportError
 
 _EXTRAS = {
     **dict.fromkeys(
-        ["torch", "onnx", "onnx_ir", "onnxscript", "transformers", "safetensors"], "export"
+        ["torch", "onnx", "onnx_ir", "onnxscript", "transformers", "safetensors", "peft"], "export"
     ),
-    **dict.fromkeys(["sacrebleu", "jinja2"], "eval"),
+    **dict.fromkeys(["sacrebleu", "jinja2", "rouge_score"], "eval"),
     **dict.fromkeys(["fastapi", "uvicorn", "prometheus_client"], "serve"),
 }
 
@@ -26,7 +36,8 @@ _EXTRAS = {
     help=seqport.__doc__,
     example="seqport translate --help",
     commands=[
-        m.run for m in (export, translate, evaluate, check, inspect, serve, train, completion)
+        m.run
+        for m in (export, translate, evaluate, compare, check, inspect, serve, train, completion)
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     no_args_is_help=False,

@@ -46,12 +46,32 @@ def embedding_scale_lost(graph):
 
 
 def keys_and_values_swapped(graph):
-    [node] = [n for n in graph.node if n.name == "decoder.layers.1.cross_mha.attention/Attention"]
-    node.input[1:3] = node.input[2], node.input[1]
+    """In int8 the two differ in type, so each is shifted into the other's range."""
+    names = "memory_keys_1", "memory_values_1"
+    kinds = {each.name: each.type.tensor_type.elem_type for each in graph.input}
+    for node in graph.node:
+        node.input[:] = [f"{each}.swapped" if each in names else each for each in node.input]
+    for name, other in names, names[::-1]:
+        shift = 0 if kinds[name] == kinds[other] else 128 if name == names[0] else -128
+        graph.initializer.append(numpy_helper.from_array(np.float32(shift), f"{name}.shift"))
+        for node in (
+            helper.make_node("Cast", [f"{name}.moved"], [f"{name}.swapped"], to=kinds[name]),
+            helper.make_node("Add", [f"{name}.float", f"{name}.shift"], [f"{name}.moved"]),
+            helper.make_node("Cast", [other], [f"{name}.float"], to=TensorProto.FLOAT),
+        ):
+            graph.node.insert(0, node)
 
 
 def scaled(name, factor):
     return lambda graph: altering.rewrite_weight(graph, name, lambda weight: weight * factor)
+
+
+def norm_scaled(module, factor):
+    def plant(graph):
+        [node] = [n for n in graph.node if n.name.startswith(f"{module}.norm/LayerNormalization")]
+        scaled(node.input[1], factor)(graph)
+
+    return plant
 
 
 def rounded_to_three_bits(graph):
@@ -129,12 +149,12 @@ FAULTS = {
         "decoder.layers.1.cross_mha",
     ),
     "a decoder norm 5% off": (
-        in_graph("decoder", scaled("decoder.layers.2.ffn.norm.weight", 1.05)),
+        in_graph("decoder", norm_scaled("decoder.layers.2.ffn", 1.05)),
         "decoder",
         "decoder.layers.2.ffn",
     ),
     "an encoder norm 5% off": (
-        in_graph("encoder", scaled("encoder.layers.1.mha.norm.weight", 1.05)),
+        in_graph("encoder", norm_scaled("encoder.layers.1.mha", 1.05)),
         "encoder",
         "encoder.layers.1.mha",
     ),
@@ -170,15 +190,34 @@ def gate(cli, tmp_path):
     return run
 
 
+def planted(bundles, folder, name, precision):
+    bundle = altering.copy(bundles("en-zh", precision), folder)
+    FAULTS[name][0](bundle)
+    return bundle
+
+
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_planted_fault_is_found_and_placed(gate, bundles, tmp_path, name):
-    plant, stage, layer = FAULTS[name]
-    bundle = altering.copy(bundles("en-zh", "int8" if "int8" in name else "fp32"), tmp_path)
-    plant(bundle)
-    outcome, report = gate(bundle)
+    outcome, report = gate(planted(bundles, tmp_path, name, "int8" if "int8" in name else "fp32"))
     assert (outcome.status, report["passed"]) == (1, False)
-    assert (report["failed_stage"], report["first_layer"]) == (stage, layer), outcome.out
-    assert f"failed at {stage}" in outcome.out
+    assert (report["failed_stage"], report["first_layer"]) == FAULTS[name][1:], outcome.out
+    assert f"failed at {report['failed_stage']}" in outcome.out
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("beams", [1, 4])
+@pytest.mark.parametrize(
+    ("name", "precision"),
+    [(n, p) for n in FAULTS for p in ("fp32", "fp16", "int8") if p == "int8" or "int8" not in n],
+)
+def test_a_planted_fault_is_caught_or_lies_below_the_noise(
+    gate, bundles, tmp_path, name, precision, beams
+):
+    outcome, _ = gate(planted(bundles, tmp_path, name, precision), "--beams", beams)
+    if outcome.status == 0:  # then, alone in fp32, it must err less than honest rounding does
+        _, alone = gate(planted(bundles, tmp_path / "exact", name, "fp32"), "--beams", beams)
+        _, honest = gate(bundles("en-zh", precision), "--beams", beams)
+        assert 1e-4 < alone["parity"]["mean_error"] < honest["parity"]["mean_error"]
 
 
 def test_noise_passes(gate, bundle, tmp_path):
@@ -189,7 +228,9 @@ def test_noise_passes(gate, bundle, tmp_path):
 
 
 @pytest.mark.parametrize("beams", [1, 3])
-def test_a_fault_in_the_search_itself_is_no_near_tie(gate, bundle, monkeypatch, beams):
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_a_fault_in_the_search_itself_is_no_near_tie(gate, bundles, monkeypatch, precision, beams):
+    bundle = bundles("en-zh", precision)
     ends = HypothesisSearch._ends
     monkeypatch.setattr(
         HypothesisSearch, "_ends", lambda self, t, n: ends(self, t, n) | (n == 5)[:, None]
@@ -202,9 +243,10 @@ def test_a_fault_in_the_search_itself_is_no_near_tie(gate, bundle, monkeypatch, 
     assert f"line {worst['line']}, step {worst['step']}" in outcome.out
 
 
-def test_an_ignored_ban_is_no_near_tie(gate, bundle, monkeypatch):
+@pytest.mark.parametrize("beams", [1, 3])
+def test_an_ignored_ban_is_no_near_tie(gate, bundle, monkeypatch, beams):
     monkeypatch.setattr(Constraints, "_banned", lambda *_: None)
-    assert gate(bundle, "--min-new-tokens", 12)[1]["failed_stage"] == "search"
+    assert gate(bundle, "--min-new-tokens", 12, "--beams", beams)[1]["failed_stage"] == "search"
 
 
 @pytest.mark.parametrize("beams", [1, 4])

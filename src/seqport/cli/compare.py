@@ -1,0 +1,39 @@
+"""`seqport compare`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from seqport.bundle.manifest import Manifest
+from seqport.cli import flags, testset
+from seqport.cli.command import command
+from seqport.options import SearchOptions, TextOptions
+from seqport.runtime import RunSettings
+
+
+@command("compare", example="seqport compare production candidate --tsv test.tsv --report report")
+@click.argument("old", type=flags.PATH)
+@click.argument("new", type=flags.PATH)
+@testset.options
+@testset.column("--group-column", help="A table's column of domains, customers or the like.")
+@testset.file("--group", help="The same for --source, with a label on each line.")
+@flags.derived_from(TextOptions, "Text")
+@flags.search()
+@flags.device()
+def run(old: Path, new: Path, **values: Any) -> int:
+    """Tell whether a release is worse than the one before it, and on which lines.
+
+    OLD and NEW are bundles, or files with another engine's output for each sentence. Each bundle
+    keeps its own search options, unless a flag changes them for both.
+    """
+    from seqport.eval import compare
+
+    manifest = next((Manifest.read(path) for path in (new, old) if path.is_dir()), None)
+    languages = (manifest.source_lang, manifest.target_lang) if manifest else (None, None)
+    keywords = {name: values[name] for name in testset.SCORING}
+    for kind in SearchOptions, TextOptions, RunSettings:
+        keywords |= flags.given(values, kind)
+    with testset.opened(values, languages) as (sources, references, groups):
+        outcome = compare(old, new, sources, references, groups=groups, **keywords)
+    return testset.conclude(outcome, values["report"])
