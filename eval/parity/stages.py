@@ -106,7 +106,7 @@ class Stages:
         return Check("batching", passed, f"{same} of {len(pairs)} lines are the same alone")
 
     def _probes(self) -> Iterator[Check]:
-        """A narrow precision's limits must suit any model, and export's own figure suits this one."""
+        """A precision's limits must suit any model, and export's own figure suits this one."""
         manifest = self.translator.manifest
         recorded = manifest.parity.get(self.translator.device.partition(":")[0])
         has_own_languages = not (self.options.source_lang or self.options.target_lang)

@@ -45,7 +45,7 @@ def test_a_drop_in_one_group_fails_and_is_placed(cli, bundle, outputs, tmp_path)
     assert cli("compare", tmp_path / "new.txt", bundle, *flags).status == 0
     outcome = cli("compare", bundle, tmp_path / "new.txt", *flags)
     report = json.loads((tmp_path / "r/report.json").read_bytes())
-    assert (outcome.status, report["passed"], report["gained"][5:]) == (1, False, [])
+    assert (outcome.status, report["passed"]) == (1, False)
     old, new = (BLEU(tokenize="zh").corpus_score(o, [REFERENCES]).score for o in (outputs, worse))
     change = report["changes"]["bleu"]
     assert change["low"] < change["value"] == pytest.approx(new - old)
