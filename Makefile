@@ -25,13 +25,13 @@ EVAL = $(PY) -m seqport eval "$(BUNDLE)" --source "$(SOURCE)" --reference $(REFE
 	--device $(DEVICE) $(EVAL_ARGS)
 
 # With no environment of its own yet, a GPU target uses one that is ready, and installs nothing.
-READY = import torch, click, langcodes, msgspec, peft, py3langid, onnxscript, transformers, sacrebleu, sentencepiece, xdist, onnxruntime as o; \
+READY = import torch, click, langcodes, msgspec, peft, py3langid, regex, onnxscript, transformers, sacrebleu, sentencepiece, xdist, onnxruntime as o; \
 	o.get_available_providers().index("CUDAExecutionProvider")
 GPU_PY = $(shell [ ! -e $(ENV) ] && $(PYTHON) -c '$(READY)' 2>/dev/null && echo $(PYTHON) || echo $(PY))
 ON_GPU = py=$(GPU_PY); [ $$py != $(PY) ] || $(MAKE) $(ENV) && PYTHONPATH=src:$$PYTHONPATH $$py
 
 .PHONY: help export eval embed test test-exhaustive test-hub test-cuda test-embed test-install test-full test-gpu
-.PHONY: lint bench bench-serve bench-command bench-host
+.PHONY: lint bench bench-serve bench-command bench-host bench-text
 .SILENT:
 MAKEFLAGS += --no-print-directory
 
@@ -96,6 +96,9 @@ bench-serve: .venv/.bench ## the server under load; takes DATA
 
 bench-command: .venv/.bench ## the command's start-up, and a pipe beside a file; takes DATA
 	$(PY) -m benchmarks.command --data "$(DATA)" $(ARGS)
+
+bench-text: .venv/.bench ## the text layer: its cost, tags, terms and worst cases; takes DATA
+	$(PY) -m benchmarks.text --data "$(DATA)" $(ARGS)
 
 bench-host: $(DOUBLE)/libcudart.so.13 ## the host's time for a CUDA step, on the stand-in
 	$(ON_DOUBLE) $(PY) -m benchmarks.host_time $(ARGS)

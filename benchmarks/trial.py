@@ -53,14 +53,16 @@ class Measurement(NamedTuple):
 
 
 def seqport(trial: Trial) -> Translate:
-    from seqport import Translator
+    from seqport import Result, Translator
 
     translator, job = Translator(trial.model, "cpu", trial.threads, **trial.setting), trial.job
     options = translator.options.replace(
         beams=job.beams, min_new_tokens=job.min_tokens, max_new_tokens=job.max_tokens
     )
+    raw = {"raw": True} if hasattr(Result, "warnings") else {}  # an earlier commit may be racing
     return lambda lines: [
-        (r.text, len(r.token_ids) + (not r.truncated)) for r in translator.translate(lines, options)
+        (r.text, len(r.token_ids) + (not r.truncated))
+        for r in translator.translate(lines, options, **raw)
     ]
 
 

@@ -100,7 +100,7 @@ class _Gate:
             scorer,
             max_drop,
         )
-        self.processor = translator.processor(options.deterministic(), truncate=truncate)
+        self.processor = translator.processor(options.deterministic(), raw=True, truncate=truncate)
         self.sources = list(map(self.processor.encode, corpus.sources, corpus.numbers))
         self.conditions = Conditions(corpus.digest, scorer.signatures, self.processor.options)
         self.checks: list[Check] = []
@@ -131,7 +131,9 @@ class _Gate:
 
     def translate(self) -> None:
         began = time.perf_counter()
-        results = self.translator.translate([s.ids for s in self.sources], self.processor.options)
+        results = self.translator.translate(
+            [s.ids for s in self.sources], self.processor.options, raw=True
+        )
         seconds = time.perf_counter() - began
         tokens = sum(len(result.token_ids) + (not result.truncated) for result in results)
         self.results = [

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from seqport.arrays import Ids
-from seqport.bundle.manifest import DECODER, ENCODER, REARRANGE, SATURATION, Manifest
+from seqport.arrays import Floats, Ids
+from seqport.bundle.manifest import ALIGNER, DECODER, ENCODER, REARRANGE, SATURATION, Manifest
 from seqport.export import fp16, int8, storage
+from seqport.export.aligner import aligner_graph
 from seqport.export.auxiliary import rearranging_graph, saturation_graph
 from seqport.export.builder import tidy
 from seqport.export.merging import merge_products
@@ -21,6 +22,7 @@ def write_graphs(
     manifest: Manifest,
     folder: Path,
     pairs: Sequence[tuple[Ids, Ids]],
+    alignment_heads: Floats,
 ) -> None:
     """`pairs` are sources with decoder inputs, which show what a narrow precision would harm."""
     limits = manifest.limits
@@ -35,6 +37,8 @@ def write_graphs(
         models[SATURATION] = saturation_graph()
     else:
         models[REARRANGE] = rearranging_graph(fp16.HALF if precision == "fp16" else fp16.SINGLE)
+    tidy(models[DECODER])
+    models[ALIGNER] = aligner_graph(models[DECODER], model.config, alignment_heads)
     add_ranking(decoder, model.config.target_vocab, by_blocks=precision == "int8")
     for each in models.values():
         tidy(each)

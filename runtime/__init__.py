@@ -4,12 +4,13 @@ import os
 
 from seqport.runtime.engine.budget import Work
 from seqport.runtime.jobs import Job
-from seqport.runtime.results import Result, Score, Token
+from seqport.runtime.results import WARNINGS, Result, Score, Token
 from seqport.runtime.selftest import SelfTest
 from seqport.runtime.settings import RunSettings, available_cores
 from seqport.runtime.translator import Translator
 
 __all__ = [
+    "WARNINGS",
     "Job",
     "Result",
     "RunSettings",

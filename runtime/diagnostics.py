@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqport.arrays import Bools, Ids, Ints
+from seqport.arrays import Bools, Floats, Ids, Ints
 from seqport.bundle.manifest import DECODER, ENCODER
 from seqport.options import SearchOptions
 from seqport.runtime.backends.graphs import Graphs
 from seqport.runtime.backends.loading import choose_device, open_on_cpu
 from seqport.runtime.backends.sessions import Session, create_session, onnxruntime, session_options
 from seqport.runtime.backends.unbound import Tensors, run_unbound
-from seqport.runtime.jobs import run_in_order
+from seqport.runtime.jobs import outcome_of, run_in_order
+from seqport.runtime.search.alignment import Alignment
 from seqport.runtime.search.base import Task
 from seqport.runtime.search.generation import Generation
 from seqport.runtime.search.teacher_forcing import ForcedTarget, StepScores
@@ -29,6 +30,7 @@ __all__ = [
     "StepScores",
     "Tensors",
     "choose_device",
+    "cross_attention",
     "encoder_output",
     "memory_names",
     "noisy_outputs",
@@ -53,6 +55,11 @@ def noisy_outputs(
     tasks = [Generation(source, config, (seed, number)) for number, source in enumerate(sources)]
     outputs = (best.ids for best, *_ in _run(translator, tasks))
     return [ids[:-1] if ids[-1] in config.special.end else ids for ids in outputs]
+
+
+def cross_attention(translator: Translator, source: Ids, inputs: Ids) -> Floats:
+    """Return the aligner's [inputs, source] weights."""
+    return _run(translator, [Alignment(source, inputs, translator.workers.aligner)])[0]
 
 
 def memory_names(translator: Translator) -> list[str]:
@@ -97,17 +104,9 @@ def trace_folder(
             yield DECODER if step else ENCODER, tensors
 
 
-@dataclasses.dataclass
-class _OneTask:
-    tasks: list[Task]
-
-    def result(self, outcomes: list[Any]) -> Any:
-        return outcomes[0]
-
-
 def _run(translator: Translator, tasks: Sequence[Task]) -> list[Any]:
-    items = (_OneTask([task]) for task in tasks)
-    return list(run_in_order(translator.workers, items, tasks[0].beams)) if tasks else []
+    plans = map(outcome_of, tasks)
+    return list(run_in_order(translator.workers, plans, tasks[0].beams)) if tasks else []
 
 
 def _graphs(translator: Translator) -> Graphs:

@@ -1,14 +1,13 @@
-"""The two ways to wait for the engine: a future for one request, or an iterator over many items."""
+"""The two ways to wait for the engine: a future for one request, or an iterator over many."""
 
 import contextlib
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from collections.abc import Sequence as Items
 from concurrent.futures import Future, InvalidStateError
-from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 from seqport.runtime.engine.budget import Work
 from seqport.runtime.engine.sequence import Request, Sequence
@@ -16,120 +15,140 @@ from seqport.runtime.engine.workers import Workers
 from seqport.runtime.search.base import Task
 
 T = TypeVar("T")
-T_co = TypeVar("T_co", covariant=True)
+# It yields tasks, is sent their outcomes, may yield more in the light of those, and returns.
+Plan = Generator[Items[Task], list[Any], T]
 
 _BATCHES_SORTED_TOGETHER = 16  # for each worker
 
 
-class Item(Protocol[T_co]):
-    """Some tasks, and the way to make one result from their outcomes."""
-
-    @property
-    def tasks(self) -> Items[Task]: ...
-
-    def result(self, outcomes: list[Any]) -> T_co: ...
+def outcome_of(task: Task) -> Plan[Any]:
+    [outcome] = yield [task]
+    return outcome
 
 
-class Group(Generic[T]):
-    """Several items as one, whose result lists theirs."""
+def together(plans: Iterable[Plan[T]]) -> Plan[list[T]]:
+    """Run plans side by side, so that their tasks share batches."""
+    waiting = runs = list(map(_Run, plans))
+    while waiting := [run for run in waiting if run.tasks]:
+        outcomes = iter((yield [task for run in waiting for task in run.tasks]))
+        for run in waiting:
+            run.resume([next(outcomes) for _ in run.tasks])
+    return [run.result for run in runs]
 
-    def __init__(self, items: Items[Item[T]]) -> None:
-        self._items, self.tasks = items, [task for item in items for task in item.tasks]
 
-    def result(self, outcomes: list[Any]) -> list[T]:
-        found = iter(outcomes)
-        return [item.result([next(found) for _ in item.tasks]) for item in self._items]
+class _Run(Generic[T]):
+    """A plan in progress. It has no tasks once it has a result."""
+
+    result: T
+
+    def __init__(self, plan: Plan[T]) -> None:
+        self._plan = plan
+        self.sequences: list[Sequence] = []
+        self.unfinished = 0
+        self.resume(None)
+
+    def resume(self, outcomes: Any) -> None:
+        try:
+            self.tasks = self._plan.send(outcomes)
+        except StopIteration as end:
+            self.tasks, self.result = (), end.value
+
+    def next_sequences(self, request: Request) -> list[Sequence]:
+        """Hand over the outcomes of the last sequences, and make those of the next tasks."""
+        if self.sequences:
+            self.resume([sequence.result() for sequence in self.sequences])
+        self.sequences = [Sequence(task, request) for task in self.tasks]
+        self.unfinished = len(self.sequences)
+        return self.sequences
 
 
 class Job(Generic[T]):
-    """One request, which can be measured before it is started."""
+    """One request, whose first tasks can be measured before it is started."""
 
-    def __init__(
-        self, workers: Workers, item: Item[T], on_token: Callable[[int], object] | None = None
-    ) -> None:
-        self._workers, self._item, self._lock = workers, item, threading.Lock()
-        request = Request(self._on_done)
-        self._sequences = [Sequence(task, request, on_token) for task in item.tasks]
-        self.work = sum((sequence.work for sequence in self._sequences), Work())
-        self.sentences = self.unfinished = len(self._sequences)
-        self._future: Future[T] = Future()
+    def __init__(self, workers: Workers, plan: Plan[T]) -> None:
+        self._workers, self._run, self._lock = workers, _Run(plan), threading.Lock()
+        self._request, self._future = Request(self._on_done), Future[T]()
+        sequences = self._run.next_sequences(self._request)
+        self.work, self.sentences = sum((each.work for each in sequences), Work()), len(sequences)
+
+    @property
+    def unfinished(self) -> int:
+        return self._run.unfinished
 
     def start(self) -> Future[T]:
         """The future fails with the first sequence that does. Cancelling it stops the work."""
-        future = self._future
-        future.add_done_callback(self._stop)
-        self._workers.submit(self._sequences)
-        if not self.sentences:
-            future.set_result(self._item.result([]))
-        return future
+        self._future.add_done_callback(self._stop)
+        self._submit(self._run.sequences)
+        return self._future
+
+    def _submit(self, sequences: list[Sequence]) -> None:
+        self._workers.submit(sequences)
+        if not sequences:
+            self._future.set_result(self._run.result)
+        elif self._future.done():  # it was cancelled between two rounds
+            self._workers.engine.cancel(sequences)
 
     def _on_done(self, sequence: Sequence) -> None:
         with self._lock:
-            self.unfinished -= 1
-            is_last = not self.unfinished
+            self._run.unfinished -= 1
+            is_last = not self._run.unfinished
         with contextlib.suppress(InvalidStateError):  # it was cancelled, or has already failed
             try:
                 sequence.result()
                 if is_last:
-                    outcomes = [each.result() for each in self._sequences]
-                    self._future.set_result(self._item.result(outcomes))
+                    self._submit(self._run.next_sequences(self._request))
             except Exception as error:
                 self._future.set_exception(error)
 
     def _stop(self, future: Future[T]) -> None:
-        self._workers.engine.cancel(self._sequences)
+        self._workers.engine.cancel(self._run.sequences)
         if future.cancelled():
             future.set_running_or_notify_cancel()  # without this, `futures.wait` would not return
 
 
-@dataclass(slots=True)
-class _Pending(Generic[T]):
-    item: Item[T]
-    sequences: list[Sequence]
-    unfinished: int
-
-
 def run_in_order(
     workers: Workers,
-    items: Iterable[Item[T]],
+    plans: Iterable[Plan[T]],
     beams: int = 1,
     progress: Callable[[int], object] = lambda count: None,
     is_ready: Callable[[], bool] = lambda: True,
 ) -> Iterator[T]:
-    """Yield each item's result, reading at most two windows of items ahead.
+    """Yield each plan's result, reading at most two windows of plans ahead.
 
-    `progress(n)` is called when n more items have finished. While `is_ready()` is false, reading
-    another item would block, so the results so far are yielded first.
+    `progress(n)` is called when n more plans have finished. While `is_ready()` is false, reading
+    another would block, so the results so far are yielded first.
     """
     budget, done = workers.engine.budget, queue.SimpleQueue[Sequence]()
     size = budget.sentences(beams) * budget.workers * _BATCHES_SORTED_TOGETHER
-    request, pending, owners = (
-        Request(done.put),
-        deque[_Pending[T]](),
-        dict[Sequence, _Pending[T]](),
-    )
+    request, pending, owners = Request(done.put), deque[_Run[T]](), dict[Sequence, _Run[T]]()
+
+    def submit(runs: Iterable[_Run[T]]) -> None:
+        submitted = []
+        for run in runs:
+            submitted += run.next_sequences(request)
+            owners.update(dict.fromkeys(run.sequences, run))
+            if not run.sequences:
+                progress(1)
+        if submitted:
+            workers.submit(submitted)
+
+    def answered() -> Iterator[_Run[T]]:
+        """Wait for one sequence, and yield the runs that it and any others have completed."""
+        for sequence in [done.get(), *(done.get() for _ in range(done.qsize()))]:
+            sequence.result()
+            (run := owners.pop(sequence)).unfinished -= 1
+            if not run.unfinished:
+                yield run
 
     def next_result() -> T:
-        first = pending.popleft()
-        while first.unfinished:
-            (sequence := done.get()).result()
-            owner = owners.pop(sequence)
-            owner.unfinished -= 1
-            if not owner.unfinished:
-                progress(1)
-        if not first.sequences:
-            progress(1)
-        return first.item.result([sequence.outcome for sequence in first.sequences])
+        while pending[0].tasks:
+            submit(answered())
+        return pending.popleft().result
 
     try:
-        for window in _windows(items, size, is_ready):
-            submitted = []
-            for item in window:
-                sequences = [Sequence(task, request) for task in item.tasks]
-                pending.append(_Pending(item, sequences, len(sequences)))
-                owners.update(dict.fromkeys(sequences, pending[-1]))
-                submitted += sequences
-            workers.submit(submitted)
+        for window in _windows(map(_Run, plans), size, is_ready):
+            pending.extend(window)
+            submit(window)
             # The new window keeps the workers busy while the one before is yielded.
             while len(pending) > len(window) or (pending and not is_ready()):
                 yield next_result()
@@ -140,12 +159,12 @@ def run_in_order(
 
 
 def _windows(
-    items: Iterable[Item[T]], tasks: int, is_ready: Callable[[], bool]
-) -> Iterator[list[Item[T]]]:
+    runs: Iterable[_Run[T]], tasks: int, is_ready: Callable[[], bool]
+) -> Iterator[list[_Run[T]]]:
     window, count = [], 0
-    for item in items:
-        window.append(item)
-        if (count := count + max(1, len(item.tasks))) >= tasks or not is_ready():
+    for run in runs:
+        window.append(run)
+        if (count := count + max(1, len(run.tasks))) >= tasks or not is_ready():
             yield window
             window, count = [], 0
     if window:

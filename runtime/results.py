@@ -2,6 +2,17 @@
 
 from dataclasses import dataclass
 
+Span = tuple[int, int]  # of characters, as in a slice
+
+WARNINGS = {
+    "unknown_character": "the output has a character that the vocabulary lacks",
+    "unknown_source_character": "the source has a character that the vocabulary lacks",
+    "copied_word": "a word that the vocabulary cannot spell was copied, and not translated",
+    "translated_around": "the model lost a protected span, so the text around it went in parts",
+    "empty_output": "the model wrote nothing for a sentence",
+    "not_split": "a target prefix kept several sentences together",
+}
+
 
 @dataclass(frozen=True)
 class Result:
@@ -12,11 +23,13 @@ class Result:
     source_truncated: bool = False
     divided: bool = False  # a sentence was over the limit, and was translated in parts
     alternatives: tuple["Result", ...] = ()  # the rest of an n-best list, best first
+    warnings: tuple[str, ...] = ()  # the keys of `WARNINGS`
+    alignment: tuple[tuple[Span, Span], ...] | None = None  # in the source, and in the text
 
 
 @dataclass(frozen=True)
 class Token:
-    id: int
+    id: int  # -1 for text that is added after the model's last token
     text: str  # what it adds to the text; the first bytes of a character add nothing
 
 

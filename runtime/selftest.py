@@ -70,7 +70,7 @@ class SelfTest:
                 source_lang=case.source_lang,
                 target_lang=case.target_lang,
             )
-            [result] = translator.translate([case.source_ids], options)
+            [result] = translator.translate([case.source_ids], options, raw=True)
             codec, _ = translator.codec.for_languages(options)
             close = abs(result.score - case.score) <= case.score_tolerance
             for what, got, expected in (
@@ -103,7 +103,7 @@ def _stable_cases(translator: Translator, text: str, beams: int) -> Iterator[Cas
         options = translator.options.deterministic(
             beams=beams, max_new_tokens=min(length, translator.options.max_new_tokens)
         )
-        [result] = translator.translate([source.ids], options)
+        [result] = translator.translate([source.ids], options, raw=True)
         noisy = noisy_outputs(translator, [source.ids] * _NOISY_RUNS, options, rounding / 2, 0)
         if all(ids == result.token_ids for ids in noisy):
             steps = min(len(result.token_ids) + 1, options.max_new_tokens)

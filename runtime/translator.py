@@ -13,15 +13,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from seqport.bundle.snapshot import Snapshot
-from seqport.errors import SegmentError, SeqportError, TooLarge
+from seqport.errors import SeqportError, TooLarge
 from seqport.options import SearchOptions, TextOptions
 from seqport.runtime.backends.loading import choose_device
-from seqport.runtime.documents.document import Document
+from seqport.runtime.documents.document import translate_segment
 from seqport.runtime.documents.processor import Processor
-from seqport.runtime.documents.scoring import ScoredPair
-from seqport.runtime.documents.streaming import Detokenizer
+from seqport.runtime.documents.scoring import score_pair
 from seqport.runtime.engine.workers import Workers
-from seqport.runtime.jobs import Group, Job, run_in_order
+from seqport.runtime.jobs import Job, run_in_order, together
 from seqport.runtime.results import Result, Score, Token
 from seqport.runtime.settings import RunSettings
 from seqport.text.codec import Codec, Segment
@@ -100,14 +99,18 @@ class Translator:
         says whether the next segment has arrived; if not, the results so far are yielded first.
         """
         processor = self.processor(options, **changes)
-        documents = (_read(processor, each, line) for line, each in enumerate(_many(segments), 1))
+        documents = (
+            translate_segment(processor, each, line) for line, each in enumerate(_many(segments), 1)
+        )
         return run_in_order(self.workers, documents, processor.options.beams, progress, is_ready)
 
     def submit(
         self, segment: Segment, options: SearchOptions | None = None, **changes: Any
     ) -> Future[Result]:
         """Start translating one segment. Cancelling the future ends the work."""
-        return Job(self.workers, _read(self.processor(options, **changes), segment, 1)).start()
+        return Job(
+            self.workers, translate_segment(self.processor(options, **changes), segment, 1)
+        ).start()
 
     def stream(
         self, segment: Segment, options: SearchOptions | None = None, **changes: Any
@@ -136,11 +139,11 @@ class Translator:
         target_lang: str | None = None,
     ) -> list[Score]:
         """Return the log-probability that the model gives to each segment's translation."""
-        processor = self.processor(source_lang=source_lang, target_lang=target_lang)
+        processor = self.processor(source_lang=source_lang, target_lang=target_lang, raw=True)
         sources, targets = list(_many(segments)), list(_many(translations))
         if len(sources) != len(targets):
             raise SeqportError(f"{len(sources)} segments, but {len(targets)} translations")
-        pairs = map(ScoredPair, itertools.repeat(processor), sources, targets, itertools.count(1))
+        pairs = map(score_pair, itertools.repeat(processor), sources, targets, itertools.count(1))
         return list(run_in_order(self.workers, pairs))
 
     def close(self) -> None:
@@ -177,7 +180,7 @@ class Translator:
     def processor(self, options: SearchOptions | None = None, **changes: Any) -> Processor:
         text = {name: changes.pop(name) for name in _TEXT_OPTIONS & changes.keys()}
         search = (options or self.options).replace(**changes)
-        return Processor(self.codec, search, TextOptions(**text))
+        return Processor(self.codec, search, TextOptions(**text), self.workers.aligner)
 
     def prepare(
         self,
@@ -189,9 +192,9 @@ class Translator:
     ) -> Job[list[Result]]:
         """Tokenize several segments as one request, without starting it.
 
-        `on_token` streams a single unsplit segment, and is called on a worker thread.
+        `on_token` streams a single segment, and is called on a worker thread.
         """
-        processor, sentences, documents = self.processor(options, **changes), itertools.count(1), []
+        processor, sentences = self.processor(options, **changes), itertools.count(1)
         if on_token and processor.options.beams > 1:
             raise SeqportError("beams know their best only at the end; stream with beams=1")
 
@@ -199,22 +202,11 @@ class Translator:
             if max_sentences is not None and next(sentences) > max_sentences:
                 raise TooLarge(f"more than {max_sentences:,} lines or sentences in one request")
 
-        for line, segment in enumerate(segments, 1):
-            if processor.text.split_sentences and isinstance(segment, str):
-                documents.append(Document.split(processor, segment, line, count_sentence))
-            else:
-                count_sentence()
-                documents.append(Document(processor, [processor.encode(segment, line)]))
-        stream = Detokenizer(processor, on_token).add if on_token else None
-        return Job(self.workers, Group(documents), stream)
-
-
-def _read(processor: Processor, segment: Segment, line: int) -> Document:
-    if not processor.text.split_sentences:
-        return Document(processor, [processor.encode(segment, line)])
-    if not isinstance(segment, str):
-        raise SegmentError(line, "only text can be split into sentences")
-    return Document.split(processor, segment, line)
+        plans = (
+            translate_segment(processor, segment, line, count_sentence, on_token)
+            for line, segment in enumerate(segments, 1)
+        )
+        return Job(self.workers, together(plans))
 
 
 def _many(segments: Iterable[Segment]) -> Iterable[Segment]:

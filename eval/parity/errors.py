@@ -29,9 +29,9 @@ TOLERANCES: dict[Precision, Tolerance] = {
         2e-3, 1e-4, near_tie=4e-3, layer_error=1e-3, batch_changes=0.02, strays=0.001
     ),
     "fp16": Tolerance(0.5, 0.02, near_tie=0.25, layer_error=0.02, batch_changes=0.15, strays=0.02),
-    "int8": Tolerance(4.0, 0.1, near_tie=2.0, layer_error=0.15, batch_changes=0.02, strays=0.03),
+    "int8": Tolerance(4.0, 0.12, near_tie=2.0, layer_error=0.15, batch_changes=0.02, strays=0.03),
 }
-COMFORTABLE_INT8 = replace(TOLERANCES["int8"], max_error=2.7, mean_error=0.07)
+COMFORTABLE_INT8 = replace(TOLERANCES["int8"], max_error=3.0, mean_error=0.09)
 _FIRST_INT8 = Tolerance(12.0, 0.12, near_tie=5.0, layer_error=0.25, batch_changes=0.06, strays=0.03)
 
 

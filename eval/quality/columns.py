@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from seqport.errors import SeqportError
 from seqport.eval.quality.corpus import Columns
-from seqport.eval.quality.tables import Rows, Table
 from seqport.text.languages import closest, identify
+from seqport.text.tables import Rows, Table
 
 _SOURCE = {"source", "src", "input", "original", "article", "document", "dialogue"}
 _REFERENCE = {

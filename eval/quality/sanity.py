@@ -57,7 +57,7 @@ def find_mistake(
         return "the score is near zero, because the references are out of step by one line"
     return (
         "the score is near zero, so no drop could show: the columns may be swapped or out of "
-        "order, the references in another language, or the model broken"
+        "order, the references in another language, or the model unfit for this text"
     )
 
 

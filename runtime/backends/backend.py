@@ -3,9 +3,10 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seqport.arrays import Bools, Floats, Ids, Ints, select_beams
 from seqport.errors import CheckFailed
@@ -55,6 +56,10 @@ class DecoderState(ABC):
     @abstractmethod
     def encode(self) -> int:
         """Run the encoder on some more of the sources, and return how many tokens that was."""
+
+    @abstractmethod
+    def memory_of(self, row: int) -> tuple[Bools, dict[str, NDArray[Any]]]:
+        """Return one row's source mask and encoder memory, on the host, as a batch of one."""
 
     def step(
         self, tokens: Ints, parents: Ints | None = None, k: int = 1, wanted: Ints | None = None

@@ -3,9 +3,18 @@
 import logging
 from typing import Any
 
-from seqport.bundle.manifest import DECODER, ENCODER, REARRANGE, SATURATION, WEIGHTS, Manifest
+from seqport.bundle.manifest import (
+    ALIGNER,
+    DECODER,
+    ENCODER,
+    REARRANGE,
+    SATURATION,
+    WEIGHTS,
+    Manifest,
+)
 from seqport.bundle.snapshot import Snapshot
 from seqport.errors import SeqportError
+from seqport.runtime.backends.aligner import Aligner
 from seqport.runtime.backends.backend import Backend
 from seqport.runtime.backends.cpu.backend import CpuBackend
 from seqport.runtime.backends.cuda import provider
@@ -45,6 +54,10 @@ def open_on_cpu(bundle: Snapshot, threads: int) -> Backend:
         open_session(bundle, name, _cpu_options(bundle, threads)) for name in (DECODER, ENCODER)
     )
     return CpuBackend(Graphs(encoder, decoder), bundle.manifest, threads)
+
+
+def aligner_of(bundle: Snapshot, threads: int) -> Aligner:
+    return Aligner(lambda: open_session(bundle, ALIGNER, _cpu_options(bundle, threads)))
 
 
 def open_on_cuda(bundle: Snapshot, device: Device, settings: RunSettings) -> Backend:

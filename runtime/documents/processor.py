@@ -1,15 +1,20 @@
 """One request's options, resolved against a bundle: it makes tasks, and reads their outcomes."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from seqport.arrays import Ids
+from seqport.bundle.manifest import ALIGNER
 from seqport.errors import SeqportError
 from seqport.options import SearchOptions, TextOptions
+from seqport.runtime.backends.aligner import Aligner
+from seqport.runtime.documents.protection import Protector
 from seqport.runtime.results import Result
 from seqport.runtime.search.generation import Generation
 from seqport.runtime.search.hypotheses import Hypothesis, SearchConfig
 from seqport.text.codec import Codec, Segment, Source, checked
+from seqport.text.glossary import Glossary
+from seqport.text.tokenizers import UNKNOWN
 
 _DEFAULTS = SearchOptions()
 
@@ -17,7 +22,9 @@ _DEFAULTS = SearchOptions()
 class Processor:
     """`codec` is set to the request's languages, and `options` holds ids in place of text."""
 
-    def __init__(self, codec: Codec, options: SearchOptions, text: TextOptions) -> None:
+    def __init__(
+        self, codec: Codec, options: SearchOptions, text: TextOptions, aligner: Aligner
+    ) -> None:
         self.text, codec = text, codec.for_strangers() if text.from_strangers else codec
         if not options.sample and (options.temperature, options.top_k, options.top_p) not in {
             (each.temperature, each.top_k, each.top_p)
@@ -34,19 +41,46 @@ class Processor:
             options = options.replace(max_new_tokens=room)  # the default makes room for a prefix
         codec.manifest.check_options(options)
         self.options, self.config = options, SearchConfig(options, self.codec.special)
+        manifest, self.aligner = codec.manifest, aligner
+        self.languages = (
+            options.source_lang or manifest.source_lang,
+            options.target_lang or manifest.target_lang,
+        )
+        self.can_align, is_safe = ALIGNER in manifest.files, manifest.translates and not text.raw
+        if (text.alignment or text.markup) and not self.can_align:
+            raise SeqportError("this bundle is too old for alignment or markup; export it again")
+        if text.markup and options.n_best > 1:
+            raise SeqportError("markup cannot be used with n_best")
+        if text.split_sentences and options.target_prefix:
+            raise SeqportError("a target prefix cannot be used when splitting sentences")
+        self.splits = is_safe if text.split_sentences is None else text.split_sentences
+        self.protects = is_safe if text.protect is None else text.protect is not False
+        self.glossary = (
+            None if text.glossary is None else Glossary.of(text.glossary, self.languages)
+        )
+        patterns = text.protect if isinstance(text.protect, tuple) else ()
+        self.protector = (
+            Protector(self.codec, patterns, text.from_strangers) if self.protects else None
+        )
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a text simply goes to the model."""
+        text = self.text
+        return not (self.splits or self.protects or self.glossary or text.markup or text.alignment)
 
     def encode(self, segment: Segment, line: int) -> Source:
         return self.codec.encode(segment, line, self.text.truncate)
 
     def decode(self, ids: Ids) -> str:
-        return self.codec.target.decode(ids, self.text.keep_special_tokens)
+        return self.codec.target.decode(ids, self.text.keep_special_tokens, not self.text.raw)
 
-    def task(self, source: Source) -> Generation:
+    def task(self, source: Source, on_token: Callable[[int], object] | None = None) -> Generation:
         if not self.options.sample:
-            return Generation(source.ids, self.config)
+            return Generation(source.ids, self.config, (), on_token)
         # A seed is chosen here even if none was given, so that a restart repeats its draws.
         seed = secrets.randbits(64) if self.options.seed is None else self.options.seed
-        return Generation(source.ids, self.config, (seed, source.line))
+        return Generation(source.ids, self.config, (seed, source.line), on_token)
 
     def result(self, source: Source, hypotheses: Sequence[Hypothesis]) -> Result:
         best, *others = hypotheses
@@ -57,6 +91,11 @@ class Processor:
         ids = found.ids[:-1] if ended else found.ids
         forced = self.options.forced_last_id is not None and len(found.ids) == self.config.max_steps
         truncated = forced or not ended or source.truncated
-        return Result(
-            self.decode(ids), ids, found.score, truncated, source.truncated, alternatives=others
-        )
+        text, codec = self.decode(ids), self.codec
+        signs = {
+            "unknown_character": codec.target.vocabulary.unknown_id in ids or UNKNOWN in text,
+            "unknown_source_character": codec.source.vocabulary.unknown_id in source.ids,
+            "empty_output": not (text.strip() or truncated),
+        }
+        warnings = tuple(code for code, applies in signs.items() if applies)
+        return Result(text, ids, found.score, truncated, source.truncated, False, others, warnings)

@@ -1,29 +1,54 @@
 """Incremental detokenization."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
+from seqport.runtime.documents.pieces import Piece
 from seqport.runtime.documents.processor import Processor
 from seqport.runtime.results import Token
-from seqport.text.tokenizers import CLEANED_UP
+from seqport.text.tokenizers import CLEANED_UP, UNKNOWN
+
+NO_TOKEN = -1
 
 
-class Detokenizer:
-    """Turns ids into tokens whose texts join to the whole translation."""
+class Stream:
+    """Gives out tokens whose texts join to the whole translation."""
 
     def __init__(self, processor: Processor, on_token: Callable[[Token], object]) -> None:
         self._processor, self._on_token = processor, on_token
-        self._ids, self._shown = list[int](), 0
+        self._ids, self._shown, self._waiting = list[int](), 0, ""
         cleans_up = processor.codec.target.vocabulary.clean_up_spaces
         self._unsettled = [s[:n] for s in CLEANED_UP for n in range(1, len(s))] * cleans_up
 
-    def add(self, token_id: int) -> None:
+    def follow(self) -> Callable[[int], None]:
+        """Return what takes the ids of a sentence that is shown as the model writes it."""
+        return self._add
+
+    def settle(self, pieces: Iterable[Piece]) -> None:
+        """Give out what is left of some finished pieces. Plain text waits for the next token."""
+        for piece in pieces:
+            ids = piece.result.token_ids[len(self._ids) :] if piece.result else []
+            rest, self._ids, self._shown = piece.text[self._shown :], [], 0
+            for token_id in ids[:-1]:
+                self._give(token_id, "")
+            if ids:
+                self._give(ids[-1], rest)
+            else:
+                self._waiting += rest
+
+    def close(self) -> None:
+        if self._waiting:
+            self._give(NO_TOKEN, "")
+
+    def _add(self, token_id: int) -> None:
         """Text that a later token may change is held back: part of a character, or a space."""
-        is_end = token_id in self._processor.codec.special.end
-        self._ids += [token_id] * (not is_end)
-        text = self._processor.decode(self._ids)
-        if not is_end and len(self._ids) < self._processor.config.max_steps:
-            text = text.rstrip("\ufffd")
-            text = min((text.removesuffix(end) for end in self._unsettled), key=len, default=text)
+        if token_id in self._processor.codec.special.end:
+            return
+        self._ids.append(token_id)
+        text = self._processor.decode(self._ids).rstrip(UNKNOWN)
+        text = min((text.removesuffix(end) for end in self._unsettled), key=len, default=text)
         added, self._shown = text[self._shown :], max(self._shown, len(text))
-        if added or not is_end:
-            self._on_token(Token(token_id, added))
+        self._give(token_id, added)
+
+    def _give(self, token_id: int, text: str) -> None:
+        text, self._waiting = self._waiting + text, ""
+        self._on_token(Token(token_id, text))

@@ -22,10 +22,8 @@ class Request:
 
 
 class Sequence:
-    def __init__(
-        self, task: Task, request: Request, on_token: Callable[[int], object] | None = None
-    ) -> None:
-        self.task, self.request, self.on_token = task, request, on_token
+    def __init__(self, task: Task, request: Request) -> None:
+        self.task, self.request, self.on_token = task, request, task.on_token
         self.work = Work(task.beams, len(task.source) + task.beams * task.max_steps)
         self.is_short = False  # whether it was submitted with little other work
         self.is_done = False  # answered, failed or cancelled

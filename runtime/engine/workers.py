@@ -36,8 +36,8 @@ class Workers:
 
     def __init__(self, bundle: Snapshot, device: Device, settings: RunSettings) -> None:
         self.process_id = os.getpid()
+        threads = settings.threads or available_cores()
         if device.kind == "cpu":
-            threads = settings.threads or available_cores()
             count = min(settings.workers or threads, threads)
             # Each worker computes too, as one of the threads of ONNX Runtime's pool.
             backend = loading.open_on_cpu(bundle, threads - count + 1)
@@ -50,6 +50,7 @@ class Workers:
                     "or start processes with the spawn method"
                 )
             backend = self.call(lambda: loading.open_on_cuda(bundle, device, settings))
+        self.aligner = loading.aligner_of(bundle, threads - count + 1)
         self.engine = Engine(backend, device, Budget.choose(settings, device, count))
         self._lock, self._active, self._submissions = threading.Lock(), 0, 0
 
@@ -74,6 +75,7 @@ class Workers:
 
     def _free(self) -> None:
         vars(self.engine).pop("backend", None)
+        self.aligner.close()
 
     def _wake(self) -> None:
         with self._lock:

@@ -1,7 +1,7 @@
 """What the engine needs of a search. A search takes one step, and does not own the loop."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self
 
 from seqport.arrays import Ids, Ints
@@ -38,6 +38,7 @@ class Task(ABC):
     __slots__ = ()
 
     source: Ids
+    on_token: Callable[[int], object] | None = None  # called on a worker thread
 
     @property
     @abstractmethod

@@ -1,6 +1,6 @@
 """The task of generating a translation, and the choice of a search for it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,6 +19,7 @@ class Generation(Task):
     source: Ids
     config: SearchConfig
     seed: Seed = ()  # of its own random stream, so that its neighbours cannot change its draws
+    on_token: Callable[[int], object] | None = None
 
     @property
     def beams(self) -> int:

@@ -13,6 +13,7 @@ from seqport.fields import setting, settings_of, validate
 MAX_BEAMS = 64
 VARIETY = "Several outputs, or random ones"
 _BARE, _TORCH_NN = "For a bare state dict", "For torch.nn.Transformer weights"
+_IF_TRANSLATING = "if the bundle translates"
 _HUB = "For a Hugging Face checkpoint"
 
 Markers = Literal["end", "both", "none"]
@@ -104,15 +105,27 @@ class SearchOptions:
 class TextOptions:
     """What is done to a segment before the model sees it, and to its translation afterwards."""
 
-    truncate: bool = setting(False, "Cut a source that is over the limit, and flag it.")
+    raw: bool = setting(False, "Give the model each line as it is, and show just what it writes.")
     split_sentences: bool | None = setting(
-        None, "Translate each sentence apart, and keep the layout.", default_text="off"
+        None, "Translate each sentence apart, and keep the layout.", default_text=_IF_TRANSLATING
     )
+    protect: bool | tuple[str, ...] | None = setting(
+        None, "Also copy what matches this; repeat it for several.", metavar="REGEX"
+    )
+    glossary: Any = setting(None, "Required translations, in two columns.", metavar="FILE")
+    markup: Literal["html", "xml"] | None = setting(None, "Put tags back around the right words.")
+    alignment: bool = setting(False, "Give pairs of character spans, source and target.")
+    truncate: bool = setting(False, "Cut a source that is over the limit, and flag it.")
     keep_special_tokens: bool = setting(False, "Show added special tokens in the output.")
     from_strangers: bool = False  # then a token such as <formal> is text like any other
 
     def __post_init__(self) -> None:
         validate(self)
+        names = "split_sentences", "protect", "glossary", "markup"
+        if self.raw and (asked := [name for name in names if getattr(self, name)]):
+            raise SeqportError(f"raw cannot be used with {asked[0]}")
+        if self.markup and self.alignment:
+            raise SeqportError("alignment is for plain text, and cannot be used with markup")
 
 
 def _special_id(help: str) -> Any:

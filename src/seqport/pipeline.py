@@ -7,7 +7,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, get_args
 
+import numpy as np
+
 import seqport
+from seqport.arrays import Floats
 from seqport.bundle.files import replacing_folder
 from seqport.bundle.manifest import (
     MANIFEST,
@@ -18,15 +21,16 @@ from seqport.bundle.manifest import (
     Origin,
     Precision,
 )
-from seqport.errors import SeqportError
+from seqport.errors import CheckFailed, SeqportError
 from seqport.eval.parity.errors import COMFORTABLE_INT8, Errors
 from seqport.eval.parity.probes import Probes
+from seqport.export.alignment_heads import choose_heads, eager_cross_attention
 from seqport.export.graphs import write_graphs
 from seqport.model.checkpoint import Checkpoint
 from seqport.model.importers import Model, load_checkpoint
 from seqport.options import ImportOptions
 from seqport.runtime import RunSettings, SelfTest, Translator
-from seqport.runtime.diagnostics import choose_device, onnxruntime
+from seqport.runtime.diagnostics import choose_device, cross_attention, onnxruntime
 from seqport.text.codec import Codec
 
 __all__ = ["Exported", "export"]
@@ -35,6 +39,8 @@ log = logging.getLogger(__name__)
 
 DEFAULT_LIMIT = 1024  # tokens
 HIGHEST_LIMIT = 16384
+# Summed over a token's weights. Rounding moves sharp attention far, a wrong graph further.
+_ATTENTION_ERROR = {"fp32": 0.002, "fp16": 0.1, "int8": 0.6}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,10 +105,14 @@ def export(
     with replacing_folder(Path(bundle)) as staged:
         for name, content in checkpoint.files.items():
             (staged / name).write_bytes(content)
-        probes = Probes(Codec(checkpoint.files, manifest), checkpoint.oracle)
+        codec = Codec(checkpoint.files, manifest)
+        probes, heads = (
+            Probes(codec, checkpoint.oracle),
+            choose_heads(checkpoint.model, checkpoint.oracle, codec),
+        )
         log.info("tracing %s parameters to %s", f"{origin.parameters:,}", precision)
-        _write(checkpoint, manifest, staged, probes)
-        exported = _verify(probes, staged, list(devices))
+        _write(checkpoint, manifest, staged, probes, heads)
+        exported = _verify(checkpoint, probes, heads, staged, list(devices))
         manifest = _seal(dataclasses.replace(exported.manifest, **chosen), staged)  # type: ignore[arg-type]
         _require_replaceable(Path(bundle))
     return dataclasses.replace(exported, manifest=manifest)
@@ -148,10 +158,12 @@ def _describe(
     )
 
 
-def _write(checkpoint: Checkpoint, manifest: Manifest, staged: Path, probes: Probes) -> None:
+def _write(
+    checkpoint: Checkpoint, manifest: Manifest, staged: Path, probes: Probes, heads: Floats
+) -> None:
     """Write the graphs. If int8's quick form comes near its tolerance, write the careful form."""
     samples = [] if manifest.precision == "fp32" else probes.calibration
-    write_graphs(checkpoint.model, manifest, staged, samples)
+    write_graphs(checkpoint.model, manifest, staged, samples, heads)
     _seal(manifest, staged)
     if manifest.int8_form != "quick":
         return
@@ -159,10 +171,12 @@ def _write(checkpoint: Checkpoint, manifest: Manifest, staged: Path, probes: Pro
         if probes.measure(translator).within(COMFORTABLE_INT8):
             return
     log.info("int8's quick form is too coarse for this model; tracing its careful form")
-    _write(checkpoint, dataclasses.replace(manifest, int8_form="careful"), staged, probes)
+    _write(checkpoint, dataclasses.replace(manifest, int8_form="careful"), staged, probes, heads)
 
 
-def _verify(probes: Probes, staged: Path, devices: list[str]) -> Exported:
+def _verify(
+    checkpoint: Checkpoint, probes: Probes, heads: Floats, staged: Path, devices: list[str]
+) -> Exported:
     errors = {}
     for device in devices:
         log.info("verifying on %s", device)
@@ -171,14 +185,32 @@ def _verify(probes: Probes, staged: Path, devices: list[str]) -> Exported:
             if device == "cpu":
                 selftest = SelfTest.record(translator, probes.texts)
                 selftest.write(staged)
-                sample = probes.texts[0], translator.translate(probes.texts[:1])[0].text
+                sample = probes.texts[0], translator.translate(probes.texts[:1], raw=True)[0].text
             selftest.run(translator)
+            _verify_aligner(checkpoint, translator, probes.texts[-1], heads)
     parity = {
         device.partition(":")[0]: MeasuredParity(found.max_error, found.mean_error)
         for device, found in errors.items()
     }
     manifest = dataclasses.replace(translator.manifest, verified_on=tuple(parity), parity=parity)
     return Exported(manifest, errors, sample)
+
+
+def _verify_aligner(
+    checkpoint: Checkpoint, translator: Translator, text: str, heads: Floats
+) -> None:
+    source, special = translator.codec.encode(text, truncate=True).ids, checkpoint.special_ids
+    source = [i for i in source if i != special.pad]
+    greedy = translator.options.deterministic(
+        beams=1, max_new_tokens=min(20, translator.options.max_new_tokens)
+    )
+    inputs = [special.start, *translator.translate([source], greedy)[0].token_ids][
+        : greedy.max_new_tokens
+    ]
+    expected = np.tensordot(heads, eager_cross_attention(checkpoint.model, source, inputs))
+    error = np.abs(cross_attention(translator, source, inputs) - expected).sum(1).mean()
+    if not error <= _ATTENTION_ERROR[translator.manifest.precision]:
+        raise CheckFailed(f"the aligner's attention is off from the eager model's by {error:.2g}")
 
 
 def _seal(manifest: Manifest, staged: Path) -> Manifest:

@@ -87,7 +87,7 @@ def test_references_may_be_listed_or_repeated(words):
         ("translate bundle --bad-words 1;2", ["--bad-words", "such as 3,7"]),
         ("translate", ["BUNDLE"]),
         ("export model", ["--output"]),
-        ("eval bundle", ["--source, --tsv and --test-set", "see seqport eval --help"]),
+        ("eval bundle", ["exactly one of --source", "see seqport eval --help"]),
         ("eval bundle --tsv a --test-set b", ["exactly one"]),
         ("eval bundle --tsv a --model m --no-eager", ["--model", "--no-eager"]),
         ("serve bundle --read-timeout nan", ["read_timeout"]),

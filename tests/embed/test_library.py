@@ -8,10 +8,11 @@ import pytest
 
 from seqport import Translator
 from seqport.bundle.manifest import Manifest
+from seqport.pipeline import export
 from seqport.runtime.selftest import Case, SelfTest
 from seqport.text.lines import one_line
 from tests.support import bundles as altering
-from tests.support import families, tiny
+from tests.support import families, fine_tunes, tiny
 from tests.support.embedding import BUILD, from_c, output, run
 from tests.support.families import FAMILIES, LANGUAGES
 from tests.support.paths import FIXTURES, ROOT, SAMPLE
@@ -58,10 +59,31 @@ def test_the_self_test_passes_and_text_is_pythons(bundles, name, precision):
     ]
     for beams in 1, 4:
         results = Translator(bundle, "cpu").translate(
-            lines, beams=beams, max_new_tokens=30, **languages
+            lines, beams=beams, max_new_tokens=30, raw=True, **languages
         )
         got = from_c(bundle, lines, "--beams", beams, "--max-new-tokens", 30, *flags)
         assert got == [one_line(result.text) for result in results]
+
+
+@pytest.mark.parametrize("family", ["marian", "mbart50", "byt5"])
+def test_added_tokens_are_pythons(checkpoints, tmp_path, family):
+    model, bundle = (
+        fine_tunes.with_added_tokens(checkpoints(family), tmp_path / "model"),
+        tmp_path / "b",
+    )
+    manifest = export(model, bundle, device="cpu", **FAMILIES[family][1]).manifest
+    [*_, formal, word] = (token.id for token in manifest.target_vocabulary.added_tokens)
+    search = manifest.search.replace(
+        forced_first_id=formal, forced_last_id=word, min_new_tokens=5, max_new_tokens=5
+    )
+    if family != "mbart50":  # whose first token is its language
+        altering.reseal(bundle, manifest, search=search)
+    for flags in [], ["--keep-special-tokens"]:
+        results = Translator(bundle).translate(
+            fine_tunes.LINES, raw=True, keep_special_tokens=bool(flags)
+        )
+        assert from_c(bundle, fine_tunes.LINES, *flags) == [one_line(r.text) for r in results]
+        assert ("<formal>" in results[0].text) == (bool(flags) and family != "mbart50")
 
 
 @pytest.mark.parametrize(

@@ -26,11 +26,13 @@ def test_fp16_is_half_the_size_and_says_the_same(bundles, translator):
     assert sum(a.text == b.text for a, b in zip(ours, theirs, strict=True)) >= 0.97 * len(SAMPLE)
 
 
+@pytest.mark.exhaustive
 def test_what_would_overflow_stays_in_fp32(bundles):
     types = product_types(bundles("t5-overflowing", "fp16"))
     assert [name for name, kind in types.items() if kind == SINGLE] == ["decoder.layers.0.ffn.w2"]
 
 
+@pytest.mark.exhaustive
 def test_a_cache_that_would_overflow_is_refused(tmp_path):
     model = tiny.overflowing_t5(tmp_path / "model", "layer.0.SelfAttention.v")
     with pytest.raises(CheckFailed, match=r"decoder\.layers\.0\.self_mha.* export as fp32"):

@@ -116,6 +116,7 @@ def test_int8_is_small_and_ignores_its_neighbours(bundles, form):
 
 @pytest.mark.parametrize("family", ["t5", "bart", "marian", "mbart50"])
 @each_int8_form
+@pytest.mark.exhaustive
 def test_int8_ignores_its_neighbours_in_each_kind_of_layer(bundles, family, form):
     bundle = bundles(family, form)
     alone, batched = (
@@ -144,6 +145,7 @@ def test_int8_passes_its_self_test_where_sums_would_saturate(bundles, form):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.exhaustive
 def test_int8_keeps_attention_that_is_spread_over_a_long_source(tmp_path):
     """Each of these weights is under half of 1/255, and would round to nothing by itself."""
     model = shutil.copytree(EXAMPLE, tmp_path / "model")
@@ -161,6 +163,7 @@ def test_int8_keeps_attention_that_is_spread_over_a_long_source(tmp_path):
     assert rounded == pytest.approx(exact, abs=0.3)
 
 
+@pytest.mark.exhaustive
 def test_int8_takes_biases_that_are_all_zero(tmp_path):
     """As BART's last one is. The optimizer removes them, and replaces their nodes."""
     weights = {k: v * (not k.endswith("bias")) for k, v in load_file(TINY).items()}
@@ -170,6 +173,7 @@ def test_int8_takes_biases_that_are_all_zero(tmp_path):
 
 
 @pytest.mark.parametrize("low_latency", [False, True])
+@pytest.mark.exhaustive
 def test_outlying_channels_stay_in_fp32(tmp_path, low_latency):
     model = shutil.copytree(EXAMPLE, tmp_path / "model")
     weights = {k: v.float() for k, v in load_file(model / "model.safetensors").items()}

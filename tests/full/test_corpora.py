@@ -51,7 +51,7 @@ def test_t5_small_in_fp32_is_generate(gate):
 
 def test_t5_small_in_fp32_is_generate_with_beams(bundles):
     sources, limit = lines("wmt22-en-de/source.en", 250), {"max_new_tokens": 200}
-    ours = Translator(bundles("t5-small"), "cpu").translate(sources, beams=4, **limit)
+    ours = Translator(bundles("t5-small"), "cpu").translate(sources, beams=4, raw=True, **limit)
     texts = [T5_PREFIX + line for line in sources]
     theirs = generated("google-t5/t5-small", texts, batch=8, num_beams=4, **limit)
     assert share_equal([result.token_ids for result in ours], theirs) >= 0.995
@@ -88,7 +88,7 @@ def test_no_false_alarm(gate, model, count, precision, threads, batch_size):
 def test_the_c_library_gives_pythons_text(bundles, beams):
     """int8 is the harder case: it turns the least difference in a float into another rounding."""
     sources, bundle = lines("wmt22-en-de/source.en"), bundles("t5-small", "int8")
-    python = [r.text for r in Translator(bundle, "cpu").translate(sources, beams=beams)]
+    python = [r.text for r in Translator(bundle, "cpu").translate(sources, beams=beams, raw=True)]
     share = share_equal(from_c(bundle, sources, "--beams", beams), python)
     print(f"{share:.2%} are Python's")
     assert share >= 0.995

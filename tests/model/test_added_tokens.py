@@ -42,6 +42,7 @@ def test_a_prefix_keeps_its_tokens_beside_a_strangers_text(checkpoints, tmp_path
     assert codec.for_strangers().encode("Hi <formal>").ids.count(formal) == 1
 
 
+@pytest.mark.exhaustive
 def test_sentinels_are_read_and_shown_on_request(checkpoints, bundles, cli):
     theirs = transformers.AutoTokenizer.from_pretrained(checkpoints("t5-v1.1"))
     translator, line = Translator(bundles("t5-v1.1"), "cpu"), "I <extra_id_0> tea."
@@ -76,6 +77,7 @@ def test_byte_fallback_is_sentencepieces(checkpoints):
     assert from_json.target.decode(from_json.source.encode(line)) == line
 
 
+@pytest.mark.exhaustive
 def test_madlads_tag_goes_on_every_sentence(bundles):
     translator, lines = Translator(bundles("madlad"), "cpu"), ["I like tea.", "Go home."]
     apart = translator.translate([f"<2ja> {line}" for line in lines], max_new_tokens=6)

@@ -20,7 +20,7 @@ from seqport.pipeline import export
 from seqport.runtime.backends.unbound import run_unbound
 from tests.support import families, tiny
 from tests.support.engines import backend_of
-from tests.support.families import FAMILIES, LANGUAGES
+from tests.support.families import FAMILIES, LANGUAGES, each_of
 from tests.support.paths import ROOT, SAMPLE
 from tests.support.searching import option_grid, without_end
 
@@ -37,7 +37,7 @@ def library_model(checkpoints, family):
     return lambda source, target, mask: model(source, mask.long(), target).logits
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@each_of(FAMILIES)
 def test_logits_match_the_library(checkpoints, bundles, family):
     translator, sources = Translator(bundles(family), "cpu"), tiny.sources(4, 60)
     sources = [[max(i, 4) for i in ids] for ids in sources]
@@ -50,7 +50,7 @@ def test_logits_match_the_library(checkpoints, bundles, family):
         np.testing.assert_allclose(got, logits, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@each_of(FAMILIES)
 def test_tokens_match_the_library_across_options(checkpoints, bundles, family):
     translator, languages = Translator(bundles(family), "cpu", workers=1), LANGUAGES.get(family, {})
     checkpoint = load_checkpoint(
@@ -77,7 +77,7 @@ def test_tokens_match_the_library_across_options(checkpoints, bundles, family):
         assert tokens(options) == without_end(oracle.generate(sources, options), oracle), options
 
 
-@pytest.mark.parametrize("family", WITH_TEXT)
+@each_of(WITH_TEXT)
 def test_ids_and_text_match_the_tokenizer(checkpoints, bundles, family):
     translator = Translator(bundles(family), "cpu")
     codec, _ = translator.codec.for_languages(SearchOptions(**LANGUAGES.get(family, {})))
@@ -98,6 +98,7 @@ def test_ids_and_text_match_the_tokenizer(checkpoints, bundles, family):
     assert translator.manifest.source_vocabulary.kind == kind
 
 
+@pytest.mark.exhaustive
 def test_the_oracle_searches_with_beams_when_vocabularies_differ(checkpoints, bundles):
     translator = Translator(bundles("marian-separate"))
     options, source = translator.options.replace(beams=4, max_new_tokens=6), [5, 9, 7, 0]
@@ -163,6 +164,7 @@ def test_the_worked_example_of_a_custom_model(tmp_path, cli):
     assert cli("export", f"{example}:Mine", "-o", bundle).refused("returned a Mine")
 
 
+@pytest.mark.exhaustive
 def test_a_table_of_names_is_held_to_the_forward_function(tmp_path):
     module = families.Tutorial()
     sizes = {"d_model": 24, "heads": 3, "d_ff": 40, "encoder_layers": 2, "decoder_layers": 2}

@@ -35,16 +35,22 @@ def assert_same_logits(custom, forward):
 
 
 @pytest.mark.parametrize("style", STYLES)
+def test_the_config_is_worked_out(style):
+    config = CustomModel.from_module(make(STYLES[style])).config
+    assert {name: getattr(config, name) for name in CONFIGS[style]} == CONFIGS[style]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("style", STYLES)
 def test_a_module_exports_and_gives_its_own_greedy_tokens(bundles, style):
     module, translator = make(STYLES[style]), Translator(bundles(style), "cpu")
     banned = [0] * (style == "reference")  # which it would hide from itself as padding
     expected = [models.greedy(module, source, 14, banned) for source in SOURCES]
     assert len({token for ids in expected for token in ids}) > 3, "too dull a model to test with"
     assert [r.token_ids for r in translator.translate(SOURCES, max_new_tokens=14)] == expected
-    config = CustomModel.from_module(module).config
-    assert {name: getattr(config, name) for name in CONFIGS[style]} == CONFIGS[style]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
 @pytest.mark.parametrize("style", ["llama", "einsum"])
 def test_rotary_grouped_attention_in_narrow_precisions(bundles, style, precision):
@@ -63,6 +69,7 @@ def test_rotary_grouped_attention_in_narrow_precisions(bundles, style, precision
         ]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("family", ["t5", "umt5", "bart", "m2m100"])
 def test_transformers_own_modules_are_understood(checkpoints, family):
     module = fine_tunes.load(checkpoints(family))[0]

@@ -21,6 +21,7 @@ def test_other_texts_are_tried_when_every_case_is_unstable(translator, monkeypat
     recorded.run(translator)
 
 
+@pytest.mark.exhaustive
 def test_export_fails_when_no_case_is_stable(tmp_path, monkeypatch):
     monkeypatch.setitem(selftest._ROUNDING, "fp32", 1e4)
     monkeypatch.setattr(selftest, "_NOISY_RUNS", 32)

@@ -1,3 +1,5 @@
+import contextlib
+import http.client
 import json
 import subprocess
 import sys
@@ -75,31 +77,98 @@ def test_alternatives(url, translator):
     }
 
 
-def test_the_pair_picks_the_bundle(url, bundles, bundle, texts):
-    [expected] = Translator(bundles("nllb")).translate(
-        ["Salut"], source_lang="fra_Latn", target_lang="deu_Latn"
-    )
-    assert ask(f"{url}/translate", q="Salut", source="fr", target="de")[1] == {
-        "translatedText": expected.text.strip()
-    }
-    assert (
-        "name the source" in ask(f"{url}/translate", q="Hi", source="auto", target="zh")[1]["error"]
-    )
-    with server(bundle) as alone:
-        assert ask(f"{alone.url}/translate", q=SAMPLE[0], source="auto", target="zh")[1] == {
+def test_the_pair_picks_the_bundle(url, bundles):
+    def answered(**fields):
+        return ask(f"{url}/translate", q="Salut", **fields)[1]["translatedText"]
+
+    nllb = Translator(bundles("nllb"))
+    for code, own in (
+        ("de", "deu_Latn"),
+        ("DE-at", "deu_Latn"),
+        ("zh-hans", "zho_Hans"),
+        ("zh-CN", "zho_Hans"),
+        ("zh-Hant", "zho_Hant"),
+        ("zt", "zho_Hant"),
+        ("zh_TW", "zho_Hant"),
+    ):
+        [expected] = nllb.translate(["Salut"], source_lang="fra_Latn", target_lang=own)
+        assert answered(source="fr-FR", target=code) == expected.text
+
+
+def test_the_language_is_detected(url):
+    texts = ["Je voudrais une tasse de thé, merci beaucoup.", "我想喝一杯茶。", SAMPLE[0]]
+    _, answer = ask(f"{url}/translate", q=texts, source="auto", target="de")
+    assert [each["language"] for each in answer["detectedLanguage"]] == ["fr", "zh", "en"]
+    [found] = ask(f"{url}/detect", q=texts[0])[1]
+    assert (found["language"], 50 < found["confidence"] <= 100) == ("fr", True)
+
+
+def test_what_libretranslates_clients_ask_of_one_bundle(bundle, texts, translator):
+    origin = "https://app.example"
+    with server(bundle, "--cors-origin", origin) as alone:
+
+        def translate(q, **fields):
+            return ask(
+                f"{alone.url}/translate", **{"q": q, "source": "auto", "target": "zh"} | fields
+            )
+
+        assert translate(SAMPLE[0], source="en-US", target="zh-CN")[1] == {
             "translatedText": texts[0]
         }
+        assert translate("Taxi")[1]["detectedLanguage"]["language"] == "en"
+        for refused in "你好", "Ich möchte bitte eine Tasse Tee und ein Stück Kuchen.":
+            assert translate(refused)[0] == 400
+        assert translate("Hi", target="zh-Hant")[0] == 400
+        page = "<p>I like <b>tea</b>.</p>"
+        [expected] = translator.translate([page], markup="html")
+        assert translate(page, format="html", alternatives=2)[1]["translatedText"] == expected.text
+        assert ask(f"{alone.url}/health") == (200, {"status": "ok"})
+        assert ask(f"{alone.url}/frontend/settings")[1]["language"]["target"]["code"] == "zh"
         assert ask(f"{alone.url}/languages")[1] == [
             {"code": "en", "name": "English", "targets": ["zh"]},
             {"code": "zh", "name": "Chinese", "targets": []},
         ]
+        assert [allowed_origin(alone.url, o) for o in (origin, "https://x.example")] == [
+            origin,
+            None,
+        ]
+
+
+def allowed_origin(url, origin):
+    connection = http.client.HTTPConnection(urlsplit(url).netloc)
+    connection.request(
+        "OPTIONS", "/translate", headers={"Origin": origin, "Access-Control-Request-Method": "POST"}
+    )
+    with contextlib.closing(connection):
+        return connection.getresponse().getheader("Access-Control-Allow-Origin")
+
+
+def test_no_origin_is_allowed_by_default(url):
+    assert allowed_origin(url, "https://app.example") is None
+
+
+def test_the_text_layer_is_a_requests_to_set(url):
+    def generate(**fields):
+        return ask(f"{url}/v1/generate", input="I like tea {a}.", model="en-zh", **fields)[1]
+
+    assert "{a}" in generate()["results"][0]["text"]
+    assert "{a}" not in generate(raw=True)["results"][0]["text"]
+    assert "抹茶" in generate(glossary={"tea": "抹茶"})["results"][0]["text"]
+    assert generate(alignment=True)["results"][0]["alignment"]
+    assert "glossary" in generate(glossary="/etc/hosts")["error"]
+    assert "protect" in generate(protect=["(a*)*b"])["error"]
 
 
 @pytest.mark.parametrize(
     ("route", "fields", "status", "cause"),
     [
         ("translate", {"target": "zh"}, 400, "q"),
-        ("translate", {"q": "a", "source": "en", "target": "zh", "format": "html"}, 400, "HTML"),
+        (
+            "translate",
+            {"q": "a", "source": "en", "target": "zh", "format": "pdf"},
+            400,
+            "text or html",
+        ),
         ("translate", {"q": "a", "source": "en", "target": "xx"}, 400, "not supported"),
         ("translate", {"q": "Go home. " * 41, "source": "en", "target": "zh"}, 413, "40 lines"),
         ("translate", {"q": "a" * 20000, "source": "en", "target": "zh"}, 413, "20,000 bytes"),

@@ -35,7 +35,7 @@ class SteppedEngine(Engine):
     def ask(self, segments, on_token=None, **options):
         processor, request = self.translator.processor(**options), Request(self.answered.append)
         sources = (processor.codec.encode(s, line) for line, s in enumerate(segments, 1))
-        sequences = [Sequence(processor.task(source), request, on_token) for source in sources]
+        sequences = [Sequence(processor.task(source, on_token), request) for source in sources]
         self.submit(sequences)
         return sequences
 

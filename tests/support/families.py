@@ -4,6 +4,7 @@ import json
 import math
 import random
 
+import pytest
 import tokenizers
 import torch
 import transformers
@@ -234,3 +235,12 @@ FAMILIES = {
 }
 # The NLLB bundle leaves its languages to each call.
 LANGUAGES = {"nllb": {"source_lang": "eng_Latn", "target_lang": "deu_Latn"}}
+
+
+def each_of(names):
+    """`make test` has time to export only the families that its other tests need too."""
+    quick = "t5", "marian", "bart", "nllb", "byt5"
+    cases = [
+        pytest.param(name, marks=[pytest.mark.exhaustive] * (name not in quick)) for name in names
+    ]
+    return pytest.mark.parametrize("family", cases)

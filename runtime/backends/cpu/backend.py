@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from seqport.arrays import Ids, Ints, batches_by_length, pad
+from seqport.arrays import Bools, Ids, Ints, batches_by_length, pad
 from seqport.bundle.manifest import Manifest
 from seqport.runtime.backends.backend import Candidates, DecoderState
 from seqport.runtime.backends.buffers import HostBlock
@@ -65,6 +65,13 @@ class CpuState(DecoderState):
             memory[rows, ..., :length, :] = part
         self.is_encoded = not self._unencoded
         return len(rows) * length
+
+    def memory_of(self, row: int) -> tuple[Bools, dict[str, NDArray[Any]]]:
+        length = _round_up(int(self._source_lengths[row]), _SUM_BLOCK)
+        tensors = (each[[row], ..., :length, :] for each in self._graphs.unstack(self._memory))
+        return self._mask[[row], :length], dict(
+            zip(self._graphs.memory_names, tensors, strict=True)
+        )
 
     def step(
         self, tokens: Ints, parents: Ints | None = None, k: int = 1, wanted: Ints | None = None

@@ -4,11 +4,12 @@ On a GPU a padded row costs almost nothing, while an allocation or a new shape i
 """
 
 from collections.abc import Sequence
-from typing import Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
-from seqport.arrays import Ids, Ints, pad
+from seqport.arrays import Bools, Ids, Ints, pad
 from seqport.bundle.manifest import Manifest
 from seqport.runtime.backends.backend import DecoderState, power_of_two
 from seqport.runtime.backends.cuda.capture import Recorder
@@ -88,6 +89,14 @@ class CudaState(DecoderState):
         self._backend.rearranger.zero(self._cache.view)
         self.is_encoded = True
         return memory.rows * memory.length
+
+    def memory_of(self, row: int) -> tuple[Bools, dict[str, NDArray[Any]]]:
+        """The encoder runs again, since only a whole block can be downloaded."""
+        backend, source = self._backend, self._sources[self._rows[row]]
+        ids, mask = pad([source], backend.manifest.special_ids.pad)
+        names = backend.graphs.memory_names
+        tensors = backend.graphs.encoder.run(names, {"source_ids": ids, "source_mask": mask})
+        return mask, dict(zip(names, tensors, strict=True))
 
     def close(self) -> None:
         self._memory.in_use = self._cache.in_use = False

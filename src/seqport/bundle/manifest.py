@@ -17,6 +17,7 @@ FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 ENCODER = "encoder.onnx"
 DECODER = "decoder.onnx"
+ALIGNER = "aligner.onnx"
 REARRANGE = "rearrange.onnx"
 SATURATION = "saturation.onnx"
 WEIGHTS = "weights.bin"
@@ -177,6 +178,12 @@ class Manifest:
             [*special.before_source, *special.after_source], self.source_vocabulary, "source"
         )
         self.check_options(self.search)
+
+    @property
+    def translates(self) -> bool:
+        """Whether it takes text, and names two languages or lets a call choose them."""
+        named = self.source_lang and self.target_lang and self.source_lang != self.target_lang
+        return bool(named or self.languages) and self.source_vocabulary.kind != "ids"
 
     def check_options(self, options: SearchOptions) -> None:
         """Refuse options that this model cannot honour."""

@@ -18,7 +18,7 @@ from seqport.runtime import RunSettings
 @testset.options
 @testset.column("--group-column", help="A table's column of domains, customers or the like.")
 @testset.file("--group", help="The same for --source, with a label on each line.")
-@flags.derived_from(TextOptions, "Text")
+@flags.derived_from(TextOptions, "Text", ["alignment"])
 @flags.search()
 @flags.device()
 def run(old: Path, new: Path, **values: Any) -> int:

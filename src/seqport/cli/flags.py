@@ -14,6 +14,7 @@ from seqport.options import VARIETY, SearchOptions
 from seqport.runtime import RunSettings, Translator
 
 Decorator = Callable[[Any], Any]
+_OFF_OR_MORE = bool | tuple[str, ...] | None  # a repeated flag, and another that turns it off
 
 # Whoever opens a path reports what is wrong with it. These types give the shell's completion.
 PATH = click.Path(path_type=Path, readable=False)
@@ -25,11 +26,11 @@ bundle = click.argument("bundle", type=PATH)
 def derived_from(
     kind: type, group: str, leave_out: Collection[str] = (), default_text: str | None = None
 ) -> Decorator:
-    """Add a flag for each setting of a dataclass, but for the groups in `leave_out`."""
+    """Add a flag for each setting of a dataclass, but for the groups and names in `leave_out`."""
 
     def decorate(function: Any) -> Any:
         for each in reversed(settings_of(kind).values()):
-            if each.group not in leave_out:
+            if each.group not in leave_out and each.name not in leave_out:
                 function = _flag(each, each.group or group, default_text)(function)
         return function
 
@@ -46,7 +47,13 @@ def device() -> Decorator:
 
 def given(values: Mapping[str, Any], kind: type) -> dict[str, Any]:
     """Pick out the flags that were given for the settings of a dataclass."""
-    return {name: values[name] for name in settings_of(kind) if values.get(name) not in (None, ())}
+    chosen = {
+        name: values[name] for name in settings_of(kind) if values.get(name) not in (None, ())
+    }
+    for name, each in settings_of(kind).items():
+        if values.get(f"no_{name}") and chosen.setdefault(name, False):
+            raise click.UsageError(f"{each.flag} cannot be used with --no-{each.flag[2:]}")
+    return chosen
 
 
 def open_translator(path: Path, values: Mapping[str, Any], **defaults: Any) -> Translator:
@@ -71,22 +78,30 @@ def _flag(setting: Setting, group: str, default_text: str | None) -> Decorator:
     attributes |= {"metavar": setting.metavar} if setting.metavar else {}
     attributes |= {"type": LOCATION} if setting.metavar in ("FILE", "FOLDER", "MODEL") else {}
     help = f"{setting.help}  [{notes}]" if notes else setting.help
-    return option(names, default=None, group=group, help=help, **attributes)
+    flag = option(names, default=None, group=group, help=help, **attributes)
+    if setting.kind != _OFF_OR_MORE:
+        return flag
+    name, help = f"--no-{setting.flag[2:]}", f"{setting.name.capitalize()} nothing."
+    off = option(name, is_flag=True, group=group, help=help)
+    return lambda function: flag(off(function))
 
 
 def _parsing(kind: Any) -> dict[str, Any]:
+    if kind == _OFF_OR_MORE:
+        return {"multiple": True}
     is_union = typing.get_origin(kind) in (types.UnionType, typing.Union)
     members = [m for m in (typing.get_args(kind) if is_union else [kind]) if m is not type(None)]
     words = [w for m in members if typing.get_origin(m) is Literal for w in typing.get_args(m)]
     if words:
         choices = [True, False] * (bool in members) + words
         return {"type": click.Choice(choices, case_sensitive=False)}
-    if str in members:
+    if str in members or kind is Any:
         return {"type": str}
     by_type: dict[Any, dict[str, Any]] = {
         bool: {"is_flag": True},
         int: {"type": int, "metavar": "N"},
         float: {"type": float, "metavar": "X"},
+        tuple[str, ...]: {"multiple": True},
         tuple[int, ...]: {"type": _ids, "metavar": "ID,ID"},
         tuple[tuple[int, ...], ...]: {"type": _ids, "metavar": "ID,ID", "multiple": True},
     }

@@ -8,7 +8,7 @@ import click
 
 from seqport.cli import flags
 from seqport.cli.command import command, option
-from seqport.options import SearchOptions
+from seqport.options import SearchOptions, TextOptions
 from seqport.runtime import RunSettings
 from seqport.serve.settings import ServerSettings
 
@@ -31,6 +31,7 @@ from seqport.serve.settings import ServerSettings
     help="0 picks a free one.",
 )
 @flags.derived_from(ServerSettings, "Server")
+@flags.derived_from(TextOptions, "Text", ["markup", "alignment", "truncate"])
 @flags.search()
 @flags.device()
 def run(bundles: tuple[Path, ...], host: str, port: int, **values: Any) -> None:
@@ -44,5 +45,7 @@ def run(bundles: tuple[Path, ...], host: str, port: int, **values: Any) -> None:
     # click's own `envvar` would take an empty key for none, and leave the server open.
     chosen = flags.given(values, ServerSettings)
     chosen.setdefault("api_key", os.environ.get("SEQPORT_API_KEY"))
-    settings = ServerSettings(search=flags.given(values, SearchOptions), **chosen)
+    settings = ServerSettings(
+        search=flags.given(values, SearchOptions), text=flags.given(values, TextOptions), **chosen
+    )
     serve(lambda: Service(bundles, settings, **flags.given(values, RunSettings)), host, port)

@@ -15,6 +15,7 @@ from seqport.cli import flags
 from seqport.cli.command import option
 from seqport.cli.console import show
 from seqport.errors import SegmentError, SeqportError
+from seqport.text import tables
 from seqport.text.lines import read_parallel
 
 if TYPE_CHECKING:
@@ -126,7 +127,7 @@ def conclude(outcome: Report | Comparison, folder: Path | None) -> int:
 def _read(
     origin: str, values: Mapping[str, Any], languages: tuple[str | None, str | None]
 ) -> TestSet:
-    from seqport.eval.quality import columns, tables, testsets
+    from seqport.eval.quality import columns, testsets
 
     if origin == "test_set":
         pair = values["language_pair"] or "{}-{}".format(*languages)

@@ -7,6 +7,7 @@ import os
 import stat
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,7 +23,7 @@ from seqport.cli.console import STDOUT
 from seqport.errors import SegmentError, SeqportError, writing
 from seqport.options import TextOptions
 from seqport.progress import progress_bar
-from seqport.runtime import Result
+from seqport.runtime import WARNINGS, Result
 from seqport.text.lines import count_lines, one_line, open_lines
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ _FILE: dict[str, Any] = {
     type=click.Choice(["text", "jsonl"]),
     default="text",
     show_default=True,
-    help="jsonl adds ids, scores and flags.",
+    help="jsonl adds ids, scores and warnings.",
 )
 @flags.derived_from(TextOptions, "Text")
 @flags.search(variety=True)
@@ -66,6 +67,8 @@ def run(bundle: Path, source: Path | None, target: Path | None, style: str, **va
     """
     if style == "text" and (values["n_best"] or 1) > 1:
         raise SeqportError("text has one line for each input, so --n-best needs --format jsonl")
+    if style == "text" and values["alignment"]:
+        raise SeqportError("--alignment needs --format jsonl")
     _refuse_overwriting(bundle, source, target)
     typed = source is None and sys.stdin.isatty()
     total = count_lines(source) if source else None
@@ -121,7 +124,7 @@ def _open_output(target: Path | None) -> Iterator[TextIO]:
 
 
 def _write(results: Iterable[Result], output: TextIO, style: str) -> int:
-    line = cut = 0
+    line, cut, counts, first_lines = 0, 0, Counter[str](), dict[str, int]()
     for line, result in enumerate(results, 1):
         if style == "jsonl":
             row = json.dumps(dataclasses.asdict(result), ensure_ascii=False).translate(_LINE_BREAKS)
@@ -135,6 +138,12 @@ def _write(results: Iterable[Result], output: TextIO, style: str) -> int:
         if result.truncated and cut <= _WARNINGS_SHOWN:
             part = "source" if result.source_truncated else "output"
             log.warning("line %d: the %s was truncated at its length limit", line, part)
+        counts.update(result.warnings)
+        first_lines = dict.fromkeys(result.warnings, line) | first_lines
     if cut > _WARNINGS_SHOWN:
         log.warning("%d lines were truncated in all", cut)
+    for code, count in counts.items():
+        log.warning(
+            "%s on %d line(s), first line %d: %s", code, count, first_lines[code], WARNINGS[code]
+        )
     return line

@@ -6,6 +6,7 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.cors import CORSMiddleware
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
@@ -38,6 +39,10 @@ def create_app(service: Service) -> FastAPI:
     app.include_router(libretranslate.routes(service))
     app.include_router(native.routes(service))
     app.add_middleware(RequestMiddleware, bodies=service.bodies, metrics=service.metrics)
+    if origins := [origin.rstrip("/") for origin in service.settings.cors_origin]:
+        app.add_middleware(
+            CORSMiddleware, origins, ["GET", "POST"], ["*"], expose_headers=["Retry-After"]
+        )
     for kind in (
         SeqportError,
         MemoryError,
@@ -48,6 +53,7 @@ def create_app(service: Service) -> FastAPI:
     ):
         app.add_exception_handler(kind, _answer_error)
 
+    @app.get("/health", tags=["LibreTranslate"])
     @app.get("/health/live", tags=["operation"])
     async def live() -> dict[str, str]:
         return {"status": "ok"}

@@ -2,7 +2,8 @@
 
 from seqport.serve.served import ServedBundle
 from seqport.serve.settings import Refusal
-from seqport.text.languages import identify
+from seqport.text.detection import detect
+from seqport.text.languages import closest, identify
 
 
 class Catalog:
@@ -22,20 +23,19 @@ class Catalog:
 
     def for_pair(self, source: str, target: str) -> tuple[ServedBundle, str, str]:
         """Return the first bundle that fits, with its own codes for the two languages."""
-        fitting = [
-            (each, theirs, to)
-            for each in self._translating
-            if (to := _own_code(each.targets, target))
-            for theirs in (
-                each.sources.values() if source == "auto" else [_own_code(each.sources, source)]
-            )
-            if theirs
+        for each in self._translating:
+            theirs, to = _own_code(each.sources, source), _own_code(each.targets, target)
+            if theirs and to:
+                return each, theirs, to
+        raise Refusal(400, f"{source:.20} to {target:.20} is not supported; see /languages")
+
+    def detect(self, text: str, target: str | None = None) -> tuple[str, float]:
+        """Favour the languages that translate into `target`, or else all that are served."""
+        fitting = [e for e in self._translating if target is None or _own_code(e.targets, target)]
+        codes = [
+            code for each in fitting for code in (*each.sources, *(() if target else each.targets))
         ]
-        if not fitting:
-            raise Refusal(400, f"{source:.20} to {target:.20} is not supported; see /languages")
-        if len({identify(theirs)[0] for _, theirs, _ in fitting}) > 1:
-            raise Refusal(400, "source=auto fits several languages here; name the source")
-        return fitting[0]
+        return detect(text, list(dict.fromkeys(codes)))
 
     def languages(self) -> list[dict[str, object]]:
         targets: dict[str, set[str]] = {}
@@ -50,6 +50,4 @@ class Catalog:
 
 
 def _own_code(known: dict[str, str], code: str) -> str | None:
-    return known.get(code) or (
-        code if code in known.values() else known.get({"zh-Hans": "zh"}.get(code, ""))
-    )
+    return known.get(code.lower()) or closest(code[:35], known.values())

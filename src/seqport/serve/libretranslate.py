@@ -1,30 +1,49 @@
 """LibreTranslate's wire format, so that its clients work unchanged."""
 
+import asyncio
+import re
+from collections import defaultdict
 from typing import Any
 
 from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field, TypeAdapter
 
+from seqport.errors import TooLarge
+from seqport.runtime import Result
 from seqport.serve.disconnects import while_connected
 from seqport.serve.service import Service
 from seqport.serve.settings import Refusal
 
 _FORM = "application/x-www-form-urlencoded"
+_NOT_PROSE = re.compile(r"<[^<>]*>|\{[^{}]*\}|https?://\S+")
 _OBJECT = TypeAdapter(dict[str, Any])
 
 
-class Question(BaseModel):
+class Text(BaseModel):
     q: str | list[str]
-    source: str = Field("auto", description="`auto` works where only one language fits")
-    target: str
-    format: str | None = Field("text", description="only `text`")
-    alternatives: int | None = Field(0, ge=0, le=15)
     api_key: str | None = None
 
 
+class Question(Text):
+    source: str = "auto"
+    target: str
+    format: str | None = Field("text", description="`text` or `html`")
+    alternatives: int | None = Field(0, ge=0, le=15)
+
+
+class Detection(BaseModel):
+    confidence: float = Field(description="from 0 to 100")
+    language: str
+
+
 class Answer(BaseModel):
+    """Each field is a list of what it would be for one text, if `q` was a list."""
+
     translatedText: str | list[str]
     alternatives: list[str] | list[list[str]] | None = None
+    detectedLanguage: Detection | list[Detection] | None = None
+    warnings: list[str] | list[list[str]] | None = Field(None, description="seqport's own")
 
 
 class Language(BaseModel):
@@ -34,18 +53,91 @@ class Language(BaseModel):
 
 
 def routes(service: Service) -> APIRouter:
-    router, schema = APIRouter(tags=["LibreTranslate"]), {"schema": Question.model_json_schema()}
-    body = {"requestBody": {"content": dict.fromkeys(["application/json", _FORM], schema)}}
+    router = APIRouter(tags=["LibreTranslate"])
 
-    @router.post("/translate", openapi_extra=body, response_model_exclude_none=True)
+    @router.post("/translate", openapi_extra=_body(Question), response_model_exclude_none=True)
     async def translate(request: Request) -> Answer:
         """The fields may come as JSON, as a form, or in the query string."""
         asked = Question.model_validate(await _fields(request))
         service.authorize(request, asked.api_key)
-        if (asked.format or "text") != "text":
-            raise Refusal(400, "format must be text: this server does not translate HTML")
-        served, source, target = service.catalog.for_pair(asked.source, asked.target)
-        usual, wanted = served.options, 1 + (asked.alternatives or 0)
+        if (asked.format or "text").lower() not in ("text", "html"):
+            raise Refusal(400, "format must be text or html")
+        texts, detected = [asked.q] if isinstance(asked.q, str) else asked.q, None
+        if len(texts) > service.settings.max_lines:
+            raise TooLarge(
+                f"more than {service.settings.max_lines:,} lines or sentences in one request"
+            )
+        if asked.source.lower() == "auto":
+            detected = await run_in_threadpool(
+                lambda: [_detect(service, t, asked.target) for t in texts]
+            )
+        sources = [each.language for each in detected] if detected else [asked.source] * len(texts)
+        work = asyncio.create_task(_translate(service, asked, texts, sources))
+        results = await while_connected(request, work)
+        others = [
+            [*dict.fromkeys(a.text for a in r.alternatives if a.text != r.text)] for r in results
+        ]
+        warnings = [[*r.warnings, *["truncated"] * r.truncated] for r in results]
+        fields: dict[str, Any] = {
+            "translatedText": [result.text for result in results],
+            "alternatives": others if asked.alternatives else None,
+            "detectedLanguage": detected,
+            "warnings": warnings if any(warnings) else None,
+        }
+        return Answer(
+            **{k: v[0] if v and isinstance(asked.q, str) else v for k, v in fields.items()}
+        )
+
+    @router.post("/detect", openapi_extra=_body(Text))
+    async def detect(request: Request) -> list[Detection]:
+        asked = Text.model_validate(await _fields(request))
+        service.authorize(request, asked.api_key)
+        text = asked.q if isinstance(asked.q, str) else " ".join(asked.q)
+        return [await run_in_threadpool(_detect, service, text, None)]
+
+    @router.get("/languages", response_model=list[Language])
+    async def languages() -> Any:
+        return service.catalog.languages()
+
+    @router.get("/frontend/settings")
+    async def settings() -> dict[str, Any]:
+        named = {each["code"]: each for each in service.catalog.languages()}
+        source: Any = next((each for each in named.values() if each["targets"]), None)
+        pair = {"source": source, "target": named[source["targets"][0]]} if source else {}
+        has_key = service.settings.api_key is not None
+        return {
+            "charLimit": service.settings.max_body_bytes // 12,  # a form spells one in at most 12
+            "frontendTimeout": 500,
+            "apiKeys": has_key,
+            "keyRequired": has_key,
+            "suggestions": False,
+            "filesTranslation": False,
+            "supportedFilesFormat": [],
+            "language": {
+                side: {key: each[key] for key in ("code", "name")} for side, each in pair.items()
+            },
+        }
+
+    return router
+
+
+def _detect(service: Service, text: str, target: str | None) -> Detection:
+    """Tags and addresses are English to a detector, whatever the text around them."""
+    code, probability = service.catalog.detect(_NOT_PROSE.sub(" ", text), target)
+    return Detection(confidence=round(100 * probability), language=code)
+
+
+async def _translate(
+    service: Service, asked: Question, texts: list[str], sources: list[str]
+) -> list[Result]:
+    by_source, results = defaultdict(list), dict[int, Result]()
+    for index, source in enumerate(sources):
+        by_source[source].append(index)
+    is_html = (asked.format or "").lower() == "html"
+    wanted = 1 if is_html else 1 + (asked.alternatives or 0)  # as in LibreTranslate
+    routed = [(service.catalog.for_pair(s, asked.target), group) for s, group in by_source.items()]
+    for (served, source, target), group in routed:
+        usual = served.options
         options = usual.replace(
             source_lang=source,
             target_lang=target,
@@ -53,24 +145,17 @@ def routes(service: Service) -> APIRouter:
             n_best=wanted,
             sample=usual.sample and wanted == 1,
         )
-        texts = [asked.q] if isinstance(asked.q, str) else asked.q
-        work = served.translate(
-            texts, options, split_sentences=served.splits_by_default, from_strangers=True
+        markup = "html" if is_html else None
+        found = await served.translate(
+            [texts[i] for i in group], options, markup=markup, from_strangers=True
         )
-        results = await while_connected(request, work)
-        best = [result.text for result in results]
-        others = [
-            list(dict.fromkeys(a.text for a in r.alternatives if a.text != r.text)) for r in results
-        ]
-        if isinstance(asked.q, str):
-            return Answer(translatedText=best[0], alternatives=others[0] if wanted > 1 else None)
-        return Answer(translatedText=best, alternatives=others if wanted > 1 else None)
+        results.update(zip(group, found, strict=True))
+    return [results[index] for index in range(len(texts))]
 
-    @router.get("/languages", response_model=list[Language])
-    async def languages() -> Any:
-        return service.catalog.languages()
 
-    return router
+def _body(model: type[BaseModel]) -> dict[str, Any]:
+    content = {kind: {"schema": model.model_json_schema()} for kind in ("application/json", _FORM)}
+    return {"requestBody": {"content": content}}
 
 
 async def _fields(request: Request) -> dict[str, Any]:

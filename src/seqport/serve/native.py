@@ -4,14 +4,14 @@ import asyncio
 import dataclasses
 import json
 from collections.abc import AsyncIterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from seqport.errors import SeqportError, first_line
 from seqport.fields import settings_of
-from seqport.options import SearchOptions
+from seqport.options import SearchOptions, TextOptions
 from seqport.runtime import Result, Token
 from seqport.serve.disconnects import EventStream, while_connected
 from seqport.serve.served import ServedBundle
@@ -38,9 +38,14 @@ class Generate(BaseModel):
         None, description="a bundle's folder name; needed if there are several"
     )
     options: Options = Field(default_factory=Options)  # type: ignore[valid-type]
+    raw: bool | None = None
     split_sentences: bool | None = None
-    truncate: bool = False
-    keep_special_tokens: bool = False
+    protect: bool | None = Field(None, description="patterns are the server's to set: --protect")
+    glossary: dict[str, str] | None = None
+    markup: Literal["html", "xml"] | None = None
+    alignment: bool | None = None
+    truncate: bool | None = None
+    keep_special_tokens: bool | None = None
     stream: bool = Field(False, description="server-sent events: each token, then the result")
 
 
@@ -61,15 +66,12 @@ def routes(service: Service) -> APIRouter:
         if len(options.named_ids) > _MOST_NAMED_IDS:
             raise Refusal(413, f"more than {_MOST_NAMED_IDS:,} ids in the options")
         segments = [asked.input] if isinstance(asked.input, str) else asked.input
-        text = asked.model_dump(include={"truncate", "keep_special_tokens"})
+        text = asked.model_dump(include=set(settings_of(TextOptions)), exclude_none=True)
         if asked.stream:
-            if len(segments) != 1 or options.beams > 1 or asked.split_sentences:
-                raise Refusal(400, "a stream takes one input, with one beam and no splitting")
+            if len(segments) != 1 or options.beams > 1:
+                raise Refusal(400, "a stream takes one input, with one beam")
             return await _stream(request, served, segments, options, text)
-        split = asked.split_sentences
-        if split is None:
-            split = served.splits_by_default and not options.target_prefix
-        work = served.translate(segments, options, split_sentences=split, **text)
+        work = served.translate(segments, options, **text)
         return {"results": await while_connected(request, work)}
 
     @router.get("/models")

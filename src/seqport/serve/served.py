@@ -35,15 +35,14 @@ class ServedBundle:
         any_source = manifest.languages and manifest.languages.source_tag != "none"
         self.sources = _by_client_code(choices if any_source else [manifest.source_lang])
         self.targets = _by_client_code(choices or [manifest.target_lang])
+        # This checks the text's options, and reads a glossary's file once.
+        pair = dict.fromkeys(["source_lang", "target_lang"], choices[0]) if any_source else {}
+        glossary = translator.processor(options, **pair, **settings.text).glossary
+        self._text = settings.text | {"glossary": glossary}
 
     @property
     def translates(self) -> bool:
         return bool(self.sources and self.targets) and len({*self.sources, *self.targets}) > 1
-
-    @property
-    def splits_by_default(self) -> bool:
-        chosen = self._settings.split_sentences
-        return self.translates if chosen is None else chosen
 
     def translate(
         self,
@@ -57,8 +56,14 @@ class ServedBundle:
         if len(segments) > most:
             raise TooLarge(f"more than {most:,} lines or sentences in one request")
         self.admission.require_room()
+        if text.get("raw"):
+            text = {"split_sentences": None, "protect": None, "glossary": None} | text
+        elif any(map(text.get, ("split_sentences", "protect", "glossary", "markup"))):
+            text = {"raw": False} | text
+        text = self._text | text
         prepare = partial(self.translator.prepare, segments, options, most, on_token, **text)
-        is_small = sum(map(len, segments)) + len(segments) < _INLINE_CHARACTERS
+        is_small = not isinstance(text["glossary"], dict)
+        is_small &= sum(map(len, segments)) + len(segments) < _INLINE_CHARACTERS
         self._accepted.add(task := asyncio.create_task(self._run(prepare, is_small)))
         task.add_done_callback(self._accepted.discard)
         return task

@@ -10,11 +10,15 @@ from seqport.fields import setting, validate
 @dataclass(frozen=True, kw_only=True)
 class ServerSettings:
     search: dict[str, Any] = field(default_factory=dict)  # changes to every bundle's options
+    text: dict[str, Any] = field(default_factory=dict)  # fields of `TextOptions`, as defaults
     api_key: str | None = setting(
         None, "Require this key.", metavar="KEY", default_text="$SEQPORT_API_KEY", secret=True
     )
-    split_sentences: bool | None = setting(
-        None, "Split text into sentences.", default_text="if the bundle translates"
+    cors_origin: tuple[str, ...] = setting(
+        (),
+        "Let pages of this origin call the server; repeat it for several.",
+        metavar="URL",
+        default_text="none",
     )
     max_body_bytes: int = setting(256 * 1024, "The largest request body.", above=0)
     max_lines: int = setting(512, "Most sentences in a request.", above=0)

@@ -1,14 +1,50 @@
 """Telling which language a text is in."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+import regex
+
+from seqport.text.languages import closest, script_of
+from seqport.text.words import LETTER
+
 _MOST_CHARACTERS = 4000  # more would add time, and no certainty
+_FEWEST_LETTERS = 20  # from which the detector can tell languages of one script apart
+_PRIOR = 20  # how much likelier a plausible language is than another, before reading the text
+_SCRIPTS = {"Hans": "Han", "Hant": "Han", "Jpan": "Han Hira Kana", "Kore": "Hang"}
 
 
 def likelihoods(text: str) -> dict[str, float]:
     """Return each language's probability by its code, the likeliest first."""
     return dict(_identifier().rank(text[:_MOST_CHARACTERS]))
+
+
+def detect(text: str, plausible: Sequence[str]) -> tuple[str, float]:
+    """Return a code and its probability. It is one of `plausible` unless the text is clearly not.
+
+    A text that is too short to tell is taken to be in a plausible language of its script.
+    """
+    found, letters = likelihoods(text), LETTER.findall(text[:_MOST_CHARACTERS])
+    written_so = [code for code in plausible if _is_written_in(letters, script_of(code))]
+    shares = {
+        code: found.get(closest(code, found) or code.partition("-")[0], 0) for code in written_so
+    }
+    likeliest = max(found, key=found.__getitem__)
+    best = max(shares, key=shares.__getitem__, default=None)
+    if best and (len(letters) < _FEWEST_LETTERS or shares[best] * _PRIOR >= found[likeliest]):
+        return best, shares[best]
+    return likeliest, found[likeliest]
+
+
+def _is_written_in(letters: list[str], script: str | None) -> bool:
+    """Names are often in Latin letters, so a third is enough for any other script."""
+    names = _SCRIPTS.get(script or "", script or "Any").split()
+    try:
+        own = regex.findall("|".join(rf"\p{{{name}}}" for name in names), "".join(letters))
+    except regex.error:  # ISO 15924 has codes that Unicode lacks
+        return True
+    return len(own) >= len(letters) * (2 / 3 if script == "Latn" else 1 / 3)
 
 
 @cache

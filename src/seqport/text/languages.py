@@ -39,6 +39,11 @@ def closest(code: str, known: Iterable[str]) -> str | None:
     return min(fitting, key=lambda each: (fitting[each] != asked[2], len(each)), default=None)
 
 
+def script_of(code: str) -> str | None:
+    """Return the four letters of ISO 15924: `Cyrl` for `ru`."""
+    return _subtags(code)[1] if _subtags(code) else None
+
+
 @lru_cache(_CACHED)
 def _subtags(code: str) -> tuple[str | None, ...]:
     """Return the language, its script and any region, or nothing if `code` is not a code."""

@@ -17,6 +17,8 @@ from seqport.text.lines import decode_line
 
 Files = Mapping[str, bytes]  # by name
 
+UNKNOWN = "\ufffd"
+_MARK = -(2**40)  # stands for an unknown token that is to be shown
 # What Transformers' `clean_up_tokenization_spaces` takes the spaces from, in this order.
 CLEANED_UP = " .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"
 
@@ -39,16 +41,24 @@ class Tokenizer(ABC):
             ids += [token.id] if token else []
         return ids
 
-    def decode(self, ids: Ids, keep_special_tokens: bool = False) -> str:
-        added = self.added.by_id
+    def decode(
+        self, ids: Ids, keep_special_tokens: bool = False, mark_unknown: bool = False
+    ) -> str:
+        added, unknown = self.added.by_id, self.vocabulary.unknown_id
 
         def has_text(i: int) -> bool:
             if i in added:
                 return keep_special_tokens or not added[i].special
             return 0 <= i < self.size and i not in self._silent
 
-        text = self._join(list(filter(has_text, ids)))
+        marked = (_MARK if mark_unknown and i == unknown else i for i in ids)
+        text = self._join([i for i in marked if i == _MARK or has_text(i)])
         return cleaned_up(text) if self.vocabulary.clean_up_spaces else text
+
+    def _spelled(self, token_id: int) -> str | None:
+        """Return the text of an id that is not the vocabulary's own."""
+        added = self.added.by_id.get(token_id)
+        return UNKNOWN if token_id == _MARK else added.text if added else None
 
     @abstractmethod
     def _encode(self, plain: str) -> list[int]: ...
@@ -70,8 +80,7 @@ class SentencePieces(Tokenizer):
 
     def _join(self, ids: list[int]) -> str:
         """SentencePiece passes on a piece that it does not know, such as an added token."""
-        added = self.added.by_id
-        pieces = [added[i].text if i in added else self._piece(i) for i in ids]
+        pieces = [self._spelled(i) or self._piece(i) for i in ids]
         return str(self._pieces.decode_pieces(pieces)) if ids else ""
 
     def _piece(self, token_id: int) -> str:
@@ -135,7 +144,14 @@ class TokenizerJson(Tokenizer):
         return list(self._tokenizer.encode(plain).ids)
 
     def _join(self, ids: list[int]) -> str:
-        return str(self._tokenizer.decode(ids, skip_special_tokens=False)).replace(self._mark, "")
+        unknown: Any = self.vocabulary.unknown_id
+        known = [unknown if i == _MARK else i for i in ids]
+        text = str(self._tokenizer.decode(known, skip_special_tokens=False)).replace(self._mark, "")
+        return (
+            text.replace(str(self._tokenizer.id_to_token(unknown)), UNKNOWN)
+            if _MARK in ids
+            else text
+        )
 
 
 class Bytes(Tokenizer):
@@ -151,8 +167,7 @@ class Bytes(Tokenizer):
         return [byte + self._OFFSET for byte in plain.encode()]
 
     def _join(self, ids: list[int]) -> str:
-        added = self.added.by_id
-        parts = (added[i].text.encode() if i in added else bytes([i - self._OFFSET]) for i in ids)
+        parts = ((self._spelled(i) or "").encode() or bytes([i - self._OFFSET]) for i in ids)
         return b"".join(parts).replace(b"\0", b"\xff").decode(errors="replace")  # C has no NUL
 
 
@@ -175,7 +190,7 @@ class Words(Tokenizer):
         return found
 
     def _join(self, ids: list[int]) -> str:
-        return " ".join(self._words[i] for i in ids)
+        return " ".join(self._spelled(i) or self._words[i] for i in ids)
 
 
 class Numbers(Tokenizer):

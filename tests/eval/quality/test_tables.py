@@ -7,9 +7,9 @@ import json
 import pytest
 
 from seqport import SeqportError
-from seqport.eval.quality import tables
 from seqport.eval.quality.columns import Layout, select
 from seqport.eval.quality.corpus import Corpus
+from seqport.text import tables
 from tests.support.paths import REFERENCES, SAMPLE
 
 PAIRS = [*zip(SAMPLE[:20], REFERENCES, strict=False), ('He said, "no; never".', "他说：不。")]

@@ -41,6 +41,14 @@ def test_buckets_give_the_cpu_backends_tokens(bundles, expected, graphs):
     assert tokens(translator, REQUESTS * 2) == expected * 2
 
 
+def test_alignment_is_the_cpu_backends(bundle, translator):
+    lines = ["I like tea.", "My sister is cooking dinner in the kitchen.", "Go."]
+    got, expected = (
+        each.translate(lines, alignment=True) for each in (with_cuda_logic(bundle), translator)
+    )
+    assert [r.alignment for r in got] == [r.alignment for r in expected]
+
+
 def test_absolute_positions_and_the_longest_source(bundles):
     requests = [([[3] * 1024, [4, 5]], {"max_new_tokens": 40}), ([[6]], {"beams": 2})]
     assert tokens(with_cuda_logic(bundles("ids")), requests) == tokens(

@@ -1,5 +1,6 @@
 """Whatever else happens in the engine, a sequence gets what it gets alone, or an error, once."""
 
+import dataclasses
 import logging
 import random
 from collections import Counter
@@ -99,7 +100,13 @@ def test_submissions_cancellations_and_failures_in_any_order(driver, monkeypatch
     assert len(failed) < len(engine.answered) / 2
     exact, alone = driver.manifest.precision == "int8", SteppedEngine(driver)
     for sequence in (each for each in engine.answered if each not in failed):
-        alone.submit([twin := Sequence(sequence.task, Request(lambda _: None))])
+        alone.submit(
+            [
+                twin := Sequence(
+                    dataclasses.replace(sequence.task, on_token=None), Request(lambda _: None)
+                )
+            ]
+        )
         alone.run()
         assert [h.ids for h in sequence.result()] == [h.ids for h in twin.result()]
         is_exact = exact and not sequence.task.config.options.renormalize
@@ -206,7 +213,7 @@ def test_a_listener_that_raises_fails_only_its_own_sequence(translator):
 def test_a_restarted_stream_that_takes_another_path_is_an_error(translator):
     tokens = []
     sequence = Sequence(
-        translator.processor().task(translator.codec.encode("Hi")), None, tokens.append
+        translator.processor().task(translator.codec.encode("Hi"), tokens.append), None
     )
     sequence.stream(5), sequence.stream(6), sequence.restart(), sequence.stream(5)
     with pytest.raises(Unavailable, match="could not be resumed"):

@@ -107,7 +107,7 @@ def test_streamed_tokens_join_to_the_translation(bundles, family, options):
             list(translator.stream(line, **options)),
             translator.translate([line], **options),
         )
-        assert [token.id for token in tokens] == whole.token_ids
+        assert [token.id for token in tokens if token.id >= 0] == whole.token_ids
         assert "".join(token.text for token in tokens) == whole.text.rstrip("\ufffd")
 
 

@@ -1,4 +1,4 @@
-"""Reading TSV, CSV and JSON Lines as rows of text. `columns.py` tells what each column is."""
+"""Reading TSV, CSV and JSON Lines as rows of text."""
 
 import csv
 import json

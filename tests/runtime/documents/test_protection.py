@@ -1,0 +1,194 @@
+"""Protected spans, tags and terms come out exactly once, whatever the model writes."""
+
+import random
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+from seqport import SeqportError, Translator
+from tests.support.scripted import sentences_of, translate_with
+
+SPANS = [
+    *("{name}", "{{count}}", "${HOME}", "{n, plural, one {# file} other {# files}}", "%s", "%1$d"),
+    *(
+        "%(user)s",
+        "%.2f",
+        "https://example.com/a_(b)?lang=en&x=1",
+        "tom@example.org",
+        "👩‍👩‍👧",
+        "🇩🇪",
+    ),
+    *("`rm -rf ~/build`", "/usr/local/bin", r"C:\Users\tom", "src/main.py", "max_new_tokens"),
+]
+UNSPELLABLE = ["µg", "½", "≤", "10⁶", "Ødegård", "Łódź"]
+WORDS = ["I", "like", "tea", "and", "milk.", "Go", "home,", "X1", "147", "\n", "now?"]
+
+
+def unruly(rng):
+    """A model that keeps, drops, repeats and reorders words, and writes spans and tags itself."""
+
+    def model(source):
+        words = [
+            word for word in source.split() for _ in range(rng.choice([0, 1, 1, 1, 1, 1, 1, 2]))
+        ]
+        words += rng.choices(
+            [*SPANS[:6], "</g>", "<b>", "&", "]]>", "\x01", "\ufffc"], k=rng.randrange(2)
+        )
+        rng.shuffle(words)
+        return rng.choice([" ", " ", ""]).join(words)
+
+    return model
+
+
+def text_with(rng, spans):
+    words = [*spans, *rng.choices(WORDS, k=rng.randrange(12))]
+    return " ".join(rng.sample(words, len(words)))
+
+
+def markup(rng, names, depth=0):
+    parts = []
+    for _ in range(rng.randrange(4)):
+        name, kind = f"n{len(names)}", rng.choice(["g", "g", "x", "code", "p", "text", "text"])
+        if kind == "text" or depth > 3:
+            parts.append(text_with(rng, ["&amp;"] * rng.randrange(2)))
+            continue
+        names.append(name)
+        inner = (
+            "a &lt; b" if kind == "code" else markup(rng, names, depth + 1) if kind != "x" else ""
+        )
+        parts.append(f'<{kind} id="{name}">{inner}</{kind}>' if inner else f'<{kind} id="{name}"/>')
+    return rng.choice([" ", ""]).join(parts)
+
+
+def structure(fragment):
+    root = ElementTree.fromstring(f"<r>{fragment}</r>")
+    parents = {child: parent.get("id") for parent in root.iter() for child in parent}
+    # Code is a word of its sentence, so a neighbour's tags may come to hold it.
+    return sorted((e.get("id"), e.tag, e.text if e.tag == "code" else parents[e]) for e in parents)
+
+
+@pytest.fixture(scope="module")
+def any_text(bundles):
+    """Its vocabulary has every byte, so the scripted model can write anything."""
+    return Translator(bundles("byt5"), "cpu")
+
+
+SAFE = {"protect": True, "split_sentences": True}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_span_comes_back_once(any_text, seed):
+    rng = random.Random(seed)
+    for _ in range(60):
+        spans = rng.sample(SPANS, rng.choice([1, 2, 3, len(SPANS)]))
+        text = text_with(rng, spans)
+        result = translate_with(any_text, unruly(rng), text, alignment=rng.random() < 0.3, **SAFE)
+        for span in spans:
+            assert span in result.text, (text, result.text)
+        # In another sentence, the model's own "%s" is its word and not our span.
+        result = translate_with(any_text, unruly(rng), "Go " + text, protect=True)
+        assert [result.text.count(span) for span in spans] == [1] * len(spans), (text, result.text)
+
+
+@pytest.mark.parametrize("dialect", ["xml", "html"])
+@pytest.mark.parametrize("seed", range(3))
+def test_every_tag_comes_back_once_and_well_formed(any_text, dialect, seed):
+    rng = random.Random(seed)
+    for _ in range(60):
+        source = markup(rng, [])
+        result = translate_with(any_text, unruly(rng), source, seed, markup=dialect, **SAFE)
+        assert structure(result.text) == structure(source), (source, result.text)
+
+
+@pytest.mark.parametrize("family", ["en-zh", "marian"])
+def test_so_they_do_from_a_real_model_and_from_random_weights(bundles, family):
+    translator, rng = Translator(bundles(family), "cpu"), random.Random(0)
+    chosen = [rng.sample(SPANS + UNSPELLABLE, 3) for _ in range(30)]
+    results = translator.translate([text_with(rng, spans) for spans in chosen], max_new_tokens=8)
+    for spans, result in zip(chosen, results, strict=True):
+        assert [result.text.count(span) for span in spans] == [1, 1, 1], result
+    sources = [markup(rng, []) for _ in range(20)]
+    results = translator.translate(sources, markup="xml", max_new_tokens=8)
+    assert [structure(r.text) for r in results] == list(map(structure, sources))
+
+
+def test_a_lost_stand_in_is_tried_in_another_form_and_then_gone_around(any_text):
+    def no_letters(source):
+        return re.sub(r"X\d", "", source).upper()
+
+    result = translate_with(any_text, no_letters, "hi {name} there", **SAFE)
+    assert (result.text, result.warnings) == ("HI {name} THERE", ())
+    result = translate_with(any_text, lambda source: source[:2].upper(), "hi {name} there", **SAFE)
+    assert (result.text, result.warnings) == ("HI {name} TH", ("translated_around",))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["It is 50% off, and/or 3/4 of $5.", "A 100%sure thing at 10:30 on 1/2/2020.", "a < b > c"],
+)
+def test_ordinary_text_is_not_protected(any_text, text):
+    assert sentences_of(any_text, text, **SAFE) == [text]
+
+
+def test_more_spans_or_none(any_text, cli, bundle):
+    assert sentences_of(any_text, "Buy ACME-7 now", protect=[r"ACME-\d"]) == ["Buy X1 now"]
+    assert sentences_of(any_text, "Hi {a}", protect=False) == ["Hi {a}"]
+    assert "tea" in cli("translate", bundle, "--protect", "te.", stdin=b"I like tea.").out
+    assert "{" not in cli("translate", bundle, "--no-protect", stdin=b"Hi {a}").out
+    assert cli("translate", bundle, "--protect", "(").refused("not a regular expression")
+
+
+def test_html_keeps_what_is_not_prose(any_text):
+    kept = '<script>if (a<b) go()</script><p translate="no">as <i>is</i></p><!-- note -->'
+    source = f"<P CLASS=a>run <code>ls</code>. tom &amp; i<br>go</P>{kept}<li>one<li>two"
+    result = translate_with(any_text, lambda text: f"{text.upper()}<", source, markup="html")
+    first = "<P CLASS=a>RUN <code>ls</code>. TOM &amp; I&lt;<br>GO&lt;</P>"
+    assert result.text == f"{first}{kept}<li>ONE&lt;<li>TWO&lt;"
+
+
+def test_no_entity_is_fetched_or_expanded(translator, tmp_path):
+    (dtd := tmp_path / "a.dtd").write_text('<!ENTITY e "secret">')
+    source = f'<!DOCTYPE d SYSTEM "{dtd.as_uri()}"><d>&e;</d>'
+    assert translator.translate([source], markup="xml")[0].text == source
+    for bad, cause in (
+        ('<!DOCTYPE d [<!ENTITY e "x">]><d>&e;</d>', "declares an entity"),
+        ("Go <g>home", "not well-formed"),
+        ("<g>" * 101 + "</g>" * 101, "nested more than 100"),
+    ):
+        with pytest.raises(SeqportError, match=f"line 1: .*{cause}"):
+            translator.translate([bad], markup="xml")
+
+
+def test_a_term_is_left_to_the_model_and_then_forced(any_text):
+    given = {"glossary": {"green tea": "Grüntee", "tea": "Tee", "Bill": "Bill"}}
+    assert sentences_of(any_text, "Green tea, tea, teas, a bill", **given) == [
+        "Green tea, tea, teas, a bill",
+        "Grüntee, Tee, teas, a bill",
+    ]
+    result = translate_with(
+        any_text, lambda text: text.replace("Tee", "tea"), "I like tea.", **given
+    )
+    assert result.text == "I like Tee."
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "tea\t抹茶\n",
+        "\ufeffen,zh\r\ntea,抹茶\r\n",
+        "Chinese;English\n抹茶;tea",
+        "source\ttarget\n\ntea\t抹茶\t\n",
+    ],
+)
+def test_a_glossary_as_people_save_it(cli, bundle, tmp_path, content):
+    (path := tmp_path / "terms").write_bytes(content.encode())
+    assert "抹茶" in cli("translate", bundle, "--glossary", path, stdin=b"I like tea.").out
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [("a\tb\na\tc", "line 2: 'a' already"), ("a\tb\tc", "two columns")]
+)
+def test_a_doubtful_glossary_is_refused(cli, bundle, tmp_path, content, cause):
+    (path := tmp_path / "terms").write_text(content)
+    assert cli("translate", bundle, "--glossary", path).refused(path, cause)
