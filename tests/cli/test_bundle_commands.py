@@ -18,7 +18,7 @@ def test_jsonl_rows_and_the_warning_for_a_cut_one(cli, bundle, translator):
     flags = "--format", "jsonl", "--max-new-tokens", 2, "--beams", 3
     outcome = cli("translate", bundle, *flags, stdin=SAMPLE[0].encode())
     [expected] = translator.translate(SAMPLE[:1], max_new_tokens=2, beams=3)
-    assert json.loads(outcome.out) == vars(expected) | {"alternatives": []}
+    assert json.loads(outcome.out) == vars(expected) | {"alternatives": [], "warnings": []}
     assert "line 1: the output was truncated" in outcome.err
 
 
@@ -34,7 +34,7 @@ def test_a_long_line_is_named_and_the_old_output_survives(cli, bundle, tmp_path)
     (tmp_path / "in").write_text("Hello.\n" + "word " * 2000)
     (tmp_path / "out").write_text("old")
     files = "-i", tmp_path / "in", "-o", tmp_path / "out"
-    assert cli("translate", bundle, *files).refused(tmp_path / "in", "line 2", "1024")
+    assert cli("translate", bundle, *files, "--raw").refused(tmp_path / "in", "line 2", "1024")
     assert (tmp_path / "out").read_text() == "old"
     assert "line 2: the source was truncated" in cli("translate", bundle, *files, "--truncate").err
 

@@ -26,7 +26,8 @@ def test_concurrent_requests_share_batches(bundle, translator, tmp_path):
         server(bundle, setup=held_until(tmp_path / "go")) as process,
         ThreadPoolExecutor(40) as pool,
     ):
-        answers = pool.map(lambda q: ask(f"{process.url}/translate", q=q, target="zh"), SAMPLE[:40])
+        url = f"{process.url}/translate"
+        answers = pool.map(lambda q: ask(url, q=q, source="en", target="zh"), SAMPLE[:40])
         assert eventually(lambda: metric(process.url, "queue_lines") >= 40)
         (tmp_path / "go").touch()
         expected = translator.translate(SAMPLE[:40], split_sentences=True)
