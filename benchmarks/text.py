@@ -17,7 +17,7 @@ from seqport.text.lines import MAX_LINE_BYTES, read_parallel
 
 _TERM = re.compile(r'<g id="(\d+)">([^<]+)</g>')
 _TAG = re.compile(r"<[^>]+>")
-_REPEATS = "“Hi. ", "{", "a@", "/a", "`a ", "<a ", "<b>1</b>", "%s ", "µ", "1.", "a\n", "a_", "x.y-"
+_REPEATS = "“Hi. ", "{", "a@", "/a", "<b>1</b>", "%s ", "x.y-"
 
 
 def main() -> None:

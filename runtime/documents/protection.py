@@ -95,7 +95,9 @@ class Protector:
             return
         doubtful = set(filter(self._loses, set(text) - _LOOKALIKES.keys()))
         for word in WORD.finditer(text) if doubtful else ():
-            if not doubtful.isdisjoint(word[0]) and _is_lost(self._tokenizer, word[0]):
+            if word[0] in doubtful or (
+                not doubtful.isdisjoint(word[0]) and _is_lost(self._tokenizer, word[0])
+            ):
                 yield word.span()
 
     def _loses(self, character: str) -> bool:
