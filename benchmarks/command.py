@@ -24,10 +24,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--output", type=Path, default=Path("build/bench"))
     args = parser.parse_args()
-    bundles = [
-        Path(contenders.seqport(args.output, "int8", 2, model).model)
-        for model in (contenders.T5, EXAMPLE)
-    ]
+    models = contenders.T5, EXAMPLE
     lines, file = read_corpus(args.data)[0], args.output / "lines.txt"
     file.write_text("".join(f"{lines[i % len(lines)]}\n" for i in range(_LINES)), encoding="utf-8")
     trees = {"": revisions.ROOT} | {f" at {name}": revisions.unpack(name) for name in args.beside}
@@ -36,23 +33,33 @@ def main() -> None:
     if (native := LIBRARY.with_name("seqport-translate")).exists():
         whole |= {"native, <": f'{native} "$1" < "$2"', "native, cat": f'cat "$2" | {native} "$1"'}
     many = {f"{_LINES:,} lines, {name}": (line, revisions.ROOT) for name, line in whole.items()}
-    columns = [_race(first, bundle, file, 7 * args.repeats) for bundle in bundles]
+    columns = [_race(first, model, file, 7 * args.repeats) for model in models]
     rows = [[name, *(f"{column[name]:.3f}" for column in columns)] for name in first]
-    print(markdown(["Seconds", *(bundle.name for bundle in bundles)], rows), end="\n\n", flush=True)
-    seconds = _race(many, bundles[0], file, args.repeats)
-    print(markdown(["Seconds", bundles[0].name], [[k, f"{v:.1f}"] for k, v in seconds.items()]))
+    print(
+        markdown(["Seconds", *(Path(model).name for model in models)], rows), end="\n\n", flush=True
+    )
+    seconds = _race(many, models[0], file, args.repeats)
+    print(
+        markdown(["Seconds", Path(models[0]).name], [[k, f"{v:.1f}"] for k, v in seconds.items()])
+    )
 
 
 def _race(
-    commands: dict[str, tuple[str, Path]], bundle: Path, file: Path, repeats: int
+    commands: dict[str, tuple[str, Path]], model: Path | str, file: Path, repeats: int
 ) -> dict[str, float]:
     """Let shell lines take turns, each with its own tree's seqport. Return their median times."""
     seconds = {name: list[float]() for name in commands}
+    bundles = {
+        tree: contenders.seqport(
+            file.parent, "int8", 2, model, tree=None if tree == revisions.ROOT else tree
+        ).model
+        for _, tree in commands.values()
+    }
     environment = dict(os.environ)
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     for _ in range(repeats):
         for name, (line, tree) in commands.items():
-            command = ["sh", "-c", line, sys.executable, str(bundle), str(file)]
+            command = ["sh", "-c", line, sys.executable, str(bundles[tree]), str(file)]
             environment["PYTHONPATH"], began = str(tree / "src"), time.perf_counter()
             subprocess.run(command, env=environment, capture_output=True, check=True)
             seconds[name].append(time.perf_counter() - began)

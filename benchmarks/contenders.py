@@ -130,15 +130,19 @@ def seqport(
     threads: int,
     model: Path | str = T5,
     low_latency: bool = False,
+    tree: Path | None = None,
 ) -> Contender:
+    """An earlier commit's `tree` exports for itself, since it may not read today's format."""
+    folder = folder / tree.name if tree else folder
     bundle = folder / f"{Path(model).name}-{precision}{'-low-latency' * low_latency}"
     flags = ["--precision", precision, "--device", "cpu"]
     flags += ["--prefix", PREFIX] * (model == T5) + ["--low-latency"] * low_latency
     command = [sys.executable, "-m", "seqport", "export", str(model), "-o", str(bundle), *flags]
     sources = [path for part in ("model", "export") for path in (ROOT / part).rglob("*.py")]
     if not bundle.exists() or bundle.stat().st_mtime < max(p.stat().st_mtime for p in sources):
-        subprocess.run(command, check=True, stdout=sys.stderr)
-    return Contender("seqport", precision, bundle, threads, low_latency=low_latency)
+        environment = os.environ | {"PYTHONPATH": str((tree or ROOT) / "src")}
+        subprocess.run(command, check=True, stdout=sys.stderr, env=environment)
+    return Contender("seqport", precision, bundle, threads, low_latency=low_latency, tree=tree)
 
 
 def ctranslate2(folder: Path, ours: Contender) -> Contender:

@@ -79,8 +79,17 @@ class Benchmark:
         ours = contenders.seqport(self.folder, precision, self.threads)
         return [ours, *(self._earlier([ours]) or [contenders.ctranslate2(self.folder, ours)])]
 
-    def _earlier(self, ours: list[Contender]) -> list[Contender]:
-        return [dataclasses.replace(each, tree=self.earlier) for each in ours if self.earlier]
+    def _earlier(self, ours: list[Contender], model: Path | str = T5) -> list[Contender]:
+        return [
+            dataclasses.replace(
+                contenders.seqport(
+                    self.folder, c.precision, c.threads, model, c.low_latency, self.earlier
+                ),
+                engine=c.engine,
+            )
+            for c in ours
+            if self.earlier
+        ]
 
     def _int8_field(self, ours: Contender, peer: Contender) -> list[Contender]:
         low_latency = contenders.seqport(self.folder, "int8", self.threads, low_latency=True)
@@ -141,7 +150,9 @@ class Benchmark:
 
     def _default_model(self) -> Iterator[str]:
         engines = [contenders.seqport(self.folder, p, self.threads, EXAMPLE) for p in PRECISIONS]
-        engines += self._earlier(engines) or [dataclasses.replace(engines[-1], engine="eager")]
+        engines += self._earlier(engines, EXAMPLE) or [
+            dataclasses.replace(engines[-1], engine="eager")
+        ]
         lines = list(read_lines(EXAMPLE / "sample.en"))
         cells = [race(engines, Job(lines, *cell[1:]), self.repeats) for cell in CELLS.values()]
         yield "The default model on its sample set: tokens a second"

@@ -27,9 +27,12 @@ def main() -> None:
         return
     from benchmarks import contenders
 
-    bundle = contenders.seqport(args.output, "fp16", 1, revisions.ROOT / "examples/en-zh").model
-    trees = {"seqport": revisions.ROOT}
-    trees |= {f"seqport at {args.beside}": revisions.unpack(args.beside)} if args.beside else {}
+    earlier = {f"seqport at {args.beside}": revisions.unpack(args.beside)} if args.beside else {}
+    trees, model = {"seqport": revisions.ROOT} | earlier, revisions.ROOT / "examples/en-zh"
+    # The earlier commit exports, since it may not read today's format.
+    bundle = contenders.seqport(
+        args.output, "fp16", 1, model, tree=next(iter(earlier.values()), None)
+    ).model
     runs = {name: list[list[float]]() for name in trees}
     for _ in range(args.repeats):
         for name, tree in trees.items():

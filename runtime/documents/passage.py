@@ -14,7 +14,7 @@ from seqport.runtime.documents.sentence import MOST_SPANS, Context, translate_se
 from seqport.runtime.documents.streaming import Stream
 from seqport.runtime.jobs import Plan, together
 from seqport.runtime.results import Span
-from seqport.text.languages import identify
+from seqport.text.languages import short_code
 from seqport.text.words import LETTER
 
 _UNSPACED = re.compile(r"(zh|ja|jap|yue)(?![a-z])")
@@ -97,9 +97,9 @@ class _Passage:
         self._masked = Rewriting(text, (0, len(text)), blanks).text if spans else text
         codec = processor.codec
         tag = codec.split_tag(reading.opening)[0]
-        self._language = identify(processor.languages[0] or "en")[0]
+        self._language = short_code(processor.languages[0] or "en")
         target = codec.language_of(tag) if tag else processor.languages[1] or "en"
-        self._space = "" if _UNSPACED.match(identify(target)[0]) else " "
+        self._space = "" if _UNSPACED.match(short_code(target)) else " "
         self.warnings: list[str] = []
 
     def parts(self) -> Iterator[tuple[Span, bool]]:

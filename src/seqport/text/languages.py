@@ -27,6 +27,11 @@ def identify(code: str) -> tuple[str, str]:
     return language.pt1 or code, language.name
 
 
+def short_code(code: str) -> str:
+    """`identify`'s code, without loading its tables where that would change nothing."""
+    return code.lower() if len(code) == 2 else identify(code)[0]
+
+
 def closest(code: str, known: Iterable[str]) -> str | None:
     """Find the known code of the same language and script: `por` for `pt-BR`.
 
