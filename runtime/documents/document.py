@@ -4,8 +4,6 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 from seqport.errors import SegmentError, on_line
-from seqport.runtime.documents.markup import parsing
-from seqport.runtime.documents.markup.placement import translate_markup
 from seqport.runtime.documents.passage import Reading, translate_passage
 from seqport.runtime.documents.pieces import Piece
 from seqport.runtime.documents.processor import Processor
@@ -57,11 +55,15 @@ def _translate_text(
     with on_line(line):
         start = _end_of_opening(processor, checked(segment))
         reading, text = Reading(processor, line, segment[:start], on_sentence), segment[start:]
-        parsed = (
-            parsing.parse(text, asked.markup)
-            if asked.markup
-            else parsing.paired_tags(processor, text)
-        )
+        parsed = None
+        if asked.markup or "</" in text:  # its parsers take some milliseconds to import
+            from seqport.runtime.documents.markup import parsing, placement
+
+            parsed = (
+                parsing.parse(text, asked.markup)
+                if asked.markup
+                else parsing.paired_tags(processor, text)
+            )
     if parsed is None:
         pieces = yield from translate_passage(
             reading, text, lambda _: asked.alignment, stream=stream
@@ -72,7 +74,7 @@ def _translate_text(
             if asked.alignment
             else result
         )
-    text, pieces = yield from translate_markup(reading, parsed)
+    text, pieces = yield from placement.translate_markup(reading, parsed)
     result = dataclasses.replace(_joined(pieces, text), alternatives=())
     if stream:
         stream.settle([Piece((0, 0), text, result)])

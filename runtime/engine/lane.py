@@ -87,8 +87,9 @@ class Lane:
         batch, longest, tokens = list[Sequence](), 0, budget.source_tokens(beams)
         for sequence in self._candidates(request, key):
             size = min(size, sequence.batch_limit)  # type: ignore[assignment]
+            fits = len(batch) < size and sequence.work.fits(room)
             longest, room = max(longest, len(sequence.task.source)), room - sequence.work
-            fits = len(batch) < size and (len(batch) + 1) * longest <= tokens and Work().fits(room)
+            fits = fits and (len(batch) + 1) * longest <= tokens
             if batch and not fits:
                 break
             batch.append(sequence)

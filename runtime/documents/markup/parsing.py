@@ -91,12 +91,7 @@ def parse(source: str, dialect: str) -> Parsed:
 def paired_tags(processor: Processor, text: str) -> Parsed | None:
     """Find the pairs of tags in plain text, where nothing is escaped and `<` may be just a sign."""
     asked, protector = processor.text, processor.protector
-    if (
-        "</" not in text
-        or not (protector and processor.can_align)
-        or asked.alignment
-        or processor.options.n_best > 1
-    ):
+    if not (protector and processor.can_align) or asked.alignment or processor.options.n_best > 1:
         return None
     free = [span for span in protector.find(text) if span.kind == "ornament"]
     items, at, starts = [], 0, [span.start for span in free]

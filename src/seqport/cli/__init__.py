@@ -1,5 +1,6 @@
 """The `seqport` command. Each subcommand is a module, which imports heavy libraries as it runs."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -49,6 +50,8 @@ def cli() -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Every failure is one line on standard error, so click's own reporting is not used."""
+    if argv is None:  # what was imported lives until the end, so collecting it only takes time
+        gc.freeze()
     try:
         with console():
             if instruction := os.environ.get(completion.VARIABLE):

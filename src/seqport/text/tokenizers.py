@@ -30,9 +30,13 @@ class Tokenizer(ABC):
         self.vocabulary, self.size = vocabulary, size
         self.added = AddedTokens(vocabulary.added_tokens)
         self._silent = {vocabulary.unknown_id, *vocabulary.control_ids}
+        self._all_spelled = {_MARK, *self.added.by_id}  # the ids that `_spelled` knows
+        self._usually_spelled = {_MARK, *(t.id for t in vocabulary.added_tokens if not t.special)}
 
     def encode(self, text: str, trusted: int | None = None) -> list[int]:
         """Past the first `trusted` characters, a token such as `<formal>` is only text."""
+        if not self.added.by_id:
+            return self._encode(text)
         ids = []
         for plain, token in self.added.split(text, trusted):
             ids += self._encode(plain)
@@ -44,15 +48,13 @@ class Tokenizer(ABC):
     def decode(
         self, ids: Ids, keep_special_tokens: bool = False, mark_unknown: bool = False
     ) -> str:
-        added, unknown = self.added.by_id, self.vocabulary.unknown_id
-
-        def has_text(i: int) -> bool:
-            if i in added:
-                return keep_special_tokens or not added[i].special
-            return 0 <= i < self.size and i not in self._silent
-
-        marked = (_MARK if mark_unknown and i == unknown else i for i in ids)
-        text = self._join([i for i in marked if i == _MARK or has_text(i)])
+        added, size, silent = self.added.by_id, self.size, self._silent
+        if mark_unknown and (unknown := self.vocabulary.unknown_id) in ids:
+            ids = [_MARK if i == unknown else i for i in ids]
+        shown = self._all_spelled if keep_special_tokens else self._usually_spelled
+        text = self._join(
+            [i for i in ids if i in shown or (0 <= i < size and i not in silent and i not in added)]
+        )
         return cleaned_up(text) if self.vocabulary.clean_up_spaces else text
 
     def _spelled(self, token_id: int) -> str | None:
@@ -80,6 +82,8 @@ class SentencePieces(Tokenizer):
 
     def _join(self, ids: list[int]) -> str:
         """SentencePiece passes on a piece that it does not know, such as an added token."""
+        if ids and self.vocabulary.pieces is None and self._all_spelled.isdisjoint(ids):
+            return str(self._pieces.decode(ids))
         pieces = [self._spelled(i) or self._piece(i) for i in ids]
         return str(self._pieces.decode_pieces(pieces)) if ids else ""
 
