@@ -51,6 +51,10 @@ def select(table: Table, layout: Layout, origin: object) -> TestSet:
             if len(row) == 1:
                 cause = "a title" if number == min(rows) and width > 1 else "one cell"
                 raise SeqportError(f"line {number} has no tab or other delimiter, and is {cause}")
+            if names and "".join(row[len(names) :]).strip():
+                raise SeqportError(f"line {number} has more cells than the header")
+        if sum(bool("".join(column).strip()) for column in cells) < 2:
+            raise SeqportError("it has text in fewer than two columns")
         source, references, group = _roles(names or [], cells, layout)
     except SeqportError as error:
         raise SeqportError(f"{origin}: {error}") from None

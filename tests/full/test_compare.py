@@ -17,10 +17,10 @@ def test_it_finds_a_real_drop_and_not_int8(bundle, bundles, tmp_path):
     sources, references = lines("tatoeba-en-zh/test.en"), lines("tatoeba-en-zh/test.zh")
     with altering.editing(worse := altering.copy(bundle, tmp_path), "decoder.onnx") as graph:
         altering.rewrite_weight(
-            graph, "decoder.layers.1.ffn.w2.weight", lambda weight: weight * 0.0
+            graph, "decoder.layers.2.cross_mha.linear.weight", lambda weight: weight * 0.47
         )
     old, *others = (
-        [result.text for result in Translator(each).translate(sources)]
+        [result.text for result in Translator(each).translate(sources, raw=True)]
         for each in (bundle, worse, bundles("en-zh", "int8"))
     )
     before, after = (

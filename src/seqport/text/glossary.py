@@ -80,6 +80,8 @@ def _read(path: Path, languages: tuple[str | None, str | None]) -> dict[str, str
             raise SeqportError(
                 f"{path}, line {number}: {source!r:.40} already has another translation"
             )
+    if not entries:
+        raise SeqportError(f"{path}: the glossary has no terms")
     return entries
 
 

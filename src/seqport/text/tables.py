@@ -1,5 +1,6 @@
 """Reading TSV, CSV and JSON Lines as rows of text."""
 
+import contextlib
 import csv
 import json
 import re
@@ -20,7 +21,16 @@ class Table(NamedTuple):
 
 
 def read_tsv(path: Path) -> Table:
-    rows = {n: line.split("\t") for n, line in enumerate(read_lines(path), 1) if line.strip()}
+    """Quotes are text, unless a spreadsheet put them around a tab or a line break."""
+    lines = [f"{line}\n" for line in read_lines(path)]
+    rows = {n: line[:-1].split("\t") for n, line in enumerate(lines, 1) if line.strip()}
+    if not _is_regular(rows):
+        with contextlib.suppress(SeqportError):
+            quoted = _parse_csv(lines, "\t", path)
+            if any(
+                re.search("[\t\n]", cell) for row in quoted.values() for cell in row
+            ) and _is_regular(quoted):
+                return Table(quoted)
     all_wrapped = all(_is_wrapped(cell) for row in rows.values() for cell in row if cell)
     return Table(_filled({n: [_unquote(c, all_wrapped) for c in row] for n, row in rows.items()}))
 
@@ -30,27 +40,20 @@ def read_csv(path: Path) -> Table:
     lines = [f"{line}\n" for line in read_lines(path)]
     stated = re.fullmatch(r'"?sep=(.)"?\n', lines[0]) if lines else None
     lines[: bool(stated)] = ["\n"] * bool(stated)
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
 
     def regularity(delimiter: str) -> int:
-        widths = [len(row) for row in csv.reader(lines[:200], delimiter=delimiter) if len(row) > 1]
+        widths = [
+            len(row)
+            for row in csv.reader((x[:10000] for x in lines[:200]), delimiter=delimiter)
+            if len(row) > 1
+        ]
         return max(map(widths.count, widths), default=0)
 
     try:
         delimiter = stated[1] if stated else max("\t;,", key=regularity)
     except csv.Error as error:
         raise SeqportError(f"{path}: not CSV ({error})") from error
-    reader, rows, line = (
-        csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True),
-        Rows(),
-        1,
-    )
-    try:
-        for row in reader:
-            rows[line], line = row, reader.line_num + 1
-    except csv.Error as error:
-        raise SeqportError(f"{path}, line {line}: not CSV ({error})") from error
-    rows = _filled(rows)
+    rows = _parse_csv(lines, delimiter, path)
     widths = [len(row) for row in rows.values()]
     usual = max(set(widths), key=widths.count, default=0)
     for number, row in rows.items():
@@ -77,6 +80,22 @@ def read_jsonl(path: Path) -> Table:
         raise SeqportError(f"{path}: its records have over {_MOST_KEYS} different keys")
     rows = _filled({n: [record.get(key, "") for key in keys] for n, record in records.items()})
     return Table(rows, None if all(map(str.isdecimal, keys)) else keys)
+
+
+def _parse_csv(lines: list[str], delimiter: str, path: Path) -> Rows:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
+    rows, line = Rows(), 1
+    try:
+        for row in reader:
+            rows[line], line = row, reader.line_num + 1
+    except csv.Error as error:
+        raise SeqportError(f"{path}, line {line}: not CSV ({error})") from error
+    return _filled(rows)
+
+
+def _is_regular(rows: Rows) -> bool:
+    return len(set(map(len, rows.values()))) <= 1
 
 
 def _flattened(value: Any, key: str) -> Iterator[tuple[str, str]]:

@@ -113,3 +113,8 @@ def test_a_spreadsheets_quoting_is_undone_and_a_quotation_kept(read):
         ['Say "no".', '"Go," he said.'],
         [['"Nein."', "Los"]],
     )
+
+
+@pytest.mark.parametrize("text", ["One\ttwo.", "One\ntwo."])
+def test_a_quoted_tab_or_line_break_stays_in_its_cell(read, text):
+    assert read("tsv", delimited([*PAIRS, (text, "一")])).sources[-1] == text
