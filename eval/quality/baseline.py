@@ -40,7 +40,9 @@ class Conditions:
     def differences(self, stored: "Conditions") -> list[str]:
         ours, theirs = dataclasses.asdict(self.search), dataclasses.asdict(stored.search)
         search = [f"{k} {theirs[k]}, not {v}" for k, v in ours.items() if v != theirs[k]]
-        lacking = [f"no {name}" for name in self.signatures if name not in stored.signatures]
+        lacking = [
+            f"no {name} (update it)" for name in self.signatures if name not in stored.signatures
+        ]
         return self.scoring_differences(stored) or search + lacking
 
 

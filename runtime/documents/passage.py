@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from seqport.runtime.documents import sentences
 from seqport.runtime.documents.pieces import Piece, Rewriting
 from seqport.runtime.documents.processor import Processor
-from seqport.runtime.documents.protection import Protected, merged
+from seqport.runtime.documents.protection import Protected, merged, with_what_touches
 from seqport.runtime.documents.sentence import MOST_SPANS, Context, translate_sentence
 from seqport.runtime.documents.streaming import Stream
 from seqport.runtime.jobs import Plan, together
@@ -69,7 +69,7 @@ class _Passage:
                 text,
                 [
                     *((s.start, s.end, s.kind) for s in spans),
-                    *((at, at + 1, "copy") for at in opaque),
+                    *((*with_what_touches(text, at, at + 1), "copy") for at in opaque),
                 ],
             )
         if glossary := processor.glossary:
@@ -182,10 +182,10 @@ class _Passage:
 
 
 def _blank(text: str, span: Protected) -> str:
-    """A fenced block is a paragraph of its own, and an ornament falls outside a sentence's ends."""
+    """A fenced block or an escaped newline ends a paragraph, and an ornament ends up in a gap."""
     if span.kind == "term":
         return re.sub(r"\W", "x", text[span.start : span.end])
-    if span.text.startswith("```") and "\n" in span.text:
+    if (span.text.startswith(("```", "~~~")) and "\n" in span.text) or span.text.startswith("\\n"):
         return "\f" * (span.end - span.start)
     filler = " " if span.kind == "ornament" else "x" if span.text[0].islower() else "X"
     blank = filler * (span.end - span.start)

@@ -22,6 +22,9 @@ _NOT_LAST = r"""(?<![.,;:!?'’”»*])"""
 _SPANS = regex.compile(
     "|".join(
         [
+            r"<%[^\n%]{0,200}%>|\[\[[^\[\]\n]{1,200}\]\]|~~~\w*\n(?s:.*?)(?:~~~|\Z)",
+            rf"(?<!\w)[A-Za-z]:\\(?:\w[\w()-]{{0,40}}(?: [A-Z(][\w()-]{{0,40}}){{0,4}}\\)+"
+            rf"{_TAIL}*{_NOT_LAST}",
             r"```(?s:.*?)(?:```|\Z)|``[^\n]{1,2000}?``|`[^`\n]{1,2000}`",
             rf"(?<![\w.+-])(?:[a-zA-Z][\w+.-]{{1,20}}://|www\.|mailto:){_TAIL}+{_NOT_LAST}",
             r"(?<![\w.+%-])[\w.+%-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}",
@@ -45,6 +48,8 @@ _EMOJI = regex.compile(
 )
 # Normalizing these changes the meaning: 10⁶ becomes 106, and 1½ begins with 11.
 _MEANINGFUL_FORMS = "<super>", "<sub>", "<fraction>", "<circle>", "<square>", "<font>"
+_BEFORE = re.compile(r"(?<![A-Za-z0-9])(?:[A-Z0-9][A-Za-z0-9]*|[a-z]{1,2})\Z")
+_AFTER = re.compile(r"[A-Z0-9]{1,30}(?:[.,][0-9]{1,30}){0,9}(?![a-z])")
 _LOOKALIKES = {
     **dict.fromkeys("‘’‚‛", "'"),
     **dict.fromkeys("“”„‟", '"'),
@@ -98,7 +103,7 @@ class Protector:
             if word[0] in doubtful or (
                 not doubtful.isdisjoint(word[0]) and _is_lost(self._tokenizer, word[0])
             ):
-                yield word.span()
+                yield with_what_touches(text, *word.span())
 
     def _loses(self, character: str) -> bool:
         if character not in self._lost:
@@ -114,6 +119,19 @@ def merged(text: str, found: Iterable[tuple[int, int, Kind]]) -> list[Protected]
         else:
             spans.append((start, end, kind))
     return [Protected(start, end, text[start:end], kind) for start, end, kind in spans]
+
+
+def with_what_touches(text: str, start: int, end: int) -> tuple[int, int]:
+    """Widen a symbol over a number, a name or a unit that it is written against: ¥600, Acme™."""
+    before, after = _BEFORE.search(text[max(start - 30, 0) : start]), _AFTER.match(text, end)
+    return start - len(before[0] if before else ""), after.end() if after else end
+
+
+def is_prose(span: Protected) -> bool:
+    """Tell whether braces hold words to translate, as the branches of an ICU plural do."""
+    return span.text.startswith("{") and bool(
+        re.search(r"[^\W\d]{2} [^\W\d]+ [^\W\d]{2}|# \w", span.text)
+    )
 
 
 def is_ordinary_word(span: Protected) -> bool:

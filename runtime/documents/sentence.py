@@ -16,7 +16,7 @@ import regex
 from seqport.runtime.documents import linking, sentences
 from seqport.runtime.documents.pieces import Piece, Rewriting
 from seqport.runtime.documents.processor import Processor
-from seqport.runtime.documents.protection import Protected, is_ordinary_word
+from seqport.runtime.documents.protection import Protected, is_ordinary_word, is_prose
 from seqport.runtime.documents.streaming import Stream
 from seqport.runtime.jobs import Plan, together
 from seqport.runtime.results import Result, Span
@@ -26,6 +26,7 @@ MOST_SPANS = 16  # in a sentence; a model will not keep more stand-ins apart
 _STAND_INS = "X{}", "{}47", "ZQ{}"  # in the order in which they are tried
 _TERM_FORMS = 2  # before those: the source's own, and the target's
 _ATTEMPTS = 4
+_PLAIN_WORD = regex.compile(r"\b\p{Ll}{2,}\b|^\p{Lu}\p{Ll}+(?= \p{Ll})")  # not a name
 _IN_WORD = regex.compile(f"(?V1){IN_WORD}")
 _TO_TIDY = regex.compile(rf"(?<=[{UNSPACED}，、]|\p{{L}}-)( *[\r\n]\s*)|\s\s+|[^\S ]|[‐-―‘-‟−…]")
 
@@ -62,11 +63,14 @@ def translate_sentence(
         [hypotheses] = yield [processor.task(source, on_token)]
         result = processor.result(source, hypotheses)
         restored, places = _restored(result.text, spans, forms, levels)
+        is_echo = result.text.strip() == given.text and len(_PLAIN_WORD.findall(given.text)) > 1
+        if is_echo and 1 in levels:  # a term in the target's language can make the model copy
+            places = [None if level == 1 else at for level, at in zip(levels, places, strict=True)]
         if all(places):
             piece = Piece(
                 span, restored.text, _with_alternatives(result, restored.text, spans, forms, levels)
             )
-            piece.warnings += ["copied_word"] * any(map(is_ordinary_word, spans))
+            piece.warnings += [*_warnings(spans), *["not_translated"] * is_echo]
             piece.copies = [(each[:2], at) for each, at in zip(spans, places, strict=True) if at]
             if context.needs_links(span):
                 piece.links = yield from linking.link(
@@ -96,7 +100,12 @@ def _copied(text: str, span: Span, spans: Sequence[Protected]) -> Iterator[Piece
 
 
 def _piece_of(span: Protected) -> Piece:
-    return Piece(span[:2], span.text, warnings=["copied_word"] * is_ordinary_word(span))
+    return Piece(span[:2], span.text, warnings=_warnings([span]))
+
+
+def _warnings(spans: Sequence[Protected]) -> list[str]:
+    tests = {"copied_word": is_ordinary_word, "not_translated": is_prose}
+    return [code for code, test in tests.items() if any(map(test, spans))]
 
 
 def _translate_around(

@@ -17,7 +17,7 @@ from seqport.runtime.documents.protection import TAG
 MAX_DEPTH = 100
 
 _INLINE_HTML = {
-    *("a", "abbr", "b", "bdi", "bdo", "big", "cite", "code", "data", "del", "dfn", "em", "font"),
+    *("abbr", "b", "bdi", "bdo", "big", "cite", "code", "data", "del", "dfn", "em", "font"),
     *("i", "img", "ins", "kbd", "mark", "math", "q", "s", "samp", "small", "span", "strike"),
     *("strong", "sub", "sup", "svg", "time", "tt", "u", "var", "wbr", "input", "label", "nobr"),
 }
@@ -59,6 +59,8 @@ _UNTRANSLATED = {
     "ph",
     "bpt",
     "ept",
+    "codeph",
+    "codeblock",
 }
 _PROLOG = re.compile(r"\s*<(\?xml\s|!DOCTYPE)")
 _WRAPPER = '<!DOCTYPE _ SYSTEM ""><_>', "</_>"  # with a DTD unread, an unknown entity is no error
@@ -124,7 +126,8 @@ def _escaped(text: str) -> str:
 
 def _opening(raw: str, name: str, attributes: dict[str, str], is_empty: bool) -> Item:
     says_no = any(
-        k.rpartition(":")[2] == "translate" and v.lower() == "no" for k, v in attributes.items()
+        (k.rpartition(":")[2], v.lower()) in (("translate", "no"), ("translatable", "false"))
+        for k, v in attributes.items()
     )
     is_kept = (
         says_no or name in _UNTRANSLATED or "notranslate" in attributes.get("class", "").split()
@@ -193,7 +196,7 @@ def _read_xml(source: str) -> list[Item]:
     try:
         parser.Parse(content, True)
     except expat.ExpatError as error:
-        column = error.offset + 1 - len(before) * (error.lineno == 1)
+        column = min(error.offset + 1 - len(before) * (error.lineno == 1), len(source))
         where = f"line {error.lineno}, " * (error.lineno > 1) + f"character {column}"
         raise SeqportError(
             f"not well-formed XML ({expat.ErrorString(error.code)}, at {where})"
@@ -238,7 +241,10 @@ def _paired(items: list[Item]) -> list[Item]:
 
 
 def _mark_inline(items: list[Item], dialect: str) -> None:
-    """An element that no standard names is inline if it has text beside it, or an inline parent."""
+    """An element that no standard names is inline if it has words beside it, or an inline parent.
+
+    That goes for a link too, so that the links of a menu are not read as one sentence.
+    """
     parents, has_text, parent_of = [-1], set[int](), []
     for index, item in enumerate(items):
         if item.kind == "close":
@@ -246,7 +252,7 @@ def _mark_inline(items: list[Item], dialect: str) -> None:
         parent_of.append(parents[-1])
         if item.kind == "open":
             parents.append(index)
-        elif item.text.strip():
+        elif any(map(str.isalnum, item.text)):
             has_text.add(parents[-1])
     inline, blocks = (_INLINE_HTML, _BLOCK_HTML) if dialect == "html" else (_INLINE_XLIFF, {"br"})
     for item, parent in zip(items, parent_of, strict=True):

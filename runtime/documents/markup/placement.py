@@ -3,16 +3,18 @@
 import bisect
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from seqport.runtime.documents.markup.parsing import Item, Parsed
+from seqport.runtime.documents.markup.words import as_read
 from seqport.runtime.documents.passage import Reading, translate_passage
 from seqport.runtime.documents.pieces import Piece
 from seqport.runtime.jobs import Plan, together
 from seqport.runtime.results import Span
 
 _OBJECT = "\ufffc"  # stands in the text for an element that is not translated
+_WORDLIKE = re.compile(rf"[\w{_OBJECT}]")
 
 
 @dataclass
@@ -39,11 +41,12 @@ class _Run:
             list[int](),
         )
 
-    def add(self, item: Item, untranslated: str | None) -> None:
-        if untranslated is not None:
-            self.objects[self._length] = untranslated
-        if untranslated is not None or item.kind == "text":
-            self._append(item.text if untranslated is None else _OBJECT)
+    def add(self, item: Item) -> None:
+        if item.kind == "entity":
+            self.objects[self._length] = item.raw
+        if item.kind in ("text", "entity"):
+            self._parts.append(item.text if item.kind == "text" else _OBJECT)
+            self._length += len(self._parts[-1])
             return
         self._edges.append(self._length)
         if item.kind == "close":
@@ -73,44 +76,21 @@ class _Run:
 
         return "".join(_rendered(self.root, (0, len(output.text)), output, written)), pieces
 
-    def _append(self, text: str) -> None:
-        self._parts.append(text)
-        self._length += len(text)
-
     def _has_a_tag_inside(self, span: Span) -> bool:
         return bisect.bisect_right(self._edges, span[0]) < bisect.bisect_left(self._edges, span[1])
 
 
 def translate_markup(reading: Reading, parsed: Parsed) -> Plan[tuple[str, list[Piece]]]:
-    runs, blocks, index, items = [_Run()], [], 0, parsed.items
-    depth = 0  # of inline elements
-    while index < len(items):
-        item, untranslated = (
-            items[index],
-            items[index].raw if items[index].kind == "entity" else None,
-        )
-        if item.kind == "open" and item.is_untranslated:
-            untranslated, index = (
-                "".join(each.raw for each in items[index : item.partner + 1]),
-                item.partner,
-            )
-        abuts = not depth and index and item.kind == "open" and _abut(items, index)
-        if not item.is_inline or abuts:
-            blocks.append("" if item.is_inline else untranslated or item.raw)
-            runs.append(_Run())
+    runs, blocks = [_Run()], []
+    for item in as_read(parsed.items):
         if item.is_inline:
-            runs[-1].add(item, untranslated)
-            depth += 0 if untranslated else (item.kind == "open") - (item.kind == "close")
-        index += 1
+            runs[-1].add(item)
+        else:
+            blocks.append(item.raw)
+            runs.append(_Run())
     found = yield from together(run.translate(reading, parsed.escape) for run in runs)
     text = "".join(part + block for (part, _), block in zip(found, [*blocks, ""], strict=True))
     return text, [piece for _, pieces in found for piece in pieces]
-
-
-def _abut(items: Sequence[Item], index: int) -> bool:
-    """Two elements with no space between them, as in a menu, would run their words together."""
-    before, closing, _, after = [*items[max(index - 2, 0) : index + 2], *[items[index]] * 3][:4]
-    return closing.kind == "close" and before.text[-1:].isalnum() and after.text[:1].isupper()
 
 
 class _Output:
@@ -134,6 +114,11 @@ class _Output:
                 )
                 for new, old in zip(*places, strict=False):
                     yield start + target[0] + new.start(), source[0] + old.start()
+
+    def check_filled(self, element: _Element, span: Span) -> None:
+        had_words = _WORDLIKE.search(self._source, element.start, element.end)
+        if had_words and not _WORDLIKE.search(self.text, *span):
+            self._pieces[0].warnings.append("empty_element")
 
     def project(self, start: int, end: int) -> Span:
         if not self._pieces:
@@ -187,6 +172,7 @@ def _rendered(
         if not child.closing:  # such tags may come in pairs, so they keep their order
             start = stop = latest_empty = max(start, latest_empty)
         places.append((start, stop))
+    output.check_filled(element, span)
     yield element.opening
     for (start, stop), child in sorted(
         zip(places, element.children, strict=True), key=lambda p: p[0]

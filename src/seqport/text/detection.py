@@ -26,6 +26,8 @@ def detect(text: str, plausible: Sequence[str]) -> tuple[str, float]:
     A text that is too short to tell is taken to be in a plausible language of its script.
     """
     found, letters = likelihoods(text), LETTER.findall(text[:_MOST_CHARACTERS])
+    if plausible and not letters:
+        return plausible[0], 0.0
     written_so = [code for code in plausible if _is_written_in(letters, script_of(code))]
     shares = {
         code: found.get(closest(code, found) or code.partition("-")[0], 0) for code in written_so

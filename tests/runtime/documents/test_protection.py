@@ -20,6 +20,7 @@ SPANS = [
         "🇩🇪",
     ),
     *("`rm -rf ~/build`", "/usr/local/bin", r"C:\Users\tom", "src/main.py", "max_new_tokens"),
+    *("<%= name %>", "[[product]]", r"D:\Program Files\My App\a.ini"),
 ]
 UNSPELLABLE = ["µg", "½", "≤", "10⁶", "Ødegård", "Łódź"]
 WORDS = ["I", "like", "tea", "and", "milk.", "Go", "home,", "X1", "147", "\n", "now?"]
@@ -64,8 +65,10 @@ def markup(rng, names, depth=0):
 def structure(fragment):
     root = ElementTree.fromstring(f"<r>{fragment}</r>")
     parents = {child: parent.get("id") for parent in root.iter() for child in parent}
-    # Code is a word of its sentence, so a neighbour's tags may come to hold it.
-    return sorted((e.get("id"), e.tag, e.text if e.tag == "code" else parents[e]) for e in parents)
+    # Code or a placeholder is a word of its sentence, so a neighbour's tags may come to hold it.
+    return sorted(
+        (e.get("id"), e.tag, e.text if e.tag in ("code", "x") else parents[e]) for e in parents
+    )
 
 
 @pytest.fixture(scope="module")
@@ -165,6 +168,7 @@ def test_a_term_is_left_to_the_model_and_then_forced(any_text):
     assert sentences_of(any_text, "Green tea, tea, teas, a bill", **given) == [
         "Green tea, tea, teas, a bill",
         "Grüntee, Tee, teas, a bill",
+        "X1, X2, teas, a bill",  # since this model only repeated that
     ]
     result = translate_with(
         any_text, lambda text: text.replace("Tee", "tea"), "I like tea.", **given
@@ -192,3 +196,32 @@ def test_a_glossary_as_people_save_it(cli, bundle, tmp_path, content):
 def test_a_doubtful_glossary_is_refused(cli, bundle, tmp_path, content, cause):
     (path := tmp_path / "terms").write_text(content)
     assert cli("translate", bundle, "--glossary", path).refused(path, cause)
+
+
+@pytest.mark.parametrize(
+    ("source", "read"),
+    [
+        ("There are 10<sup>6</sup> cells of H<sub>2</sub>O.", ["There are X1 cells of X2."]),
+        ('See the terms<sup><a href="#1">1</a></sup> now.', ["See the terms now."]),
+        ("Now <s>49</s><b>39</b> euros", ["Now 49 39 euros"]),
+        ("<span>Total</span><span>25</span>", ["Total 25"]),
+        ("<b>H</b>ello", ["Hello"]),
+        ('You have <img src="a"> new <i class="icon"></i> mails', ["You have X1 new X2 mails"]),
+        ("<nav><a>Home</a> | <a>About us</a></nav>", ["Home", "About us"]),
+    ],
+)
+def test_tags_neither_join_words_nor_change_numbers(any_text, source, read):
+    assert sentences_of(any_text, source, markup="html", **SAFE) == read
+    echoed = translate_with(any_text, str, source, markup="html", **SAFE).text
+    assert sorted(re.findall("<[^>]+>", echoed)) == sorted(re.findall("<[^>]+>", source))
+    assert ("10<sup>6</sup>" in echoed) == ("10<sup>" in source)
+
+
+def test_what_stays_untranslated_or_is_lost_is_flagged(any_text):
+    def warnings(model, text, **keywords):
+        return translate_with(any_text, model, text, **SAFE, **keywords).warnings
+
+    assert warnings(str, "Empty the cart.") == ("not_translated",)
+    assert warnings(str, "New York") == ()
+    assert warnings(str.upper, "{n, plural, other {# files were deleted}}") == ("not_translated",)
+    assert warnings(lambda _: "!", "Only <b>today</b>", markup="html") == ("empty_element",)
