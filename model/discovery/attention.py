@@ -140,7 +140,7 @@ def _output(stream: Node, end: Node, outputs: Sequence[Operand]) -> Linear:
         given = (each.write(columns.reshape(each.shape)) for each, columns in parts)
         return fitting.to_rows(part(torch.zeros(stream.shape), *given)[0], length)
 
-    nodes = between(part.inputs[1:], [end])
+    nodes = [n for n in between(part.inputs[1:], [end]) if n.name not in ("masked_fill", "where")]
     return fitting.read_linear(joined, length, sum(widths), nodes, "attention's output")
 
 
@@ -159,5 +159,5 @@ def _relative_scores(heads: Heads, bias: Tensor, is_cross: bool) -> RelativeScor
     nodes = between([heads.scores], [heads.weights.node])
     raise NotUnderstood(
         next((node for node in nodes if node.name in ("add", "sub")), heads.scores),
-        "it biases attention by position, and not by T5's learned buckets",
+        "it biases attention by position, which only self-attention may, by T5's learned buckets",
     )

@@ -78,7 +78,9 @@ def find_heads(start: Node, end: Node) -> list[Heads]:
         mixes = list(filter(is_bilinear, later[scores]))
         if len(mixes) != 1 or not (heads := _arrange(start, scores, mixes[0])):
             raise NotUnderstood(
-                scores, "attention must multiply queries by keys, and then its weights by values"
+                scores,
+                "attention must multiply each token's queries by one key for each token, "
+                "with no extra tokens, and then its weights by values",
             )
         found.append(heads)
     return found

@@ -44,7 +44,10 @@ def read_positions(
     kinds = [bool(rotation), relative, any(table.any() for table in tables.values())]
     if sum(kinds) > 1:
         module = assembly.sublayers[next(iter(own))].module
-        raise NotUnderstood(module, "the model uses two of absolute, relative and rotary positions")
+        used = itertools.compress(("rotary", "relative", "added"), kinds)
+        raise NotUnderstood(
+            module, f"the model has {' and '.join(used)} positions, and may have one kind"
+        )
     cross = {n: a.rotation and a.rotation[:3] for n, a in attentions.items() if a.is_cross}
     if cross_rotation := assembly.alike("its rotary positions", cross):
         assembly.alike("its rotary positions", {next(iter(own)): rotation, **cross})

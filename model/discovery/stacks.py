@@ -73,7 +73,7 @@ def _lookup(recording: Recording, side: Side, used: Sequence[Node]) -> Node:
     if len(lookups) != 1:
         where = lookups[-1] if lookups else "this forward function"
         found = f"its result depends on {len(lookups)} embeddings of the {side} ids"
-        raise NotUnderstood(where, f"{found}, where a Transformer has one")
+        raise NotUnderstood(where, f"{found} as they were given, where it must on one")
     return lookups[0]
 
 

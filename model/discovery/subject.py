@@ -14,6 +14,7 @@ from seqport.model.discovery.graph import Side
 from seqport.model.discovery.recording import Recording, record
 from seqport.model.oracle import Forward
 
+_FORWARD = "forward(source, target, source_mask)"
 _FIRST_IDS = 4, 5, 6, 7  # past the usual control ids, and within any vocabulary
 
 
@@ -39,8 +40,10 @@ class Subject:
             if tensor.device.type != "cpu" or tensor.dtype != torch.float32:
                 found = f"{name} is {tensor.dtype} on {tensor.device}"
                 raise SeqportError(f"{found}; give from_module module.cpu().float()")
+            if not tensor.isfinite().all():
+                raise SeqportError(f"{name} holds NaN or infinity; were the weights loaded?")
         self._module, self._forward, self._ids = module.eval(), forward, list(_FIRST_IDS)
-        with running("forward(source, target, source_mask)"):
+        with running(f"{_FORWARD}, on {LENGTHS['source']} and {LENGTHS['target']} ids,"):
             self._check_output()
             self.short = self.record(*self.sample(LENGTHS["source"], LENGTHS["target"]))
         if hidden := set(self.pad_ids.values()) & set(self._ids):
@@ -63,7 +66,8 @@ class Subject:
         return self._forward(source, target, torch.ones_like(source, dtype=torch.bool))
 
     def record(self, source: Tensor, target: Tensor) -> Recording:
-        return record(self._module, self._forward, source, target)
+        with running(_FORWARD):
+            return record(self._module, self._forward, source, target)
 
     def longest_input(self, most: int) -> int:
         """Find how many positions the module takes on both sides, up to `most`."""
@@ -72,7 +76,7 @@ class Subject:
             try:
                 self(*self.sample(length, length))
                 works = length
-            except (AssertionError, IndexError, RuntimeError, ValueError):
+            except Exception:  # a module may refuse a length in any way
                 fails = length
             length = (works + fails) // 2
         return min(works, most)
@@ -103,7 +107,7 @@ class Unpadded:
     def __call__(self, source: Tensor, target: Tensor, source_mask: Tensor) -> Tensor:
         lengths = (source_mask * torch.arange(source.shape[1])).amax(1) + 1
         groups = [((lengths == n).nonzero()[:, 0], n) for n in lengths.unique().tolist()]
-        with running("forward(source, target, source_mask)"):
+        with running(_FORWARD):
             parts = [self.forward(source[i, :n], target[i], source_mask[i, :n]) for i, n in groups]
         output = torch.cat(parts)[torch.cat([rows for rows, _ in groups]).argsort()]
         return output.log() if self.gives_probabilities else output

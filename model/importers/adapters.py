@@ -56,7 +56,7 @@ class Adapter:
         stored = set(peft.get_peft_model_state_dict(adapted, None, _NAME, False, False))
         refuse_weights(
             self._repository,
-            unknown=sorted(report.unexpected_keys),
+            unknown=sorted(n for n in report.unexpected_keys if not _is_a_copy(n, weights, stored)),
             missing=sorted(stored - weights.keys()),
         )
         return adapted
@@ -108,6 +108,12 @@ class Adapter:
             )
         with reading(self.files[0], "a valid config"), warnings.catch_warnings(action="ignore"):
             return kind(**{name: self._settings[name] for name in known & self._settings.keys()})
+
+
+def _is_a_copy(name: str, weights: Weights, loaded: set[str]) -> bool:
+    """A tied table's trainable rows are saved under each of its names, and loaded under one."""
+    twins = (weights[other] for other in loaded & weights.keys() if "trainable_tokens" in other)
+    return name in weights and any(torch.equal(weights[name], twin) for twin in twins)
 
 
 @torch.no_grad()

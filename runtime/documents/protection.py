@@ -1,5 +1,6 @@
 """Finding the spans of a text that must come back as they are."""
 
+import bisect
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -81,7 +82,11 @@ class Protector:
             found += ((*match.span(), "copy") for match in pattern.finditer(text) if match[0])
         for ornaments in TAG, _EMOJI:
             found += ((*match.span(), "ornament") for match in ornaments.finditer(text))
-        found += ((*span, "word") for span in self._unspellable(text))
+        covered = merged(text, found)
+        for start, end in self._unspellable(text):
+            place = bisect.bisect_right(covered, start, key=lambda span: span.start)
+            if not place or covered[place - 1].end < end:
+                found.append((*with_what_touches(text, start, end), "word"))
         own = bytearray(len(text) if tokens else 0)  # the model's added tokens are its to read
         for start, end in tokens:
             own[start:end] = b"\1" * (end - start)
@@ -103,7 +108,7 @@ class Protector:
             if word[0] in doubtful or (
                 not doubtful.isdisjoint(word[0]) and _is_lost(self._tokenizer, word[0])
             ):
-                yield with_what_touches(text, *word.span())
+                yield word.span()
 
     def _loses(self, character: str) -> bool:
         if character not in self._lost:

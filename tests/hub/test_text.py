@@ -45,11 +45,11 @@ def test_a_letter_that_the_vocabulary_lacks_is_visible(t5):
 
 @pytest.mark.parametrize("markup", [None, "html", "xml"])
 def test_tags_go_around_the_right_words(t5, markup):
-    sources = ["<b>Save</b>", "Yesterday I <i>bought</i> a <b>red</b> car."]
+    sources = ["<b>Save</b>", "Yesterday my <i>sister</i> bought a <b>red</b> car."]
     saved, bought = (result.text for result in t5.translate(sources, markup=markup))
     assert saved == "<b>Speichern</b>"
     assert "<b>rotes</b>" in bought
-    assert "kauft" in bought.partition("<i>")[2].partition("</i>")[0]
+    assert "<i>Schwester</i>" in bought
 
 
 def test_a_term_is_used(t5):

@@ -122,6 +122,7 @@ def test_codes_are_shortened_as_people_write_them():
         ),
         ("green apples\nred pears\nmilk", ["green apples", "red pears", "milk"]),
         ("Dear Tom,\n\nthank you.\nMary", ["Dear Tom,", "thank you.", "Mary"]),
+        ("<b>Save</b>", ["Save"]),
         ("Name\tCity", ["Name", "City"]),
         ("Run:\n```\nls. Then cd\n```\nThen stop. 👍", ["Run:", "Then stop."]),
         ("Go ‐ now.", ["Go - now."]),
