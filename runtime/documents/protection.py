@@ -79,7 +79,7 @@ class Protector:
         tokens = {(start, end) for start, end, _ in self._tokenizer.added.find(text, trusted)}
         found: list[tuple[int, int, Kind]] = [(*span, "copy") for span in _in_braces(text)]
         for pattern in self._patterns:
-            found += ((*match.span(), "copy") for match in pattern.finditer(text) if match[0])
+            found += ((m.start(), m.end(), "copy") for m in pattern.finditer(text) if m[0])
         for ornaments in TAG, _EMOJI:
             found += ((*match.span(), "ornament") for match in ornaments.finditer(text))
         covered = merged(text, found)
