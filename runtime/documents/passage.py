@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from seqport.runtime.documents import sentences
+from seqport.runtime.documents import splitting
 from seqport.runtime.documents.pieces import Piece, Rewriting
 from seqport.runtime.documents.processor import Processor
 from seqport.runtime.documents.protection import Protected, merged, with_what_touches
@@ -63,34 +63,7 @@ def translate_passage(
 class _Passage:
     def __init__(self, reading: Reading, text: str, opaque: Sequence[int]) -> None:
         self._reading, self._text, processor = reading, text, reading.processor
-        spans = processor.protector.find(text) if processor.protector else []
-        if opaque:
-            spans = merged(
-                text,
-                [
-                    *((s.start, s.end, s.kind) for s in spans),
-                    *((*with_what_touches(text, at, at + 1), "copy") for at in opaque),
-                ],
-            )
-        if glossary := processor.glossary:
-            edges = [
-                0,
-                *(edge for span in spans for edge in span[:2] if span.kind != "word"),
-                len(text),
-            ]
-            stretches = zip(edges[::2], edges[1::2], strict=True)
-            terms = [
-                Protected(*term, "term")
-                for each in stretches
-                for term in glossary.find(text, *each)
-            ]
-            starts = [term.start for term in terms]
-            spans = [
-                s
-                for s in spans
-                if not (i := bisect.bisect_left(starts, s.end)) or terms[i - 1].end <= s.start
-            ]
-            spans = sorted(spans + terms)
+        spans = _spans_of(processor, text, opaque)
         self._spans, self._starts = spans, [span.start for span in spans]
         # Sentences are found in a copy of the text where no protected span can end one.
         blanks = [(s.start, s.end, _blank(text, s)) for s in spans]
@@ -127,12 +100,12 @@ class _Passage:
 
     def _sentences(self) -> Iterator[Span]:
         masked, processor = self._masked, self._reading.processor
-        whole = sentences.stripped(masked, 0, len(masked))
+        whole = splitting.stripped(masked, 0, len(masked))
         if not processor.splits:
             return iter(whole)
-        blocks = whole if processor.text.markup == "html" else sentences.paragraphs(masked)
+        blocks = whole if processor.text.markup == "html" else splitting.paragraphs(masked)
         found = (
-            each for block in blocks for each in sentences.sentences(masked, block, self._language)
+            each for block in blocks for each in splitting.sentences(masked, block, self._language)
         )
         if processor.options.target_prefix:
             self.warnings += ["not_split"] * (len(list(found)) > 1)
@@ -141,37 +114,16 @@ class _Passage:
 
     def _fitting(self, span: Span) -> Iterator[Span]:
         """Halve a sentence until it fits, unless it is to be truncated or refused."""
-        reading, (start, end) = self._reading, span
-        codec, limit = (
-            reading.processor.codec,
-            reading.processor.codec.manifest.limits.source_tokens,
-        )
-        spans = self.spans_in(span)
-        length = (
-            end - start - sum(each.end - each.start - 3 for each in spans if each.kind != "term")
-        )
-        if (
-            4 * (length + len(reading.opening + codec.manifest.prefix)) + 8 <= limit
-            or reading.processor.text.truncate
-        ):
-            yield span  # a character is at most four tokens
+        (start, end), spans = span, self.spans_in(span)
+        if self._fits(span, [each for each in spans if each.kind != "term"]):
+            yield span
             return
-        may_divide = reading.processor.splits and not reading.processor.options.target_prefix
-        if not may_divide or length <= _MOST_CHARACTERS_A_TOKEN * limit:
-            short = Rewriting(
-                self._text, span, [(s.start, s.end, "X1") for s in spans if s.kind != "term"]
-            ).text
-            if not codec.encode(
-                reading.opening + short, reading.line, may_divide and length > 1
-            ).truncated:
-                yield span
-                return
-        halves = sentences.halves(self._masked, span)
+        halves = splitting.halves(self._masked, span)
         if inside := next((s for s in spans if s.start < halves[0][1] < s.end), None):
             cut = inside.start if inside.start > start else inside.end
             halves = [
-                *sentences.stripped(self._masked, start, cut),
-                *sentences.stripped(self._masked, cut, end),
+                *splitting.stripped(self._masked, start, cut),
+                *splitting.stripped(self._masked, cut, end),
             ]
         if len(halves) < 2:
             yield span
@@ -179,6 +131,41 @@ class _Passage:
         self.warnings = ["divided"]
         for half in halves:
             yield from self._fitting(half)
+
+    def _fits(self, span: Span, copies: list[Protected]) -> bool:
+        """A sentence that is too long, and may be neither divided nor truncated, raises."""
+        reading, processor = self._reading, self._reading.processor
+        manifest = processor.codec.manifest
+        given = Rewriting(self._text, span, [(s.start, s.end, " X1 ") for s in copies]).text
+        most_tokens = 4 * len(manifest.prefix + reading.opening + given) + 8  # a byte each
+        if processor.text.truncate or most_tokens <= manifest.limits.source_tokens:
+            return True
+        may_divide = processor.splits and not processor.options.target_prefix and len(given) > 1
+        if may_divide and len(given) > _MOST_CHARACTERS_A_TOKEN * manifest.limits.source_tokens:
+            return False
+        return not processor.codec.encode(
+            reading.opening + given, reading.line, may_divide
+        ).truncated
+
+
+def _spans_of(processor: Processor, text: str, opaque: Sequence[int]) -> list[Protected]:
+    """A term wins over a word that is protected for its spelling, and loses to any other span."""
+    spans = processor.protector.find(text) if processor.protector else []
+    if opaque:
+        known = [(span.start, span.end, span.kind) for span in spans]
+        known += ((*with_what_touches(text, at, at + 1), "copy") for at in opaque)
+        spans = merged(text, known)
+    if not (glossary := processor.glossary):
+        return spans
+    edges = [0, *(edge for span in spans if span.kind != "word" for edge in span[:2]), len(text)]
+    stretches = zip(edges[::2], edges[1::2], strict=True)
+    terms = [Protected(*term, "term") for each in stretches for term in glossary.find(text, *each)]
+
+    def is_clear(span: Protected) -> bool:
+        before = bisect.bisect_left(terms, span.end, key=lambda term: term.start)
+        return not before or terms[before - 1].end <= span.start
+
+    return sorted([*filter(is_clear, spans), *terms])
 
 
 def _blank(text: str, span: Protected) -> str:

@@ -59,7 +59,9 @@ def test_the_commands_are_found():
 
 
 @pytest.mark.usefixtures("reader_folder")
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize(
+    "page", [pytest.param(p, marks=[pytest.mark.exhaustive] * (p == "exporting.md")) for p in PAGES]
+)
 def test_a_pages_commands_work_in_order(cli, page):
     for text, (name, *words) in PAGES[page]:
         if CANNOT_RUN.search(" ".join(words)):

@@ -27,6 +27,7 @@ def test_it_replaces_a_bundle_and_reports(cli, bundle, tmp_path):
     assert not (target / "source.model").exists()
 
 
+@pytest.mark.exhaustive
 def test_low_latency_is_a_form_of_int8(cli, tmp_path):
     command = "export", TINY, "--heads", 4, "-o", tmp_path / "bundle", "--low-latency"
     assert cli(*command).refused("--precision int8")

@@ -95,6 +95,7 @@ def test_a_tied_table_is_stored_once(bundles):
     assert len(set(places)) == 1
 
 
+@pytest.mark.exhaustive
 def test_export_repeats_byte_for_byte_and_leaks_no_path(bundles, tmp_path):
     export(shutil.copy(TINY, tmp_path), tmp_path / "again", heads=4, device="cpu")
     for name in (*GRAPHS, "weights.bin"):

@@ -74,6 +74,7 @@ def test_an_adapter_beside_its_base_or_named_with_it(tiny_t5, lora, tmp_path):
     assert_same_model(shutil.copytree(tiny_t5, adapter, dirs_exist_ok=True), model)
 
 
+@pytest.mark.exhaustive
 def test_an_adapter_with_added_tokens_gives_transformers_text(tiny_t5, tmp_path, cli):
     model, tokenizer = fine_tunes.load(tiny_t5)
     fine_tunes.add_tokens(model, tokenizer)

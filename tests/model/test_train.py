@@ -17,6 +17,7 @@ def corpus(tmp_path):
     return "--source", tmp_path / "en", "--target", tmp_path / "zh"
 
 
+@pytest.mark.exhaustive
 def test_a_trained_model_exports_and_has_learnt_its_text(cli, corpus, tmp_path):
     assert cli("train", *corpus, "-o", tmp_path / "model", *RECIPE).status == 0
     assert cli("export", tmp_path / "model", "-o", tmp_path / "bundle").status == 0

@@ -259,6 +259,7 @@ def test_a_taken_port_gets_one_line(url, cli, bundle):
     assert cli("serve", bundle, "--port", urlsplit(url).port).refused("cannot listen")
 
 
+@pytest.mark.exhaustive
 def test_schemathesis_finds_no_server_error(bundle, tmp_path):
     with server(bundle, "--max-new-tokens=8") as process:
         flags = (

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from seqport.runtime.documents.markup.parsing import Item, Parsed
-from seqport.runtime.documents.markup.words import as_read
+from seqport.runtime.documents.markup.roles import as_read
 from seqport.runtime.documents.passage import Reading, translate_passage
 from seqport.runtime.documents.pieces import Piece
 from seqport.runtime.jobs import Plan, together

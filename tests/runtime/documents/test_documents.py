@@ -4,7 +4,7 @@ import random
 import pytest
 
 from seqport import SeqportError, Translator
-from seqport.runtime.documents import sentences as splitting
+from seqport.runtime.documents import splitting
 from seqport.text.languages import identify
 from tests.support.paths import FIXTURES, SAMPLE
 from tests.support.scripted import sentences_of, translate_with

@@ -108,7 +108,7 @@ def test_streamed_tokens_join_to_the_translation(bundles, family, options):
             translator.translate([line], **options),
         )
         assert [token.id for token in tokens if token.id >= 0] == whole.token_ids
-        assert "".join(token.text for token in tokens) == whole.text.rstrip("\ufffd")
+        assert "".join(token.text for token in tokens) == whole.text
 
 
 def test_closing_a_stream_ends_its_work(bundle):
