@@ -18,7 +18,7 @@ def test_flan_t5_gives_the_tokens_of_generate(tmp_path):
     export(FLAN, tmp_path / "bundle", prefix=T5_PREFIX, device="cpu")
     sources, translator = lines("wmt22-en-de/source.en", 24), Translator(tmp_path / "bundle", "cpu")
     for beams in 1, 4:
-        ours = translator.translate(sources, beams=beams, max_new_tokens=60)
+        ours = translator.translate(sources, beams=beams, max_new_tokens=60, raw=True)
         theirs = generated(
             FLAN, [T5_PREFIX + s for s in sources], num_beams=beams, max_new_tokens=60
         )

@@ -297,7 +297,8 @@ STYLES = {
 @torch.no_grad()
 def make(build, gain=2.0):
     """With a gain of 1, the layers do so little that every output is one token."""
-    model = tiny.randomize(build(), seed=3)
+    model = build()
+    tiny.randomize(model, seed=5 if isinstance(model, OnTorch) else 3)  # seeds that vary the tokens
     for weight in model.parameters():
         weight *= gain if weight.dim() > 1 else 1
     for module in model.modules():
