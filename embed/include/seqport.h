@@ -86,7 +86,7 @@ seqport_error* seqport_translate_ids(const seqport_translator* translator,
 
 /* Pointers live as long as the results. An index out of range gives NULL or zero. */
 size_t seqport_results_count(const seqport_results* results);
-/* Empty if the translator takes no text. */
+/* Empty if the translator takes no text. A NUL that the model writes comes as U+FFFD. */
 const char* seqport_results_text(const seqport_results* results, size_t index);
 /* Without the start and end ids. */
 const int64_t* seqport_results_ids(const seqport_results* results, size_t index, size_t* length);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "text.h"
 #include "translator.h"
 
 using namespace seqport;
@@ -95,8 +96,10 @@ seqport_error* translate(const seqport_translator* translator, size_t count,
     std::vector<Ids> sources;
     for (size_t i = 0; i < count; ++i)
       sources.push_back(for_input(i, [&] { return source(i, plan); }));
-    *results =
-        new seqport_results{translator->translate(std::move(sources), plan, chosen.truncate)};
+    auto each = translator->translate(std::move(sources), plan, chosen.truncate);
+    for (Result& result : each)  // a NUL would end the text for the caller
+      result.text = seqport::replaced(result.text, {"\0", 1}, "\ufffd");
+    *results = new seqport_results{std::move(each)};
   });
 }
 

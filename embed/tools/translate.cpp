@@ -172,13 +172,23 @@ seqport_error* translate_text(seqport_translator* translator, const std::vector<
   return seqport_translate(translator, texts.data(), texts.size(), &search, results);
 }
 
+// Joins the lines of `text` with spaces, whichever of Unicode's breaks ends them.
+std::string one_line(std::string text) {
+  for (const std::string end :
+       {"\r\n", "\r", "\v", "\f", "\x1c", "\x1d", "\x1e", "\xc2\x85", "\u2028", "\u2029"}) {
+    for (size_t at = 0; (at = text.find(end, at)) != text.npos;) text.replace(at, end.size(), "\n");
+  }
+  if (!text.empty() && text.back() == '\n') text.pop_back();
+  std::replace(text.begin(), text.end(), '\n', ' ');
+  return text;
+}
+
 void write(const seqport_results* results, bool as_ids, size_t first_line) {
   for (size_t i = 0, length; i < seqport_results_count(results); ++i) {
     std::string text = as_ids ? "" : seqport_results_text(results, i);
     const int64_t* ids = seqport_results_ids(results, i, &length);
     for (size_t j = 0; as_ids && j < length; ++j) text += (j ? " " : "") + std::to_string(ids[j]);
-    std::replace_if(text.begin(), text.end(), [](char c) { return c == '\n' || c == '\r'; }, ' ');
-    std::cout << text << '\n';
+    std::cout << one_line(text) << '\n';
     if (seqport_results_truncated(results, i))
       std::cerr << "warning: line " << first_line + i
                 << ": the output was truncated at its length limit\n";

@@ -62,7 +62,7 @@ def test_the_self_test_passes_and_text_is_pythons(bundles, name, precision):
             lines, beams=beams, max_new_tokens=30, raw=True, **languages
         )
         got = from_c(bundle, lines, "--beams", beams, "--max-new-tokens", 30, *flags)
-        assert got == [one_line(result.text) for result in results]
+        assert got == [one_line(result.text).replace("\0", "\ufffd") for result in results]
 
 
 @pytest.mark.parametrize("family", ["marian", "mbart50", "byt5"])
@@ -237,7 +237,7 @@ def rewritten(name, change):
         (rewritten("weights.bin", lambda data: data[::-1]), "SHA-256"),
         (rewritten("manifest.json", lambda data: data[:300]), "manifest.json"),
         (rewritten("manifest.json", lambda data: b"[" * 10**5 + b"]" * 10**5), "manifest.json"),
-        (at("format_version", value=3), "newer"),
+        (at("format_version", value=99), "newer"),
         (at("files", "../outside", value={"bytes": 1, "sha256": ""}), "inside the bundle"),
         (at("source_vocabulary", "file", value="../bundle/source.model"), "not among its files"),
         (at("target_vocabulary", "file", value="weights.bin"), "not a SentencePiece model"),
