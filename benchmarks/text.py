@@ -89,9 +89,9 @@ def repeats(translator: Translator, _: Path) -> Iterator[list[str]]:
     for unit, markup in ((unit, markup) for unit in _REPEATS for markup in (None, "html")):
         seconds = []
         for size in MAX_LINE_BYTES // 10, MAX_LINE_BYTES:
-            began = time.perf_counter()
+            began = time.process_time()
             translator.prepare([unit * (size // len(unit.encode()))], markup=markup)
-            seconds.append(time.perf_counter() - began)
+            seconds.append(time.process_time() - began)
         longest = max(longest, seconds[1])
         if seconds[1] > 0.2:  # a shorter time is mostly noise
             ratios[unit, markup] = seconds[1] / seconds[0]
@@ -100,7 +100,7 @@ def repeats(translator: Translator, _: Path) -> Iterator[list[str]]:
         f"Ten times a repeat, to 1 MiB: the worst ratio of times, {worst}",
         f"{ratios[worst]:.1f}",
     ]
-    yield ["The longest of those times, s", f"{longest:.1f}"]
+    yield ["The longest of those processor times, s", f"{longest:.1f}"]
 
 
 PARTS = {part.__name__: part for part in (plain, tags, terms, repeats)}
