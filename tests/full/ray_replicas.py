@@ -19,7 +19,10 @@ expected = [(200, {"translatedText": r.text}) for r in Translator(bundle, "cpu")
 def translations():
     with ThreadPoolExecutor(16) as pool:
         return list(
-            pool.map(lambda q: ask("http://127.0.0.1:8000/translate", q=q, target="zh"), SAMPLE)
+            pool.map(
+                lambda q: ask("http://127.0.0.1:8000/translate", q=q, source="en", target="zh"),
+                SAMPLE,
+            )
         )
 
 
