@@ -25,7 +25,7 @@ EVAL = $(PY) -m seqport eval "$(BUNDLE)" --source "$(SOURCE)" --reference $(REFE
 	--device $(DEVICE) $(EVAL_ARGS)
 
 # With no environment of its own yet, a GPU target uses one that is ready, and installs nothing.
-READY = import torch, click, langcodes, msgspec, peft, py3langid, regex, onnxscript, transformers, sacrebleu, sentencepiece, xdist, onnxruntime as o; \
+READY = import torch, click, iso639, langcodes, msgspec, regex, sentencex, onnxscript, transformers, sacrebleu, sentencepiece, xdist, onnxruntime as o; \
 	o.get_available_providers().index("CUDAExecutionProvider")
 GPU_PY = $(shell [ ! -e $(ENV) ] && $(PYTHON) -c '$(READY)' 2>/dev/null && echo $(PYTHON) || echo $(PY))
 ON_GPU = py=$(GPU_PY); [ $$py != $(PY) ] || $(MAKE) $(ENV) && PYTHONPATH=src:$$PYTHONPATH $$py
@@ -74,7 +74,7 @@ test-full: .venv/.ray embed ## whole corpora, large checkpoints and Ray; takes D
 	$(PY) $(PYTEST) --maxprocesses 2 -rsP -m full
 
 test-gpu: ## every family and precision on a real GPU
-	$(ON_GPU) $(PYTEST) -m gpu
+	$(ON_GPU) $(PYTEST) -m gpu tests/gpu
 
 lint: $(ENV) ## ruff, mypy, the import rules and clang-format
 	$(PY) -m ruff check .

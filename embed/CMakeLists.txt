@@ -30,7 +30,7 @@ if(SEQPORT_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-add_library(seqport SHARED src/api.cpp src/constraints.cpp src/decoding.cpp src/graphs.cpp
+add_library(seqport SHARED src/api.cpp src/constraints.cpp src/cuda.cpp src/decoding.cpp src/graphs.cpp
   src/manifest.cpp src/search.cpp src/sha256.cpp src/snapshot.cpp src/text.cpp
   src/tokenizer.cpp src/translator.cpp)
 add_library(seqport::seqport ALIAS seqport)

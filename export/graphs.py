@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import onnx_ir as ir
+
 from seqport.arrays import Floats, Ids
 from seqport.bundle.manifest import ALIGNER, DECODER, ENCODER, REARRANGE, SATURATION, Manifest
-from seqport.export import fp16, int8, storage
+from seqport.export import int8, storage
 from seqport.export.aligner import aligner_graph
 from seqport.export.auxiliary import rearranging_graph, saturation_graph
 from seqport.export.builder import tidy
+from seqport.export.fp16 import folding, fusion, halving
 from seqport.export.merging import merge_products
 from seqport.export.operators import traceable
 from seqport.export.ranking import add_ranking
@@ -25,21 +28,40 @@ def write_graphs(
     alignment_heads: Floats,
 ) -> None:
     """`pairs` are sources with decoder inputs, which show what a narrow precision would harm."""
-    limits = manifest.limits
+    limits, precision = manifest.limits, manifest.precision
     twin = traceable(model, max(limits.source_tokens, limits.new_tokens))
-    models = {ENCODER: trace_encoder(twin), DECODER: trace_decoder(twin)}
-    decoder, precision = models[DECODER].graph, manifest.precision
-    if precision == "fp16":
-        merge_products(models[DECODER])
-        fp16.halve(models, Samples(pairs, manifest.special_ids.pad, folder))
+    models = _in_fp16(twin, manifest, folder, pairs) if precision == "fp16" else _trace(twin)
     if manifest.int8_form:
         int8.quantize(models[ENCODER], models[DECODER], twin, pairs, manifest.int8_form)
         models[SATURATION] = saturation_graph()
     else:
-        models[REARRANGE] = rearranging_graph(fp16.HALF if precision == "fp16" else fp16.SINGLE)
+        models[REARRANGE] = rearranging_graph(
+            halving.HALF if precision == "fp16" else halving.SINGLE
+        )
     tidy(models[DECODER])
     models[ALIGNER] = aligner_graph(models[DECODER], model.config, alignment_heads)
-    add_ranking(decoder, model.config.target_vocab, by_blocks=precision == "int8")
+    add_ranking(models[DECODER].graph, model.config.target_vocab, by_blocks=precision == "int8")
     for each in models.values():
         tidy(each)
     storage.save(models, folder)
+
+
+def _trace(twin: Transformer) -> dict[str, ir.Model]:
+    return {ENCODER: trace_encoder(twin), DECODER: trace_decoder(twin)}
+
+
+def _in_fp16(
+    twin: Transformer, manifest: Manifest, folder: Path, pairs: Sequence[tuple[Ids, Ids]]
+) -> dict[str, ir.Model]:
+    folding.fold_relu_biases(twin)
+    folding.fold_output_scale(twin)
+    scales = folding.shrink_residuals(twin, pairs)
+    models = _trace(twin)
+    merge_products(models[DECODER])
+    fusion.look_up_position_bias(models[DECODER].graph, twin.decoder, manifest.limits.new_tokens)
+    for model, scale in zip(models.values(), scales, strict=True):
+        model.metadata_props["seqport.residual_scale"] = str(scale)  # for a comparison with eager
+        fusion.fuse_residual_norms(model.graph)
+        tidy(model)
+    halving.halve(models, Samples(pairs, manifest.special_ids.pad, folder))
+    return models

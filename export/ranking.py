@@ -19,13 +19,12 @@ def add_ranking(graph: ir.Graph, vocabulary: int, by_blocks: bool) -> None:
         _top_by_blocks(op, logits, k, vocabulary) if by_blocks else op.TopK(logits, k, outputs=2)
     )
     # LogSoftmax is one fused kernel on both devices, and ReduceLogSumExp is on neither.
-    first = [0], [1], [1]
-    best = op.GatherElements(op.LogSoftmax(logits), op.Slice(top_ids, *first), axis=1)
+    normalizers = op.Sub(top_logits, op.GatherElements(op.LogSoftmax(logits), top_ids, axis=1))
     outputs: tuple[tuple[str, ir.Value, str | int], ...] = (
         ("top_ids", top_ids, "candidates"),
         ("top_logits", top_logits, "candidates"),
         ("wanted_logits", op.GatherElements(logits, wanted_ids, axis=1), "wanted"),
-        ("log_normalizer", op.Sub(op.Slice(top_logits, *first), best), 1),
+        ("log_normalizer", op.Slice(normalizers, [0], [1], [1]), 1),
     )
     for place, (name, value, width) in enumerate(outputs, 1):
         value.name, value.shape = name, ir.Shape(["hypotheses", width])

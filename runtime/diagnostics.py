@@ -14,7 +14,7 @@ from seqport.arrays import Bools, Floats, Ids, Ints
 from seqport.bundle.manifest import DECODER, ENCODER
 from seqport.options import SearchOptions
 from seqport.runtime.backends.graphs import Graphs
-from seqport.runtime.backends.loading import choose_device, open_on_cpu
+from seqport.runtime.backends.loading import choose_devices, open_on_cpu
 from seqport.runtime.backends.sessions import Session, create_session, onnxruntime, session_options
 from seqport.runtime.backends.unbound import Tensors, run_unbound
 from seqport.runtime.jobs import outcome_of, run_in_order
@@ -29,7 +29,7 @@ __all__ = [
     "ForcedTarget",
     "StepScores",
     "Tensors",
-    "choose_device",
+    "choose_devices",
     "cross_attention",
     "encoder_output",
     "memory_names",
@@ -110,7 +110,7 @@ def _run(translator: Translator, tasks: Sequence[Task]) -> list[Any]:
 
 
 def _graphs(translator: Translator) -> Graphs:
-    return translator.workers.engine.backend.graphs
+    return translator.workers.engine.backends[0].graphs
 
 
 def _as_floats(encoder: Session, name: str, value: NDArray[Any]) -> NDArray[Any]:

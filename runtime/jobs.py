@@ -1,6 +1,7 @@
 """The two ways to wait for the engine: a future for one request, or an iterator over many."""
 
 import contextlib
+import itertools
 import queue
 import threading
 from collections import deque
@@ -119,7 +120,9 @@ def run_in_order(
     another would block, so the results so far are yielded first.
     """
     budget, done = workers.engine.budget, queue.SimpleQueue[Sequence]()
-    size = budget.sentences(beams) * budget.workers * _BATCHES_SORTED_TOGETHER
+    batches = (min(budget.first_window * 2**n, _BATCHES_SORTED_TOGETHER) for n in range(5))
+    counts = itertools.chain(batches, itertools.repeat(_BATCHES_SORTED_TOGETHER))
+    sizes = (count * budget.sentences(beams) * budget.workers for count in counts)
     request, pending, owners = Request(done.put), deque[_Run[T]](), dict[Sequence, _Run[T]]()
 
     def submit(runs: Iterable[_Run[T]]) -> None:
@@ -146,7 +149,7 @@ def run_in_order(
         return pending.popleft().result
 
     try:
-        for window in _windows(map(_Run, plans), size, is_ready):
+        for window in _windows(map(_Run, plans), sizes, is_ready):
             pending.extend(window)
             submit(window)
             # The new window keeps the workers busy while the one before is yielded.
@@ -159,13 +162,13 @@ def run_in_order(
 
 
 def _windows(
-    runs: Iterable[_Run[T]], tasks: int, is_ready: Callable[[], bool]
+    runs: Iterable[_Run[T]], sizes: Iterator[int], is_ready: Callable[[], bool]
 ) -> Iterator[list[_Run[T]]]:
-    window, count = [], 0
+    window, room = [], next(sizes)
     for run in runs:
         window.append(run)
-        if (count := count + max(1, len(run.tasks))) >= tasks or not is_ready():
+        if (room := room - max(1, len(run.tasks))) <= 0 or not is_ready():
             yield window
-            window, count = [], 0
+            window, room = [], next(sizes)
     if window:
         yield window

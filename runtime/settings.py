@@ -12,7 +12,7 @@ from seqport.fields import setting, validate
 
 @dataclass(frozen=True, kw_only=True)
 class RunSettings:
-    device: str = setting("auto", "auto, cpu, cuda or cuda:N.", metavar="D")
+    device: str = setting("auto", "auto, cpu, cuda, cuda:N or cuda:N,M.", metavar="D")
     threads: int | None = setting(
         None, "CPU threads in all.", default_text="the cores available", at_least=1, at_most=1024
     )
@@ -29,16 +29,18 @@ class RunSettings:
     batch_tokens: int | None = setting(
         None, "Most source tokens in a batch, with padding.", default_text="by batch size", above=0
     )
-    cuda_graphs: bool = setting(False, "Launch each step as one CUDA graph.")
+    cuda_graphs: bool = setting(True, "Launch each step as one CUDA graph.")
     tf32: bool = setting(False, "Allow TF32 in an fp32 bundle on CUDA.")
     gpu_memory_mb: int | None = setting(
-        None, "A limit on GPU memory.", default_text="none", above=0
+        None, "A limit on each GPU's memory.", default_text="none", above=0
     )
 
     def __post_init__(self) -> None:
         validate(self)
-        if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", self.device):
-            raise SeqportError(f"the device is auto, cpu, cuda or cuda:N, not {self.device!r}")
+        if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4}(,[0-9]{1,4})*)?", self.device):
+            raise SeqportError(
+                f"the device is auto, cpu, cuda, cuda:N or cuda:N,M, not {self.device!r}"
+            )
 
 
 def available_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:

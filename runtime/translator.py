@@ -15,18 +15,22 @@ from typing import Any, Self
 from seqport.bundle.snapshot import Snapshot
 from seqport.errors import SeqportError, TooLarge
 from seqport.options import SearchOptions, TextOptions
-from seqport.runtime.backends.loading import choose_device
+from seqport.runtime.backends.loading import choose_devices
+from seqport.runtime.backends.sessions import name_of
 from seqport.runtime.documents.document import translate_segment
 from seqport.runtime.documents.processor import Processor
 from seqport.runtime.documents.scoring import score_pair
 from seqport.runtime.engine.workers import Workers
 from seqport.runtime.jobs import Job, run_in_order, together
 from seqport.runtime.results import Result, Score, Token
+from seqport.runtime.search.generation import Generation
+from seqport.runtime.search.hypotheses import SearchConfig
 from seqport.runtime.settings import RunSettings
 from seqport.text.codec import Codec, Segment
 
 log = logging.getLogger(__name__)
 
+_WARM_LENGTHS = 32, 64
 _TEXT_OPTIONS = {field.name for field in dataclasses.fields(TextOptions)}
 
 
@@ -47,8 +51,8 @@ class Translator:
         began = time.perf_counter()
         with Snapshot.take(Path(bundle)) as snapshot:
             self.bundle, self.manifest = snapshot, snapshot.manifest
-            self._device = choose_device(device, self.manifest)
-            self._workers = Workers(snapshot, self._device, self._settings)
+            self._devices = choose_devices(device, self.manifest)
+            self._workers = Workers(snapshot, self._devices, self._settings)
             self.codec = Codec(snapshot.files, self.manifest, snapshot.path)
         log.debug(
             "opened %s in %.2f s: %s, sha256 %s",
@@ -60,15 +64,15 @@ class Translator:
         log.debug(
             "%d worker(s) on %s; %s",
             self._workers.engine.budget.workers,
-            self._device,
+            self.device,
             self._settings,
         )
         self._reopening: dict[int, threading.Lock] = {}  # by process, since a fork copies locks
 
     @property
     def device(self) -> str:
-        """The device in use: `cpu` or `cuda:N`."""
-        return str(self._device)
+        """The device in use: `cpu`, `cuda:N` or `cuda:N,M`."""
+        return name_of(self._devices)
 
     @property
     def options(self) -> SearchOptions:
@@ -165,7 +169,7 @@ class Translator:
         if self._workers.process_id != (process := os.getpid()):
             with self._reopening.setdefault(process, threading.Lock()):
                 if self._workers.process_id != process:
-                    self._workers = Workers(self.bundle, self._device, self._settings)
+                    self._workers = Workers(self.bundle, self._devices, self._settings)
         return self._workers
 
     @property
@@ -176,6 +180,13 @@ class Translator:
     def observe_batches(self, on_step: Callable[[int], object]) -> None:
         """Call `on_step` with the batch's size at every step, on a worker thread."""
         self.workers.engine.on_step = on_step
+
+    def warm_up(self, options: SearchOptions) -> None:
+        """On CUDA, capture the steps that the first requests with these options will need."""
+        config = SearchConfig(options, self.manifest.special_ids)
+        token = 1 if config.special.pad == 0 else 0
+        lengths = {min(length, self.manifest.limits.source_tokens) for length in _WARM_LENGTHS}
+        self.workers.warm_up([Generation([token] * n, config) for n in sorted(lengths)])
 
     def processor(self, options: SearchOptions | None = None, **changes: Any) -> Processor:
         text = {name: changes.pop(name) for name in _TEXT_OPTIONS & changes.keys()}

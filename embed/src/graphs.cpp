@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "cuda.h"
 #include "error.h"
 
 namespace seqport {
@@ -82,14 +83,6 @@ size_t bytes_of(Type type) {
 }
 
 Type type_of(const Ort::Value& state) { return state.GetTensorTypeAndShapeInfo().GetElementType(); }
-
-void add_cuda(Ort::SessionOptions& options, int gpu) {
-  blaming("cannot use CUDA", SEQPORT_UNAVAILABLE, [&] {
-    Ort::CUDAProviderOptions cuda;
-    cuda.Update({{"device_id", std::to_string(gpu)}, {"use_tf32", "0"}, {"sdpa_kernel", "19"}});
-    options.AppendExecutionProvider_CUDA_V2(*cuda);
-  });
-}
 
 }  // namespace
 

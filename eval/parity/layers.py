@@ -32,8 +32,12 @@ def first_departure(
     expected = _eager_outputs(model, source, inputs, translator)
     graphs, taps = {}, {name: name for name in memory_names(translator)}
     for name in ENCODER, DECODER:
-        graphs[name], outputs = _add_outputs(translator.bundle.read(name), name, expected)
-        taps |= outputs
+        graph = onnx.load_from_string(translator.bundle.read(name))
+        own = _add_outputs(graph, name, expected)
+        graphs[name], taps = graph.SerializeToString(), taps | own
+        notes = {note.key: note.value for note in graph.metadata_props}
+        scale = float(notes.get("seqport.residual_scale", 1))
+        expected |= {module: expected[module] * scale for module in own if ".layers." in module}
     width = min(len(source) + _PADDING, translator.manifest.limits.source_tokens)
     encoded, steps = trace_bundle(translator, graphs, source, inputs, width)
     for module, wanted in expected.items():
@@ -75,18 +79,19 @@ def _eager_outputs(
     return outputs
 
 
-def _add_outputs(graph: bytes, name: str, modules: Iterable[str]) -> tuple[bytes, dict[str, str]]:
-    """Expose each module's output, and return the graph with their names by module.
+def _add_outputs(model: onnx.ModelProto, name: str, modules: Iterable[str]) -> dict[str, str]:
+    """Expose each module's output, and return their names by module.
 
     Nodes are named for their modules, and a module's last node gives its output.
     """
-    model, last = onnx.load_from_string(graph), dict[str, str]()
+    last = dict[str, str]()
     for node in model.graph.node:
         path = node.name.partition("/")[0].split(".")
         if node.op_type != "Cast":  # fp16 converts a value on behalf of any of its readers
-            last.update({".".join(path[:n]): node.output[0] for n in range(1, len(path) + 1)})
+            output = node.output[-1 if node.op_type.startswith("Skip") else 0]  # the sum, if kept
+            last.update({".".join(path[:n]): output for n in range(1, len(path) + 1)})
     own = name.removesuffix(".onnx"), *["generator"] * (name == DECODER)
     taps = {module: last[module] for module in modules if module in last and module.startswith(own)}
     present = {output.name for output in model.graph.output}
     model.graph.output.extend(onnx.ValueInfoProto(name=n) for n in set(taps.values()) - present)
-    return model.SerializeToString(), taps
+    return taps

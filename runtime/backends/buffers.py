@@ -8,9 +8,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from seqport.runtime.backends.sessions import CPU, Device, onnxruntime
+from seqport.runtime.backends.sessions import CPU, Device
 
 Shape = tuple[int, ...]
+Layout = Mapping[str, tuple[DTypeLike, Shape]]
 _ALIGNMENT = 64
 
 
@@ -30,6 +31,15 @@ class View:
     shape: Shape
     offset: int = 0
 
+    @property
+    def address(self) -> int:
+        return self.block.address + self.offset
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
     def reshape(self, *shape: int) -> "View":
         """One axis may be -1, as in NumPy."""
         inferred = math.prod(self.shape) // abs(math.prod(shape))
@@ -39,7 +49,7 @@ class View:
     def unstack(self) -> Iterator["View"]:
         """Yield the tensors along the first axis."""
         count, shape = self.shape[0], self.shape[1:]
-        stride = math.prod(shape) * np.dtype(self.dtype).itemsize
+        stride = self.size // count
         return (View(self.block, self.dtype, shape, self.offset + i * stride) for i in range(count))
 
 
@@ -55,46 +65,26 @@ class HostBlock:
         return View(cls(array), array.dtype.type, array.shape)
 
 
-class DeviceBlock:
-    """Device memory outside the sessions' arenas, in which captured graphs keep scratch space."""
-
-    def __init__(self, size: int, device: Device) -> None:
-        self.size, self.device = size, device
-        self.value = onnxruntime().OrtValue.ortvalue_from_shape_and_type(
-            [size], np.uint8, device.kind, device.index
-        )
-        self.address: int = self.value.data_ptr()
-
-
-class TransferBuffer:
+class Packet:
     """Small tensors packed together, so that one copy moves them all to or from a device."""
 
-    def __init__(
-        self, layout: Mapping[str, tuple[DTypeLike, Shape]], device: Device | None
-    ) -> None:
-        spans, size = {}, 0
+    def __init__(self, layout: Layout) -> None:
+        self._spans, self.size = {}, 0
         for name, (dtype, shape) in layout.items():
-            spans[name] = slice(size, size + math.prod(shape) * np.dtype(dtype).itemsize)
-            size = -(-spans[name].stop // _ALIGNMENT) * _ALIGNMENT
-        self._host = np.zeros(size, np.uint8)
-        self._remote = None if device is None else DeviceBlock(size, device)
-        block = self._remote or HostBlock(self._host)
+            end = self.size + math.prod(shape) * np.dtype(dtype).itemsize
+            self._spans[name], self.size = slice(self.size, end), end + -end % _ALIGNMENT
+        self.host = HostBlock(np.zeros(self.size, np.uint8))
         self.arrays: dict[str, NDArray[Any]] = {
-            name: self._host[spans[name]].view(dtype).reshape(shape)
+            name: self.host.array[self._spans[name]].view(dtype).reshape(shape)
             for name, (dtype, shape) in layout.items()
         }
-        self.views = {
-            name: View(block, array.dtype.type, array.shape, spans[name].start)
+
+    def views(self, block: Block, offset: int = 0) -> dict[str, View]:
+        """Where the tensors lie in a copy of the packet."""
+        return {
+            name: View(block, array.dtype.type, array.shape, offset + self._spans[name].start)
             for name, array in self.arrays.items()
         }
-
-    def upload(self) -> None:
-        if self._remote:
-            self._remote.value.update_inplace(self._host)
-
-    def download(self) -> None:
-        if self._remote:
-            self._host[:] = self._remote.value.numpy()
 
 
 class Binding:
@@ -103,12 +93,12 @@ class Binding:
     def __init__(
         self, session: Any, inputs: Mapping[str, View], outputs: Mapping[str, View]
     ) -> None:
-        self._session, self._alive = session, (inputs, outputs)
+        self._session, self.views = session, {**inputs, **outputs}
         self.raw = session.io_binding()
         for bind, views in (self.raw.bind_input, inputs), (self.raw.bind_output, outputs):
             for name, view in views.items():
-                device, address = view.block.device, view.block.address + view.offset
-                bind(name, device.kind, device.index, view.dtype, view.shape, address)
+                device = view.block.device
+                bind(name, device.kind, device.index, view.dtype, view.shape, view.address)
 
     def run(self, options: Any = None) -> None:
         self._session.run_with_iobinding(self.raw, options)

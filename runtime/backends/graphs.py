@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from seqport.runtime.backends.buffers import Binding, HostBlock, Shape, TransferBuffer, View
-from seqport.runtime.backends.sessions import Device, Session
+from seqport.runtime.backends.buffers import Binding, Block, HostBlock, Packet, Shape, View
+from seqport.runtime.backends.sessions import Session
 
 _DTYPES: dict[str, type[np.generic]] = {
     "tensor(float)": np.float32,
@@ -59,36 +59,34 @@ class Step:
         source_mask: View,
         memory: Iterable[View],
         cache: Iterable[View],
-        device: Device | None = None,
     ) -> None:
         rows, beams, _, slots, k, wanted = self.shape = shape
         hypotheses = rows * beams
-        self._sent = TransferBuffer(
+        self._sent = Packet(
             {
                 "tokens": (np.int64, (rows, beams)),
                 "positions": (np.int64, (rows,)),
                 "slots": (np.int64, (rows,)),
                 "wanted_ids": (np.int64, (hypotheses, wanted)),
                 "target_mask": (np.bool_, (rows, beams, slots)),
-            },
-            device,
+            }
         )
-        self._received = TransferBuffer(
+        self._received = Packet(
             {
                 "top_ids": (np.int64, (hypotheses, k)),
                 "top_logits": (np.float32, (hypotheses, k)),
                 "wanted_logits": (np.float32, (hypotheses, wanted)),
                 "log_normalizer": (np.float32, (hypotheses, 1)),
-            },
-            device,
+            }
         )
         self.inputs = dict(self._sent.arrays)
         self.inputs["wanted_ids"] = self.inputs["wanted_ids"].reshape(rows, beams, wanted)
         self.inputs["target_mask"][:, :, 0] = True  # a padding row must attend to something
         self.outputs = {n: a.reshape(rows, beams, -1) for n, a in self._received.arrays.items()}
         caches = dict(zip(graphs.cache_names, cache, strict=True))
+        sent, received = self._place_packets()
         inputs = {
-            **self._sent.views,
+            **self._sent.views(sent),
             **dict(zip(graphs.memory_names, memory, strict=True)),
             **caches,
             "source_mask": source_mask,
@@ -96,9 +94,11 @@ class Step:
         }
         # TensorScatter writes in place only if its input and output are the same buffer.
         in_place = {f"next_{name}": view for name, view in caches.items()}
-        self.binding = Binding(graphs.decoder, inputs, self._received.views | in_place)
+        self.binding = Binding(graphs.decoder, inputs, self._received.views(received) | in_place)
 
-    def run(self, options: Any = None) -> None:
-        self._sent.upload()
-        self.binding.run(options)
-        self._received.download()
+    def run(self) -> None:
+        self.binding.run()
+
+    def _place_packets(self) -> tuple[Block, Block]:
+        """Where the graph reads its small inputs, and writes its small outputs."""
+        return self._sent.host, self._received.host

@@ -7,24 +7,25 @@ from seqport.bundle.manifest import (
     ALIGNER,
     DECODER,
     ENCODER,
-    REARRANGE,
     SATURATION,
     WEIGHTS,
     Manifest,
 )
 from seqport.bundle.snapshot import Snapshot
-from seqport.errors import SeqportError
+from seqport.errors import SeqportError, first_line
 from seqport.runtime.backends.aligner import Aligner
 from seqport.runtime.backends.backend import Backend
 from seqport.runtime.backends.cpu.backend import CpuBackend
 from seqport.runtime.backends.cuda import provider
 from seqport.runtime.backends.cuda.backend import CudaBackend
 from seqport.runtime.backends.cuda.capture import Recorder
+from seqport.runtime.backends.cuda.stream import stream_of
 from seqport.runtime.backends.graphs import Graphs
 from seqport.runtime.backends.sessions import (
     CPU,
     Device,
     DeviceUnavailable,
+    Session,
     open_session,
     runtime_version,
     session_options,
@@ -33,19 +34,21 @@ from seqport.runtime.settings import RunSettings
 
 log = logging.getLogger(__name__)
 
+_CAPTURE: dict[str, object] = {"enable_cuda_graph": 1}
 
-def choose_device(name: str, manifest: Manifest) -> Device:
+
+def choose_devices(name: str, manifest: Manifest) -> list[Device]:
     if name == "cpu":
-        return CPU
+        return [CPU]
     try:
-        device, reason = provider.find_gpu(name, manifest.precision), ""
+        devices, reason = provider.find_gpus(name, manifest.precision), ""
     except DeviceUnavailable as error:
         if name != "auto":
             raise DeviceUnavailable(f"cannot use {name}: {error}") from error
-        device, reason = CPU, f" ({str(error).partition(';')[0]})"
+        devices, reason = [CPU], f" ({str(error).partition(';')[0]})"
     if name == "auto":
-        log.info("device: %s%s", device, reason)
-    return device
+        log.info("device: %s%s", devices[0], reason)
+    return devices
 
 
 def open_on_cpu(bundle: Snapshot, threads: int) -> Backend:
@@ -61,18 +64,23 @@ def aligner_of(bundle: Snapshot, threads: int) -> Aligner:
 
 
 def open_on_cuda(bundle: Snapshot, device: Device, settings: RunSettings) -> Backend:
-    if settings.cuda_graphs and runtime_version() < (1, 32):  # Gemm may free what a graph holds
-        raise SeqportError("CUDA graphs need ONNX Runtime 1.32 or later")
+    # Before 1.32, a Gemm may free memory that a CUDA graph holds.
+    recorder = Recorder(settings.cuda_graphs and runtime_version() >= (1, 32))
     arena, buffers = _divide_memory(bundle.manifest, settings.gpu_memory_mb)
-    options = provider.provider_options(device, settings, arena)
-    capture = {"enable_cuda_graph": int(settings.cuda_graphs)}
-    graphs = Graphs(
-        open_session(bundle, ENCODER, session_options(), options),
-        open_session(bundle, DECODER, session_options(), options | capture),
-    )
-    rearranger = open_session(bundle, REARRANGE, session_options(), options)
-    recorder = Recorder() if settings.cuda_graphs else None
-    return CudaBackend(graphs, rearranger, bundle.manifest, device, recorder, buffers)
+    stream = stream_of(device)
+    options = provider.provider_options(device, stream.handle, settings, arena)
+
+    def open_graph(name: str) -> Session:
+        if name == DECODER and recorder.is_on:
+            try:
+                return open_session(bundle, name, session_options(), options | _CAPTURE)
+            except SeqportError as error:
+                session = open_session(bundle, name, session_options(), options)
+                recorder.give_up(first_line(error))
+                return session
+        return open_session(bundle, name, session_options(), options)
+
+    return CudaBackend(open_graph, bundle.manifest, stream, recorder, buffers)
 
 
 def _cpu_options(bundle: Snapshot, threads: int) -> Any:

@@ -5,6 +5,7 @@ import mmap
 import os
 import re
 import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -33,6 +34,11 @@ class Device:
 
 
 CPU = Device()
+
+
+def name_of(devices: Sequence[Device]) -> str:
+    """`cpu`, `cuda:0` or `cuda:0,1`"""
+    return ",".join([str(devices[0]), *(str(device.index) for device in devices[1:])])
 
 
 class DeviceUnavailable(SeqportError):

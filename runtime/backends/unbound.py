@@ -17,11 +17,16 @@ Tensors = dict[str, NDArray[Any]]
 
 
 def run_unbound(
-    graphs: Graphs, source: Ids, inputs: Ids, pad_id: int | None, width: int | None = None
+    graphs: Graphs,
+    source: Ids,
+    inputs: Ids,
+    pad_id: int | None,
+    width: int | None = None,
+    options: Any = None,
 ) -> Iterator[Tensors]:
     """Yield the encoder's outputs, then the decoder's for each of `inputs`."""
     ids, mask = pad([source], pad_id, width)
-    encoded = _run(graphs.encoder, {"source_ids": ids, "source_mask": mask})
+    encoded = _run(graphs.encoder, {"source_ids": ids, "source_mask": mask}, options)
     yield encoded
     feed = {"source_mask": mask, "k": np.array([1]), "wanted_ids": np.array([[0]])}
     feed |= {name: encoded[name] for name in graphs.memory_names}
@@ -31,12 +36,12 @@ def run_unbound(
         feed["tokens"] = np.array([[token]])
         feed["positions"] = feed["slots"] = np.array([position])
         feed["target_mask"] = np.arange(len(inputs))[None, None] <= position
-        decoded = _run(graphs.decoder, feed)
+        decoded = _run(graphs.decoder, feed, options)
         feed |= {name: decoded[f"next_{name}"] for name in graphs.cache_names}
         yield decoded
 
 
-def _run(session: Session, feed: Tensors) -> Tensors:
+def _run(session: Session, feed: Tensors, options: Any) -> Tensors:
     names = [output.name for output in session.get_outputs()]
     taken = {each.name: feed[each.name] for each in session.get_inputs()}
-    return dict(zip(names, session.run(names, taken), strict=True))
+    return dict(zip(names, session.run(names, taken, options), strict=True))

@@ -16,9 +16,10 @@ class Batch:
 
     _search: Search
 
-    def __init__(self, sequences: list[Sequence], virtual_time: float) -> None:
+    def __init__(self, sequences: list[Sequence], virtual_time: float, place: int = 0) -> None:
         task = sequences[0].task
         self.key, self.beams = task.batch_key, task.beams
+        self.place = place  # the number of the device that holds its tensors
         self.size_limit = min(sequence.batch_limit for sequence in sequences)
         self.virtual_time, self.is_running = virtual_time, False
         self.may_hold_cancelled = False

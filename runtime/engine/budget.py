@@ -39,6 +39,7 @@ class Budget:
     hypotheses: int = 128  # in a default batch; half as many if it is greedy
     tokens_per_sentence: int = 48
     step_cost: int = 8  # of reading the weights, as the number of hypotheses that take as long
+    first_window: int = 16  # batches to tokenize before work begins; a GPU should not wait
     merged_hypotheses: int = 32  # past this, a wider batch is slower and hardly more efficient
     merged_padding: int = 2048  # slots; attending to more would cost what a merge saves
 
@@ -48,6 +49,8 @@ class Budget:
         if device.kind == "cpu":
             return cls(workers=workers, batch_size=size, batch_tokens=tokens)
         return cls(
+            workers=workers,
+            first_window=1,
             batch_size=size,
             batch_tokens=tokens,
             hypotheses=1024,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 from seqport.errors import DecodingFailed, SeqportError, Unavailable, first_line
 from seqport.runtime.backends.backend import Backend
-from seqport.runtime.backends.sessions import Device, is_out_of_memory
+from seqport.runtime.backends.sessions import is_out_of_memory
 from seqport.runtime.engine.batch import Batch, Outcomes
 from seqport.runtime.engine.budget import Budget
 from seqport.runtime.engine.scheduler import Scheduler
@@ -19,10 +19,13 @@ _LONE_ATTEMPTS = 3  # for a sequence that runs out of memory while others hold s
 
 
 class Engine:
-    """It owns no thread. Any thread may submit and cancel, and each worker may step."""
+    """It owns no thread. Any thread may submit and cancel, and each worker may step.
 
-    def __init__(self, backend: Backend, device: Device, budget: Budget) -> None:
-        self.backend, self.device, self.budget = backend, device, budget
+    There is a backend for each device. Any may start a batch, which then stays in that place.
+    """
+
+    def __init__(self, backends: list[Backend], device: str, budget: Budget) -> None:
+        self.backends, self.device, self.budget = backends, device, budget
         self.on_step: Callable[[int], object] | None = None  # called with each batch's size
         self._scheduler, self._lock = Scheduler(budget), threading.Lock()
         self._unfinished: set[Sequence] = set()
@@ -34,10 +37,10 @@ class Engine:
         with self._lock:
             return self._scheduler.waiting + sum(len(b.sequences) for b in self._scheduler.batches)
 
-    @property
-    def parallelism(self) -> int:
-        """The most workers that could find something to do."""
-        return self._scheduler.waiting + len(self._scheduler.batches)
+    def parallelism(self, place: int) -> int:
+        """The most workers that could find something to do there."""
+        scheduler = self._scheduler
+        return scheduler.waiting + [batch.place for batch in tuple(scheduler.batches)].count(place)
 
     def submit(self, sequences: list[Sequence]) -> None:
         """Queue sequences of one request."""
@@ -53,18 +56,18 @@ class Engine:
         with self._lock:
             self._scheduler.cancel(self._settle(dict.fromkeys(sequences)))
 
-    def step(self) -> bool:
+    def step(self, place: int = 0) -> bool:
         """Run one step of one batch. Return False if there was nothing for this worker to do."""
         with self._lock:
             scheduler = self._scheduler  # `abort` may replace it during the step
-            batch = scheduler.next_batch()
+            batch = scheduler.next_batch(place)
         if batch is None:
             return False
         sequences = batch.sequences
         try:
             if self.on_step:
                 self.on_step(len(sequences))
-            outcomes = batch.step(self.backend)
+            outcomes = batch.step(self.backends[place])
         except Exception as error:
             answered = self._recover(scheduler, batch, sequences, error)
         else:
@@ -101,7 +104,7 @@ class Engine:
         traceback.clear_frames(error.__traceback__)  # they hold the batch's tensors
         batch.close()
         if out_of_memory := is_out_of_memory(error):
-            self.backend.release()
+            self.backends[batch.place].release()
         with self._lock:
             lone, lanes = sequences[0], set(map(scheduler.lane_of, sequences))
             lone.lone_failures += len(sequences) == 1

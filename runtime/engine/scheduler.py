@@ -47,10 +47,10 @@ class Scheduler:
             for batch in self.batches:
                 batch.may_hold_cancelled = True
 
-    def next_batch(self) -> Batch | None:
+    def next_batch(self, place: int) -> Batch | None:
         """Hand out a batch for one step. The caller returns it with `put_back` or `discard`."""
-        ready = [batch for batch in self.batches if not batch.is_running]
-        batch = self._admit(is_idle=not ready) if self.waiting else None
+        ready = [batch for batch in self.batches if batch.place == place and not batch.is_running]
+        batch = self._admit(place, is_idle=not ready) if self.waiting else None
         if batch is None:
             if not ready:
                 return None
@@ -81,13 +81,13 @@ class Scheduler:
             if not sequence.is_done:
                 lane.add([sequence], at_front=True)
 
-    def _admit(self, is_idle: bool) -> Batch | None:
+    def _admit(self, place: int, is_idle: bool) -> Batch | None:
         idle_workers = max(self.budget.workers - len(self.batches), 1) if is_idle else 0
         for lane in self._short, self._long:
             is_due = is_idle or self._steps - lane.last_admission >= ADMISSION_INTERVAL
             if is_due and (sequences := lane.admit(idle_workers)):
                 lane.last_admission = self._steps
-                self.batches.append(Batch(sequences, self._virtual_time))
+                self.batches.append(Batch(sequences, self._virtual_time, place))
                 return self.batches[-1]
         return None
 

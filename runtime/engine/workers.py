@@ -1,58 +1,74 @@
 """The threads that step an engine while it has work."""
 
+import itertools
 import logging
 import os
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from seqport.bundle.snapshot import Snapshot
 from seqport.errors import DecodingFailed, SeqportError, Unavailable, first_line
 from seqport.runtime.backends import loading
 from seqport.runtime.backends.cpu.denormals import flush_denormals
-from seqport.runtime.backends.sessions import Device, is_out_of_memory
+from seqport.runtime.backends.cuda import turns
+from seqport.runtime.backends.sessions import CPU, Device, is_out_of_memory, name_of
+from seqport.runtime.engine.batch import Batch
 from seqport.runtime.engine.budget import Budget
 from seqport.runtime.engine.engine import Engine
-from seqport.runtime.engine.sequence import Sequence
+from seqport.runtime.engine.sequence import Request, Sequence
+from seqport.runtime.search.base import Task
 from seqport.runtime.settings import RunSettings, available_cores
 
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
-_TIME_SLICE = 0.02  # seconds, after which the CUDA thread turns to any other engine
+_TIME_SLICE = 0.02  # seconds, after which a GPU's thread turns to any other engine
+_WARM_ROWS = 64
+
+
+@dataclass
+class _Crew:
+    """The threads of one device."""
+
+    place: int
+    threads: ThreadPoolExecutor
+    size: int
+    active: int = 0
 
 
 class Workers:
-    """A bundle's engine on one device, with its threads.
+    """A bundle's engine, with its threads.
 
-    On the CPU, workers step separate batches with the same sessions and weights. On CUDA, one
-    thread makes every call of the process: a captured graph belongs to its thread, and a call from
-    another could break a capture.
+    On the CPU, workers step separate batches with the same sessions and weights. Each GPU has one
+    worker, on a thread that it shares with the process's other engines.
     """
 
-    def __init__(self, bundle: Snapshot, device: Device, settings: RunSettings) -> None:
-        self.process_id = os.getpid()
+    def __init__(self, bundle: Snapshot, devices: list[Device], settings: RunSettings) -> None:
+        self.process_id, self._on_gpu = os.getpid(), devices != [CPU]
         threads = settings.threads or available_cores()
-        if device.kind == "cpu":
-            count = min(settings.workers or threads, threads)
-            # Each worker computes too, as one of the threads of ONNX Runtime's pool.
-            backend = loading.open_on_cpu(bundle, threads - count + 1)
-            self._threads = _start_threads(count)
+        if self._on_gpu:
+            self._crews = [_Crew(n, turns.thread_of(device), 1) for n, device in enumerate(devices)]
+            count, backends = (
+                len(devices),
+                [
+                    crew.threads.submit(loading.open_on_cuda, bundle, device, settings).result()
+                    for crew, device in zip(self._crews, devices, strict=True)
+                ],
+            )
         else:
-            count, (self._threads, owner) = 1, _cuda_thread()
-            if owner != self.process_id:
-                raise SeqportError(
-                    "CUDA does not survive a fork; open the first translator after forking, "
-                    "or start processes with the spawn method"
-                )
-            backend = self.call(lambda: loading.open_on_cuda(bundle, device, settings))
-        self.aligner = loading.aligner_of(bundle, threads - count + 1)
-        self.engine = Engine(backend, device, Budget.choose(settings, device, count))
-        self._lock, self._active, self._submissions = threading.Lock(), 0, 0
+            count = min(settings.workers or threads, threads)
+            threads -= count - 1  # each worker computes too, as one of ONNX Runtime's threads
+            backends = [loading.open_on_cpu(bundle, threads)]
+            self._crews = [_Crew(0, _start_threads(count), count)]
+        self.aligner = loading.aligner_of(bundle, threads)
+        self.engine = Engine(backends, name_of(devices), Budget.choose(settings, devices[0], count))
+        self._lock, self._submissions = threading.Lock(), 0
 
     def submit(self, sequences: list[Sequence]) -> None:
         self.engine.submit(sequences)
@@ -60,61 +76,84 @@ class Workers:
             self._submissions += 1
         self._wake()
 
-    def call(self, function: Callable[[], T]) -> T:
+    def call(self, function: Callable[[], T], place: int = 0) -> T:
         """Run a function on a thread that may use the device."""
-        return self._threads.submit(function).result()
+        return self._crews[place].threads.submit(function).result()
+
+    def warm_up(self, tasks: list[Task]) -> None:
+        """On each GPU, take the first step of batches of every usual size, one turn at a time."""
+        most = min(self.engine.budget.sentences(tasks[0].beams), _WARM_ROWS)
+        sizes = [2**power for power in range(most.bit_length())]
+        for crew, rows, task in itertools.product(
+            self._crews if self._on_gpu else [], sizes, tasks
+        ):
+            self.call(partial(self._first_step, [task] * rows, crew.place), crew.place)
 
     def close(self) -> None:
         """Fail what is unfinished, wait for the current steps, and free the sessions."""
         self.engine.close()
-        if self.engine.device.kind == "cpu":
-            self._threads.shutdown()
-            self._free()
-        else:
-            self.call(self._free)
-
-    def _free(self) -> None:
-        vars(self.engine).pop("backend", None)
+        for crew in reversed(self._crews[: len(self.engine.backends)]):
+            if self._on_gpu:
+                self.call(self._free_last_backend, crew.place)
+            else:
+                crew.threads.shutdown()
+                self._free_last_backend()
         self.aligner.close()
 
+    def _free_last_backend(self) -> None:
+        del self.engine.backends[-1:]
+
+    def _first_step(self, tasks: list[Task], place: int) -> None:
+        request, backend = Request(lambda _: None), self.engine.backends[place]
+        batch = Batch([Sequence(task, request) for task in tasks], 0)
+        try:
+            batch.step(backend)  # the encoder
+            batch.step(backend)
+        except Exception as error:
+            log.debug("%d rows were not warmed up: %s", len(tasks), first_line(error))
+        finally:
+            batch.close()
+
+    def _is_short_handed(self, crew: _Crew) -> bool:
+        return crew.active < crew.size and crew.active < self.engine.parallelism(crew.place)
+
     def _wake(self) -> None:
+        is_stranded = False
         with self._lock:
-            while self._active < min(self.engine.budget.workers, self.engine.parallelism):
-                if not self._queue_turn():
-                    break
-                self._active += 1
-            is_stranded = not self._active and self.engine.parallelism
+            for crew in self._crews:
+                while self._is_short_handed(crew):
+                    if not self._queue_turn(crew):
+                        is_stranded |= not crew.active
+                        break
+                    crew.active += 1
         if is_stranded:
             self.engine.abort(Unavailable("the worker threads have stopped"))
 
-    def _queue_turn(self) -> bool:
+    def _queue_turn(self, crew: _Crew) -> bool:
         try:
-            self._threads.submit(self._work)
-        except (
-            RuntimeError,
-            MemoryError,
-        ):  # the former once the pool or the interpreter shuts down
+            crew.threads.submit(self._work, crew)
+        except (RuntimeError, MemoryError):  # the former once the pool or Python shuts down
             return False
         return True
 
-    def _work(self) -> None:
+    def _work(self, crew: _Crew) -> None:
         engine, deadline = self.engine, time.monotonic() + _TIME_SLICE
-        shares_thread = engine.device.kind == "cuda"
         try:
             while True:
                 submissions = self._submissions
-                if not engine.step():
+                if not engine.step(crew.place):
                     with self._lock:
                         if submissions == self._submissions:  # else one may have just missed us
-                            self._active -= 1
+                            crew.active -= 1
                             return
-                elif self._active < min(engine.budget.workers, engine.parallelism):
+                elif any(map(self._is_short_handed, self._crews)):
                     self._wake()
-                if shares_thread and time.monotonic() > deadline and self._queue_turn():
+                is_over = self._on_gpu and (time.monotonic() > deadline or turns.is_wanted_alone())
+                if is_over and self._queue_turn(crew):
                     return
         except Exception as error:  # in the engine's own bookkeeping; no caller may hang
             with self._lock:
-                self._active -= 1
+                crew.active -= 1
             kind = Unavailable if is_out_of_memory(error) else DecodingFailed
             engine.abort(kind(f"the engine failed: {first_line(error)}"))
             log.exception("the engine failed")
@@ -132,9 +171,3 @@ def _start_threads(count: int) -> ThreadPoolExecutor:
     finally:
         started.set()
     return pool
-
-
-@cache
-def _cuda_thread() -> tuple[ThreadPoolExecutor, int]:
-    """Return the process's one CUDA thread, and the id of the process that started it."""
-    return ThreadPoolExecutor(1, "seqport-cuda"), os.getpid()

@@ -19,24 +19,29 @@ class BeamSearch(HypothesisSearch):
     def _advance(self, ids: Ints, scores: Floats, generated: Ints) -> Bools:
         count, beams, width = ids.shape
         totals = (self._rows["totals"][:, :, None] + scores).reshape(count, -1)
-        best = np.argsort(-totals, axis=1, kind="stable")[:, : self.k]
+        best = _best_first(totals)[:, : self.k]
         totals, tokens = take_along_last(best, totals, ids.reshape(count, -1))
         parents, ends = best // width, self._ends(tokens, generated)
-        rows, ranks = ends[:, :beams].nonzero()
-        if len(rows):
-            ending = (values[rows, ranks].tolist() for values in (parents, tokens, totals))
-            for row, parent, token, total in zip(rows.tolist(), *ending, strict=True):
-                finished = self._finish(row, parent, token, total, generated[row])
-                if len(finished) == beams:
-                    self._rows["to_beat"][row] = finished[-1].score
-        totals[ends] = -np.inf
-        going = np.argsort(ends, axis=1, kind="stable")[:, :beams]
-        totals, tokens, parents = take_along_last(going, totals, tokens, parents)
+        if ends.any():
+            self._finish_ended(ends[:, :beams], parents, tokens, totals, generated)
+            totals[ends] = -np.inf
+            going = np.argsort(ends, axis=1, kind="stable")[:, :beams]
+            totals, tokens, parents = take_along_last(going, totals, tokens, parents)
+        totals, tokens, parents = totals[:, :beams], tokens[:, :beams], parents[:, :beams]
         self._rows["totals"], self._rows["parents"] = totals, parents
-        history = self._tokens[:, :, : self._width]
-        history[:] = select_beams(history, parents)
+        self._tokens = select_beams(self._tokens, parents)
         self._append(tokens)
         return ~self._may_improve(generated)
+
+    def _finish_ended(
+        self, ends: Bools, parents: Ints, tokens: Ints, totals: Floats, generated: Ints
+    ) -> None:
+        rows, ranks = ends.nonzero()
+        ending = (values[rows, ranks].tolist() for values in (parents, tokens, totals))
+        for row, *hypothesis in zip(rows.tolist(), *ending, generated[rows].tolist(), strict=True):
+            finished = self._finish(row, *hypothesis)
+            if len(finished) == self.options.beams:
+                self._rows["to_beat"][row] = finished[-1].score
 
     def _may_improve(self, generated: Ints) -> Bools:
         options, to_beat = self.options, self._rows["to_beat"]
@@ -44,3 +49,13 @@ class BeamSearch(HypothesisSearch):
         divisors = self._length_divisors[-1 if at_any_length else generated]
         may: Bools = self._rows["totals"][:, 0] / divisors > to_beat
         return may & (to_beat == -np.inf) if options.early_stopping is True else may
+
+
+def _best_first(totals: Floats) -> Ints:
+    """A stable descending argsort. Sorting integers that end in their index uses SIMD."""
+    if len(totals) < 8:
+        return np.argsort(-totals, axis=1, kind="stable")
+    bits = (np.float32(0) - totals).view(np.int32)
+    keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64) << 32 | np.arange(bits.shape[1])
+    keys.sort(axis=1)
+    return keys & 0xFFFFFFFF

@@ -34,8 +34,9 @@ class Constraints:
         self._forced = {length: token for length, token in forced if token is not None}
 
     def best(self, decode: Decode, history: Ints, lengths: Ints, k: int) -> tuple[Ints, Floats]:
-        """Take a step. Return each beam's best allowed ids and log-probabilities, best first.
+        """Take a step. Return each beam's best allowed ids and log-probabilities.
 
+        They come best first, except for beam search, which ranks all the beams' together.
         `history` is [rows, beams, width], padded on the left with `NO_ID`. `lengths` counts each
         row's ids in it, including the start id.
         """
@@ -69,6 +70,8 @@ class Constraints:
             scores[_among(ids, banned, self._vocabulary)] = -np.inf
         if self._options.renormalize and wanted is not None:
             scores -= _log_total(top, wanted, scores)
+        if self._options.beams > 1 and ids.shape[2] <= 2 * k:
+            return ids, scores
         order = np.argsort(-scores, axis=2, kind="stable")[:, :, :k]
         ids, scores = take_along_last(order, ids, scores)
         return ids, scores
@@ -136,6 +139,8 @@ def _completions(history: Ints, phrases: Ints) -> Ints:
 
 def _among(ids: Ints, others: Ints, vocabulary: int) -> Bools:
     """Return whether each of `ids` is one of the same beam's `others`."""
+    if others.shape[2] == 1:
+        return np.equal(ids, others)
     if others.shape[2] <= 16:
         return np.asarray((ids[..., None] == others[:, :, None]).any(axis=3))
     apart = np.arange(ids[..., 0].size).reshape(*ids.shape[:2], 1) * (vocabulary + 1)

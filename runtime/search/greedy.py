@@ -14,6 +14,6 @@ class GreedySearch(HypothesisSearch):
         totals += scores[:, 0, :1]
         ended: Bools = (self._ends(tokens, generated) | (totals == -np.inf))[:, 0]
         for row in ended.nonzero()[0].tolist():
-            self._finish(row, 0, tokens[row, 0], totals[row, 0], generated[row])
+            self._finish(row, 0, tokens.item(row), totals.item(row), generated.item(row))
         self._append(tokens)
         return ended

@@ -1,5 +1,6 @@
 """What greedy search, beam search and sampling share: the running and finished hypotheses."""
 
+import bisect
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from seqport.runtime.search.base import Search
 from seqport.runtime.search.constraints import NO_ID, Constraints
 
 Seed = tuple[int, ...]
+
+_COLUMNS = 16  # of tokens, added at a time; beam search copies them all at every step
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class HypothesisSearch(Search):
         self._is_end[list(config.special.end)] = True
         self._length_divisors = np.arange(options.max_new_tokens + 1.0).clip(1)
         self._length_divisors **= options.length_penalty
-        self._tokens = np.zeros((count, options.beams, 1 + config.max_steps), np.int64)
+        self._tokens: NDArray[Any] = np.zeros((count, options.beams, _COLUMNS), np.int32)
         self._tokens[:, :, 0], self._width = config.special.start, 1
         self._rows: dict[str, NDArray[Any]] = {  # the rest of the state, with rows first
             "starts": np.zeros(count, np.int64),  # the column of each row's start id
@@ -88,8 +91,8 @@ class HypothesisSearch(Search):
     def merge(self, other: Self) -> None:
         used = [s._tokens[:, :, s._rows["starts"].min() : s._width] for s in (self, other)]
         width, first = max(part.shape[2] for part in used), len(used[0])
-        shape = first + len(used[1]), self.options.beams, width + self.options.max_new_tokens
-        tokens = np.full(shape, NO_ID)
+        shape = first + len(used[1]), self.options.beams, width
+        tokens = np.full(shape, NO_ID, self._tokens.dtype)
         for part, rows in zip(used, (slice(first), slice(first, None)), strict=True):
             tokens[rows, :, width - part.shape[2] : width] = part
         for search in self, other:
@@ -122,6 +125,9 @@ class HypothesisSearch(Search):
         return top._replace(ids=ids, logits=logits)
 
     def _append(self, tokens: Ints | int) -> None:
+        if self._width == self._tokens.shape[2]:
+            more = np.empty((*self._tokens.shape[:2], _COLUMNS), self._tokens.dtype)
+            self._tokens = np.concatenate([self._tokens, more], axis=2)
         self._tokens[:, :, self._width] = tokens
         self._width += 1
 
@@ -136,10 +142,12 @@ class HypothesisSearch(Search):
         """Record a hypothesis that `token` ends. Return the row's best ones, best first."""
         best: list[Hypothesis] = self._rows["finished"][row]
         if total > -np.inf:
-            ids = self._tokens[row, beam, self._rows["starts"][row] + 1 : self._width].tolist()
-            score = float(total) / float(self._length_divisors[generated])
-            best.append(Hypothesis([*ids, int(token)], score))
-            best.sort(key=lambda hypothesis: -hypothesis.score)
+            score, ids = total / self._length_divisors.item(generated), []
+            rank = bisect.bisect(best, -score, key=lambda hypothesis: -hypothesis.score)
+            if rank < self.options.n_best:  # of the others, only the score matters
+                start = self._rows["starts"][row] + 1
+                ids = [*self._tokens[row, beam, start : self._width].tolist(), token]
+            best.insert(rank, Hypothesis(ids, score))
             del best[self.options.beams :]
         return best
 

@@ -30,7 +30,7 @@ from seqport.model.checkpoint import Checkpoint
 from seqport.model.importers import Model, load_checkpoint
 from seqport.options import ImportOptions
 from seqport.runtime import RunSettings, SelfTest, Translator
-from seqport.runtime.diagnostics import choose_device, cross_attention, onnxruntime
+from seqport.runtime.diagnostics import choose_devices, cross_attention, onnxruntime
 from seqport.text.codec import Codec
 
 __all__ = ["Exported", "export"]
@@ -101,7 +101,7 @@ def export(
         manifest = dataclasses.replace(
             manifest, int8_form="low-latency" if low_latency else "quick"
         )
-    devices = dict.fromkeys(["cpu", str(choose_device(settings.device, manifest))])
+    devices = dict.fromkeys(["cpu", str(choose_devices(settings.device, manifest)[0])])
     with replacing_folder(Path(bundle)) as staged:
         for name, content in checkpoint.files.items():
             (staged / name).write_bytes(content)

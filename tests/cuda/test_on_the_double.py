@@ -12,17 +12,24 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pytest
+import safetensors.torch
+import torch
 
 from seqport import SeqportError, Translator
 from seqport.bundle.manifest import Manifest
-from seqport.runtime.backends import buffers, graphs, loading, sessions
-from seqport.runtime.backends.buffers import Binding, DeviceBlock, View
+from seqport.model import make_model
+from seqport.pipeline import export
+from seqport.runtime.backends import graphs, loading, sessions
+from seqport.runtime.backends.buffers import Binding, View
 from seqport.runtime.backends.cuda import capture, provider
+from seqport.runtime.backends.cuda.stream import Stream, stream_of
+from seqport.serve.service import Service
+from seqport.serve.settings import ServerSettings
 from tests.support import bundles as altering
 from tests.support import tiny
 from tests.support.engines import backend_of
@@ -40,6 +47,7 @@ each_bundle = pytest.mark.parametrize(
 def double():
     library = ctypes.CDLL("libcudart.so.13")
     library.double_trace.restype = ctypes.c_char_p
+    library.double_held.restype = library.double_peak.restype = ctypes.c_size_t
     return library
 
 
@@ -49,17 +57,19 @@ def traced(action):
     return double().double_trace().decode().splitlines()
 
 
-def warm_state(bundle, **settings):
-    settings = {"cuda_graphs": False} | settings
-    state = backend_of(Translator(bundle, "cuda", **settings)).start(SOURCES, BEAMS, 32)
-    state.encode()
+def warm_state(bundle, beams=BEAMS, **settings):
+    translator = Translator(bundle, "cuda", **settings)
+    state = backend_of(translator).start(SOURCES, beams, 32)
+    state.call = translator.workers.call
+    state.call(state.encode)
     for _ in range(2):
         step(state)
     return state
 
 
 def step(state, token=1):
-    state.step(np.full((len(SOURCES), BEAMS), token), np.zeros((len(SOURCES), BEAMS), int), 4)
+    tokens, k = np.full((len(SOURCES), state.beams), token), 2 * state.beams - (state.beams == 1)
+    state.call(lambda: state.step(tokens, np.zeros_like(tokens), k))
 
 
 def warm_step(bundle, **settings):
@@ -94,18 +104,12 @@ def only_shapes_are_on_the_cpu(bundle, monkeypatch):
 
 
 def a_warm_step_allocates_nothing(bundle):
-    """An arena may serve a new buffer without a call to CUDA, so ours are counted too."""
-    state = warm_state(bundle)
-    with mock.patch.object(
-        DeviceBlock, "__init__", autospec=True, side_effect=DeviceBlock.__init__
-    ) as new:
-        trace = traced(lambda: step(state))
-    assert not new.called, "an allocation"
+    trace = warm_step(bundle, cuda_graphs=False)
     assert not [call for call in trace if "Malloc" in call], "an allocation"
 
 
 def a_warm_step_copies_only_its_two_packets(bundle):
-    trace = warm_step(bundle)
+    trace = warm_step(bundle, cuda_graphs=False)
     assert any(call.startswith("kernel") for call in trace)
     assert not [call for call in trace if call.startswith("BAD")]
     moved = [(way, size) for way, size in copies(trace) if way != "D2D" or size > 256]
@@ -114,13 +118,16 @@ def a_warm_step_copies_only_its_two_packets(bundle):
 
 
 def bytes_moved_ignore_the_model(narrow, wide):
-    crossing = [[c for c in copies(warm_step(b)) if c[0] != "D2D"] for b in (narrow, wide)]
+    crossing = [
+        [c for c in copies(warm_step(b, cuda_graphs=False)) if c[0] != "D2D"]
+        for b in (narrow, wide)
+    ]
     assert crossing[0] == crossing[1], "traffic grows"
 
 
 def new_tokens_reach_the_device(bundle, **settings):
     state = warm_state(bundle, **settings)
-    view = state._bound_step(4, 1).binding._alive[0]["tokens"]
+    view = state._bound_step(4, 1).binding.views["tokens"]
     assert view.block.device.kind == "cuda", "stale tokens"
     for token in 5, 6:
         step(state, token)  # the double's device memory can be read from here
@@ -129,10 +136,9 @@ def new_tokens_reach_the_device(bundle, **settings):
 
 
 def a_captured_step_is_one_launch(bundle):
-    trace = warm_step(bundle, cuda_graphs=True)
-    launches = [call for call in trace if re.search("kernel|emm|Matmul|Launch", call)]
-    assert launches == ["cudaGraphLaunch"], "more launches"
-    assert [way for way, _ in copies(trace)] == ["H2D", "D2H"]
+    calls = [call.split()[0] for call in warm_step(bundle)]
+    copy, launch, wait = "cudaMemcpyAsync", "cudaGraphLaunch", "cudaStreamSynchronize"
+    assert calls == [copy, launch, copy, wait], "more launches"
 
 
 @each_bundle
@@ -142,14 +148,37 @@ def test_the_driver(bundles, monkeypatch, model, precision):
     a_warm_step_copies_only_its_two_packets(bundle)
     bytes_moved_ignore_the_model(bundles("ids", precision), bundle)
     new_tokens_reach_the_device(bundle)
-    new_tokens_reach_the_device(bundle, cuda_graphs=True)
+    new_tokens_reach_the_device(bundle, cuda_graphs=False)
     a_captured_step_is_one_launch(bundle)
     only_shapes_are_on_the_cpu(bundle, monkeypatch)
 
 
+@pytest.mark.parametrize(
+    ("model", "beams", "most"), [("base", 1, 117), ("base", 4, 119), ("t5", 1, 119), ("t5", 4, 121)]
+)
+def test_the_launches_of_an_uncaptured_step(once, model, beams, most):
+    """The count follows from the layers, their biases and the vocabulary, and not the widths."""
+
+    def make(folder):
+        if model == "base":
+            torch.manual_seed(0)
+            weights = tiny.randomize(make_model(32000, 32000, 64, 8, 64)).state_dict()
+            safetensors.torch.save_file(weights, source := folder / "base.safetensors")
+            flags = {"heads": 8, "start_id": 1, "end_id": 2}
+        else:
+            source, flags = "google-t5/t5-small", {"target_lang": "de"}
+        export(source, folder / "bundle", precision="fp16", device="cpu", **flags)
+        return folder / "bundle"
+
+    trace = warm_step(once(f"launches-{model}", make), beams=beams, cuda_graphs=False)
+    assert (
+        100 < sum(bool(re.search("kernel|emm|Matmul|D2D|Memset", call)) for call in trace) <= most
+    )
+
+
 def test_caught_operators_on_the_cpu(bundles, monkeypatch, tmp_path):
     """A driver that lets an int8 bundle through, though CUDA lacks its operators."""
-    monkeypatch.setattr(provider, "find_gpu", lambda *_: sessions.Device("cuda"))
+    monkeypatch.setattr(provider, "find_gpus", lambda *_: [sessions.Device("cuda")])
     quantized = shutil.copytree(bundles("en-zh", "int8"), tmp_path / "bundle")
     shutil.copy(bundles("en-zh") / "rearrange.onnx", quantized)
     manifest = Manifest.read(quantized)
@@ -160,13 +189,7 @@ def test_caught_operators_on_the_cpu(bundles, monkeypatch, tmp_path):
 
 
 def test_caught_allocating_each_step(bundle, monkeypatch):
-    upload = buffers.TransferBuffer.upload
-
-    def through_a_new_buffer(packet):
-        DeviceBlock(64, sessions.Device("cuda"))
-        upload(packet)
-
-    monkeypatch.setattr(buffers.TransferBuffer, "upload", through_a_new_buffer)
+    monkeypatch.setattr(Stream, "wait", lambda stream: stream.allocate(64))
     with pytest.raises(AssertionError, match="an allocation"):
         a_warm_step_allocates_nothing(bundle)
 
@@ -175,7 +198,9 @@ def test_caught_copying_the_cache(bundle, monkeypatch):
     def apart(session, inputs, outputs):
         for name, view in outputs.items():
             if name.startswith("next_"):
-                outputs[name] = View(DeviceBlock(2**20, view.block.device), view.dtype, view.shape)
+                outputs[name] = View(
+                    stream_of(view.block.device).allocate(2**20), view.dtype, view.shape
+                )
         return Binding(session, inputs, outputs)
 
     monkeypatch.setattr(graphs, "Binding", apart)
@@ -201,17 +226,16 @@ def test_caught_downloading_the_logits(bundles, monkeypatch):
 @pytest.mark.parametrize("fault", ["bound on the host", "never uploaded"])
 def test_caught_stale_tokens(bundle, monkeypatch, fault):
     if fault == "never uploaded":
-        monkeypatch.setattr(buffers.TransferBuffer, "upload", lambda packet: None)
+        monkeypatch.setattr(Stream, "upload", lambda *_: None)
     else:
-        monkeypatch.setattr(
-            graphs, "TransferBuffer", lambda layout, _: buffers.TransferBuffer(layout, None)
-        )
+        monkeypatch.setattr(capture.DeviceStep, "_place_packets", graphs.Step._place_packets)
+        monkeypatch.setattr(capture.DeviceStep, "run", lambda step: None)
     with pytest.raises(AssertionError, match="stale tokens"):
         new_tokens_reach_the_device(bundle)
 
 
 def test_caught_never_capturing(bundle, monkeypatch):
-    monkeypatch.setattr(loading, "Recorder", lambda: capture.Recorder(max_graphs=0))
+    monkeypatch.setattr(loading, "Recorder", lambda _: capture.Recorder(False))
     with pytest.raises(AssertionError, match="more launches"):
         a_captured_step_is_one_launch(bundle)
 
@@ -270,10 +294,10 @@ for attempt in lambda: inherited.translate([[3]]), lambda: Translator({str(bundl
 
 
 def test_merging_batches_stays_on_the_device(bundle):
-    backend = backend_of(Translator(bundle, "cuda"))
-    first, second = (backend.start(s, BEAMS, 32) for s in (SOURCES, [[5] * 100]))
-    first.encode(), second.encode()
-    trace = traced(lambda: first.merge(second))
+    translator = Translator(bundle, "cuda")
+    first, second = (backend_of(translator).start(s, BEAMS, 32) for s in (SOURCES, [[5] * 100]))
+    translator.workers.call(lambda: (first.encode(), second.encode()))
+    trace = traced(lambda: translator.workers.call(lambda: first.merge(second)))
     assert not [call for call in trace if call.startswith("BAD")]
     assert {way for way, _ in copies(trace)} == {"H2D"}
     # Indices, and the ids and mask of 4 rows of 128; one token's memory alone takes 3,072 bytes.
@@ -300,19 +324,90 @@ def test_a_full_gpu_halves_the_batch_then_fails_clearly(bundle):
         in_a_new_process(translate_on_a_full_gpu, bundle, 2**10, [[5] * 900])
 
 
-def megabytes_allocated(bundle, limit):
-    double().double_start()
+def peak_megabytes(bundle, limit):
     translator = Translator(bundle, "cuda", gpu_memory_mb=limit)
-    translator.translate(tiny.sources(500, 90), max_new_tokens=2)
-    sizes = re.findall(rb"cudaMalloc (\d+)", double().double_trace())
-    return sum(map(int, sizes)) / 2**20
+    for count, longest, beams in (500, 20, 1), (40, 300, 1), (200, 60, 3), (500, 20, 4):
+        sources = tiny.sources(count, 90, longest)
+        assert len(translator.translate(sources, beams=beams, max_new_tokens=40)) == count
+    return double().double_peak() / 2**20
 
 
-def test_the_memory_limit_holds(bundle):
-    limited, free = (in_a_new_process(megabytes_allocated, bundle, n) for n in (64, None))
-    assert limited <= 64 < free
+@pytest.mark.parametrize("limit", [48, 200])
+def test_the_memory_limit_holds(bundle, limit):
+    limited, free = (in_a_new_process(peak_megabytes, bundle, n) for n in (limit, None))
+    assert limited <= limit < free
     with pytest.raises(SeqportError, match="limit above"):
         Translator(bundle, "cuda", gpu_memory_mb=8)
+
+
+def bytes_held(bundle):
+    """When open, after a large batch, after running out of memory, and when closed."""
+    translator = Translator(bundle, "cuda")
+    held = [double().double_held()]
+    translator.translate(tiny.sources(256, 90), beams=4, max_new_tokens=40)
+    held.append(double().double_held())
+    double().double_limit(ctypes.c_size_t(2**16))
+    with pytest.raises(SeqportError, match="not enough memory"):
+        translator.translate([[5] * 900])
+    held.append(double().double_held())
+    double().double_limit(ctypes.c_size_t(2**40))
+    translator.translate(SOURCES, max_new_tokens=2)
+    translator.close()
+    return *held, double().double_held()
+
+
+def test_running_out_of_memory_and_closing_really_free(bundle):
+    opened, busy, released, closed = in_a_new_process(bytes_held, bundle)
+    assert busy > opened + 200 * 2**20
+    assert released < opened + 2**20
+    assert closed == 0
+
+
+def test_two_gpus_share_one_engines_work(bundle, monkeypatch):
+    callers, run = {}, Binding.run
+
+    def spy(binding, options):
+        if tokens := binding.views.get("tokens"):
+            callers.setdefault(tokens.block.device.index, set()).add(threading.get_ident())
+        run(binding, options)
+
+    monkeypatch.setattr(Binding, "run", spy)
+    with Translator(bundle, "cuda:0,1", batch_size=8) as translator:
+        sources, results = tiny.sources(200, 90, 70), []
+        trace = traced(lambda: results.extend(translator.translate(sources, max_new_tokens=70)))
+    assert (translator.device, len(results)) == ("cuda:0,1", 200)
+    assert len(callers[0]) == len(callers[1]) == 1
+    assert callers[0] != callers[1]
+    assert not [call for call in trace if "BAD" in call]  # such as a call during another's capture
+
+
+def test_a_server_is_warm_before_it_is_ready(bundle):
+    service = Service([bundle], ServerSettings(search={"max_new_tokens": 20}), device="cuda")
+    served = service.catalog.named(None)
+    for count in 1, 3, 20:
+        sources = tiny.sources(count, 90, 50)
+        trace = traced(partial(served.translator.translate, sources, served.options))
+        assert "cudaGraphLaunch" in trace
+        assert not [call for call in trace if "Capture" in call]
+    service.close()
+
+
+@pytest.mark.parametrize(
+    ("old", "cause", "cure"),
+    [
+        ({"DOUBLE_DRIVER": "12040"}, "driver is for CUDA 12", "update the driver"),
+        ({"DOUBLE_CARD": "70"}, "compute capability 7.0", "use a Turing card"),
+    ],
+)
+def test_an_old_driver_or_card(cli, bundle, monkeypatch, old, cause, cure):
+    for name, value in old.items():
+        monkeypatch.setenv(name, value)
+    outcome = cli("check", bundle)
+    assert (outcome.status, "pass on cpu" in outcome.out) == (0, True)
+    [line] = outcome.err.splitlines()
+    assert cause in line
+    assert len(line) < 100
+    assert cli("check", bundle, "--device", "cuda").refused(cause, cure)
 
 
 @pytest.mark.parametrize(

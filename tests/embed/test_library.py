@@ -13,7 +13,7 @@ from seqport.runtime.selftest import Case, SelfTest
 from seqport.text.lines import one_line
 from tests.support import bundles as altering
 from tests.support import families, fine_tunes, tiny
-from tests.support.embedding import BUILD, from_c, output, run
+from tests.support.embedding import BUILD, TOOL, from_c, output, run
 from tests.support.families import FAMILIES, LANGUAGES
 from tests.support.paths import FIXTURES, ROOT, SAMPLE
 from tests.support.searching import option_grid
@@ -21,7 +21,7 @@ from tests.support.shell import BROKEN_STREAMS, converse
 
 pytestmark = pytest.mark.embed
 
-TOOL, SANITIZED = BUILD / "seqport-translate", ROOT / "build/embed-sanitized"
+SANITIZED = ROOT / "build/embed-sanitized"
 LINES = [
     *SAMPLE[:30],
     "",
@@ -196,6 +196,14 @@ def test_cuda_runs_on_the_double_and_is_an_error_without_one(bundles):
         assert max(map(int, re.findall(r"(?:D2H|D2D) (\d+)", trace))) <= 512  # no cache, no logits
     done = run(TOOL, bundles("en-zh"), "--device", "cuda")
     assert (done.returncode, b"cannot use CUDA" in done.stderr) == (2, True)
+    for old, cure in (
+        ({"DOUBLE_DRIVER": 12040}, b"update the driver"),
+        ({"DOUBLE_CARD": 70}, b"Turing"),
+    ):
+        machine = {"SEQPORT_ONNXRUNTIME": library, "LD_LIBRARY_PATH": double, **old}
+        done = run(TOOL, bundles("en-zh"), "--device", "cuda", **machine)
+        assert (done.returncode, cure in done.stderr, len(done.stderr) < 200) == (2, True, True)
+        assert run(TOOL, bundles("en-zh"), text="Go.\n", **machine).stdout.decode() == "走。\n"
 
 
 def test_misuse_threads_and_overwritten_files_under_the_sanitizers(bundle, tmp_path):

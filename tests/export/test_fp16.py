@@ -2,6 +2,9 @@ import onnx
 import pytest
 
 from seqport import CheckFailed, Translator
+from seqport.eval.parity.layers import first_departure
+from seqport.model.importers import load_checkpoint
+from seqport.options import ImportOptions
 from seqport.pipeline import export
 from tests.support import tiny
 from tests.support.paths import SAMPLE
@@ -27,6 +30,16 @@ def test_fp16_is_half_the_size_and_says_the_same(bundles, translator):
 
 
 @pytest.mark.exhaustive
+def test_a_residual_stream_like_t5s_is_scaled_into_range(tmp_path):
+    model = tiny.overflowing_t5(tmp_path / "model", factor=4e4)
+    export(model, tmp_path / "bundle", precision="fp16", device="cpu")  # which compares with eager
+    assert set(product_types(tmp_path / "bundle").values()) == {HALF}
+    with Translator(tmp_path / "bundle", "cpu") as translator:
+        eager = load_checkpoint(str(model), ImportOptions()).model
+        assert first_departure(translator, eager, [5, 6, 7, 1], [0, 8, 9], 0.02) is None
+
+
+@pytest.mark.exhaustive
 def test_what_would_overflow_stays_in_fp32(bundles):
     types = product_types(bundles("t5-overflowing", "fp16"))
     assert [name for name, kind in types.items() if kind == SINGLE] == ["decoder.layers.0.ffn.w2"]
@@ -34,6 +47,6 @@ def test_what_would_overflow_stays_in_fp32(bundles):
 
 @pytest.mark.exhaustive
 def test_a_cache_that_would_overflow_is_refused(tmp_path):
-    model = tiny.overflowing_t5(tmp_path / "model", "layer.0.SelfAttention.v")
+    model = tiny.overflowing_t5(tmp_path / "model", "layer.0.SelfAttention.v", 4e4)
     with pytest.raises(CheckFailed, match=r"decoder\.layers\.0\.self_mha.* export as fp32"):
         export(model, tmp_path / "bundle", precision="fp16", device="cpu")

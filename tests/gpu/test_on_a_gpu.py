@@ -3,6 +3,7 @@
 import functools
 import itertools
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -11,11 +12,15 @@ from seqport.bundle.manifest import Manifest
 from seqport.eval.parity import eager
 from seqport.eval.parity.errors import TOLERANCES
 from seqport.eval.parity.probes import Probes
-from seqport.export import fp16
+from seqport.export.fp16 import halving
 from seqport.model.importers import load_checkpoint
 from seqport.options import SearchOptions
 from seqport.pipeline import export
+from seqport.runtime.backends.cuda import capture
+from seqport.runtime.backends.sessions import onnxruntime
 from tests.support import tiny
+from tests.support.embedding import TOOL, run
+from tests.support.engines import backend_of
 from tests.support.families import FAMILIES, LANGUAGES
 from tests.support.paths import EXAMPLE, SAMPLE
 from tests.support.searching import without_end
@@ -126,7 +131,7 @@ def test_export_records_that_the_gpu_verified_it(tmp_path):
 
 
 def test_overflow_is_an_error_and_never_a_translation(tmp_path, monkeypatch):
-    monkeypatch.setattr(fp16, "SAFE_PEAK", float("inf"))
+    monkeypatch.setattr(halving, "SAFE_PEAK", float("inf"))
     with pytest.raises(CheckFailed, match=r"not a finite number|does not match"):
         export(tiny.overflowing_t5(tmp_path / "model"), tmp_path / "bundle", precision="fp16")
 
@@ -148,3 +153,23 @@ def test_a_memory_limit_changes_only_the_batches(bundle, translator, cuda_graphs
     with pytest.raises(SeqportError, match="not enough memory for one sentence"):
         cramped.translate([[5] * 1000], beams=64, min_new_tokens=200)
     assert cramped.translate(SAMPLE[:1], beams=4)[0].text == expected[0].text
+
+
+def test_no_capture_fails(bundle, monkeypatch):
+    monkeypatch.setattr(capture.Recorder, "give_up", lambda _, reason: pytest.fail(reason))
+    translator = Translator(bundle, "cuda")
+    translator.translate(SAMPLE, beams=4)
+    assert backend_of(translator)._recorder.used > 0
+
+
+@pytest.mark.skipif(not TOOL.exists(), reason="needs the C library: make embed")
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_the_c_library_says_what_python_does(bundles, precision):
+    bundle, capi = bundles("en-zh", precision), Path(onnxruntime().__file__).parent / "capi"
+    [library] = capi.glob("libonnxruntime.so.1.*")
+    expected = Translator(bundle, "cuda").translate(SAMPLE, beams=4, raw=True)
+    flags = "--device", "cuda", "--beams", 4
+    done = run(TOOL, bundle, *flags, text="\n".join(SAMPLE), SEQPORT_ONNXRUNTIME=library)
+    assert done.returncode == 0, done.stderr
+    pairs = zip(done.stdout.decode().splitlines(), expected, strict=True)
+    assert sum(line == result.text for line, result in pairs) >= 0.97 * len(SAMPLE)

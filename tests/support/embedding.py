@@ -4,6 +4,7 @@ import subprocess
 from tests.support.paths import ROOT
 
 BUILD = ROOT / "build/embed"
+TOOL = BUILD / "seqport-translate"
 
 
 def run(*command, text="", cwd=None, **environment):
@@ -24,4 +25,4 @@ def output(*command, **settings):
 
 def from_c(bundle, lines, *flags):
     text = "".join(f"{line}\n" for line in lines)
-    return output(BUILD / "seqport-translate", bundle, *flags, text=text).split("\n")[:-1]
+    return output(TOOL, bundle, *flags, text=text).split("\n")[:-1]

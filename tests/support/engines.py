@@ -1,24 +1,51 @@
 """Reaching a translator's engine, and stepping one by hand."""
 
+import contextlib
+import ctypes
 import dataclasses
+
+import numpy as np
 
 from seqport import Translator
 from seqport.runtime.backends.cuda.backend import CudaBackend
+from seqport.runtime.backends.cuda.capture import Recorder
+from seqport.runtime.backends.cuda.stream import DeviceBlock
 from seqport.runtime.backends.sessions import CPU, open_session, session_options
 from seqport.runtime.engine.engine import Engine
 from seqport.runtime.engine.sequence import Request, Sequence
 
 
 def backend_of(translator):
-    return translator.workers.engine.backend
+    return translator.workers.engine.backends[0]
 
 
-def with_cuda_logic(bundle, **arguments):
+class HostStream:
+    """A CUDA stream's work, done at once in host memory that starts as NaNs."""
+
+    device, capturing = CPU, contextlib.nullcontext
+    upload = download = staticmethod(ctypes.memmove)
+
+    def allocate(self, size):
+        array = np.full(size, 0xFF, np.uint8)
+        return DeviceBlock(CPU, array.ctypes.data, size, lambda: array)
+
+    def zero(self, address, size):
+        ctypes.memset(address, 0, size)
+
+    def wait(self):
+        pass
+
+
+def with_cuda_logic(bundle, recorder=None, memory_limit=None):
     """A translator whose CUDA backend runs on the CPU provider, where values are real."""
     translator = Translator(bundle, "cpu", workers=1)
-    rearranger = open_session(translator.bundle, "rearrange.onnx", session_options())
-    translator.workers.engine.backend = CudaBackend(
-        backend_of(translator).graphs, rearranger, translator.manifest, CPU, **arguments
+    snapshot = translator.bundle
+    translator.workers.engine.backends[0] = CudaBackend(
+        lambda name: open_session(snapshot, name, session_options()),
+        translator.manifest,
+        HostStream(),
+        recorder or Recorder(is_on=True),
+        memory_limit,
     )
     return translator
 
@@ -28,7 +55,7 @@ class SteppedEngine(Engine):
 
     def __init__(self, translator, **budget):
         own = translator.workers.engine
-        super().__init__(own.backend, own.device, dataclasses.replace(own.budget, **budget))
+        super().__init__(own.backends, own.device, dataclasses.replace(own.budget, **budget))
         self.translator, self.answered, self.sizes = translator, [], []
         self.on_step = self.sizes.append
 

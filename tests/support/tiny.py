@@ -64,9 +64,9 @@ def sources(count, vocabulary, longest=20, seed=0):
     return [rng.choices(range(3, vocabulary), k=rng.randint(1, longest)) for _ in range(count)]
 
 
-def overflowing_t5(folder, weight="layer.2.DenseReluDense.wo"):
-    """One sublayer's output passes 65,504, as the feed-forward of the real T5 does."""
+def overflowing_t5(folder, weight="layer.2.DenseReluDense.wo", factor=4e7):
+    """One sublayer's output passes 65,504, as the real T5's does, and by default far more."""
     model = transformers.T5ForConditionalGeneration.from_pretrained(t5(folder))
-    model.get_parameter(f"decoder.block.0.{weight}.weight").data *= 4e4
+    model.get_parameter(f"decoder.block.0.{weight}.weight").data *= factor
     model.save_pretrained(folder)
     return folder

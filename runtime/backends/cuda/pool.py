@@ -1,59 +1,89 @@
-"""Permanent device buffers at a few rounded shapes, lent to one batch at a time."""
+"""Device memory in blocks of a few sizes, which all buckets share.
+
+A CUDA graph holds addresses. So a block stays where it is until memory runs short, and the first
+free one is always lent, which makes the same few recur.
+"""
 
 import math
 import weakref
 from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from seqport.runtime.backends.buffers import Binding, DeviceBlock, TransferBuffer, View
+from seqport.runtime.backends.backend import power_of_two
+from seqport.runtime.backends.buffers import View
+from seqport.runtime.backends.cuda.stream import DeviceBlock, Stream
 from seqport.runtime.backends.graphs import Graphs
-from seqport.runtime.backends.sessions import Device
+
+_SOURCE_BYTES = 16  # for each token's id and mask, with room to align them
+_SMALLEST_PACKET = 4096
 
 
-class StateBuffer:
-    """Room for a batch's KV cache: [tensors, rows, length, width]."""
+class StateBuffer(NamedTuple):
+    """A batch's encoder memory or KV cache. The source's ids and mask fit after it."""
 
-    def __init__(self, graphs: Graphs, view: View) -> None:
-        self.view, self.in_use = view, False
-        _, self.rows, self.length, _ = view.shape
+    view: View  # [tensors, rows, length, width]
+    block: DeviceBlock
 
+    @property
+    def rows(self) -> int:
+        return self.view.shape[1]
 
-class MemoryBuffer(StateBuffer):
-    """Room for a batch's encoder memory, with the encoder's inputs bound to it."""
-
-    def __init__(self, graphs: Graphs, view: View) -> None:
-        super().__init__(graphs, view)
-        shape = self.rows, self.length
-        layout = {"source_ids": (np.int64, shape), "source_mask": (np.bool_, shape)}
-        self.source = TransferBuffer(layout, view.block.device)
-        outputs = dict(zip(graphs.memory_names, view.unstack(), strict=True))
-        self.encoder = Binding(graphs.encoder, self.source.views, outputs)
+    @property
+    def length(self) -> int:
+        return self.view.shape[2]
 
 
-class BufferPool:
-    def __init__(self, graphs: Graphs, device: Device, limit: int | None = None) -> None:
-        self._graphs, self._device, self._limit = graphs, device, limit or math.inf
-        self._buffers: dict[tuple[type, int, int], list[StateBuffer]] = defaultdict(list)
-        self.blocks: weakref.WeakSet[DeviceBlock] = weakref.WeakSet()
+class Pool:
+    """`unbind` must drop whatever refers to idle blocks, so that they can be freed."""
 
-    def take(self, kind: type[StateBuffer], rows: int, length: int) -> StateBuffer | None:
-        """Lend the first free buffer, so that the same few recur with their captured graphs.
+    def __init__(
+        self, graphs: Graphs, stream: Stream, unbind: Callable[[], object], limit: int | None
+    ) -> None:
+        self.blocks, self._unbind = weakref.WeakSet[DeviceBlock](), unbind
+        self._graphs, self._stream, self._limit = graphs, stream, limit or math.inf
+        self._states: dict[int, list[DeviceBlock]] = defaultdict(list)  # by capacity in tokens
+        self._packets: dict[tuple[str, int], DeviceBlock] = {}
+        self._lent = set[DeviceBlock]()
 
-        Return None if a new one is needed, and would pass the memory limit.
-        """
-        buffers = self._buffers[kind, rows, length]
-        buffer = next((each for each in buffers if not each.in_use), None)
-        if buffer is None:
-            shape, dtype = self._graphs.state_shape(rows, length), self._graphs.dtype
-            size = math.prod(shape) * np.dtype(dtype).itemsize
-            if size + sum(block.size for block in self.blocks) > self._limit:
-                return None
-            self.blocks.add(block := DeviceBlock(size, self._device))
-            buffers.append(buffer := kind(self._graphs, View(block, dtype, shape)))
-        buffer.in_use = True
-        return buffer
+    def take(self, rows: int, length: int) -> StateBuffer:
+        graphs, tokens = self._graphs, power_of_two(rows * length)
+        block = next((each for each in self._states[tokens] if each not in self._lent), None)
+        if block is None:
+            width = math.prod(graphs.state_shape(1, 1)) * np.dtype(graphs.dtype).itemsize
+            self._states[tokens].append(
+                block := self._allocate(tokens * (width + _SOURCE_BYTES) + 256)
+            )
+        self._lent.add(block)
+        return StateBuffer(View(block, graphs.dtype, graphs.state_shape(rows, length)), block)
 
-    def clear(self) -> None:
-        """Forget every buffer. One that is in use lives until its batch lets go of it."""
-        self._buffers.clear()
+    def give_back(self, *buffers: StateBuffer) -> None:
+        self._lent.difference_update(buffer.block for buffer in buffers)
+
+    def packet(self, role: str, size: int) -> DeviceBlock:
+        """A block that holds nothing between runs, so that every bucket can use it."""
+        key = role, power_of_two(max(size, _SMALLEST_PACKET))
+        if key not in self._packets:
+            self._packets[key] = self._allocate(key[1])
+        return self._packets[key]
+
+    def free_idle(self) -> None:
+        self._unbind()
+        self._packets.clear()
+        for blocks in self._states.values():
+            blocks[:] = [block for block in blocks if block in self._lent]
+
+    def _allocate(self, size: int) -> DeviceBlock:
+        try:
+            return self._allocate_within_limit(size)
+        except MemoryError:
+            self.free_idle()
+        return self._allocate_within_limit(size)
+
+    def _allocate_within_limit(self, size: int) -> DeviceBlock:
+        if size + sum(block.size for block in self.blocks) > self._limit:
+            raise MemoryError
+        self.blocks.add(block := self._stream.allocate(size))
+        return block

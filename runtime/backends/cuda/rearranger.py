@@ -6,23 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from seqport.arrays import Ints
-from seqport.runtime.backends.backend import power_of_two
-from seqport.runtime.backends.buffers import Binding, TransferBuffer, View
-from seqport.runtime.backends.graphs import Graphs
-from seqport.runtime.backends.sessions import Device, Session
+from seqport.runtime.backends.buffers import Binding, View
+from seqport.runtime.backends.cuda.capture import run_options
+from seqport.runtime.backends.cuda.pool import Pool
+from seqport.runtime.backends.cuda.stream import Stream
+from seqport.runtime.backends.sessions import Session
 
 
 class Rearranger:
     """Every state here is [tensors, rows, length, width]."""
 
-    def __init__(self, session: Session, graphs: Graphs, device: Device) -> None:
-        self._session, self._device = session, device
-        self._indices: dict[int, TransferBuffer] = {}
-        self._zeros = TransferBuffer({"slot": (graphs.dtype, graphs.state_shape(1, 1))}, device)
-        self._zeros.upload()
-
-    def zero(self, state: View) -> None:
-        self.copy(self._zeros.views["slot"], np.zeros(state.shape[1], np.int64), state)
+    def __init__(self, session: Session, stream: Stream, pool: Pool) -> None:
+        self._session, self._stream, self._pool = session, stream, pool
 
     def copy(self, old: View, rows: Ints, new: View) -> None:
         """Fill `new` with the given rows of `old`. Slots that `old` lacks repeat its last."""
@@ -48,14 +43,9 @@ class Rearranger:
         flat = 1, -1, length * width
         self._gather(scratch.reshape(*flat), indices, new.reshape(*flat))
 
-    def release(self) -> None:
-        self._indices.clear()
-
     def _gather(self, state: View, indices: Ints, result: View) -> None:
-        if (size := power_of_two(len(indices))) not in self._indices:
-            self._indices[size] = TransferBuffer({"indices": (np.int64, (size,))}, self._device)
-        buffer = self._indices[size]
-        buffer.arrays["indices"][: len(indices)] = indices
-        buffer.upload()
-        uploaded = View(buffer.views["indices"].block, np.int64, indices.shape)
-        Binding(self._session, {"state": state, "indices": uploaded}, {"rearranged": result}).run()
+        indices = np.ascontiguousarray(indices, np.int64)
+        uploaded = View(self._pool.packet("inputs", indices.nbytes), np.int64, indices.shape)
+        self._stream.upload(uploaded.address, indices.ctypes.data, indices.nbytes)
+        inputs = {"state": state, "indices": uploaded}
+        Binding(self._session, inputs, {"rearranged": result}).run(run_options())

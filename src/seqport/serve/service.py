@@ -77,7 +77,9 @@ class Service:
                 raise Unavailable("the server is stopping")
             if self_test:
                 SelfTest.of(translator.bundle).run(translator)
-            return ServedBundle(name, translator, self.settings, admission)
+            served = ServedBundle(name, translator, self.settings, admission)
+            translator.warm_up(served.options)
+            return served
         except BaseException:
             self._close(translator)
             raise

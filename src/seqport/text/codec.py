@@ -141,7 +141,7 @@ def _require_within(ids: list[int], size: int) -> None:
 def _from_ids(segment: Any) -> list[int]:
     try:
         if not isinstance(segment, bytes):
-            return [operator.index(token) for token in segment]
+            return list(map(operator.index, segment))
     except TypeError:
         pass
     raise SeqportError("a segment is a string or a sequence of integer ids")

@@ -1,13 +1,14 @@
 """The CUDA driver's own logic, run on the CPU provider, where values are real."""
 
-import numpy as np
+import ctypes
+
 import pytest
 
-from seqport import CheckFailed, SeqportError, Translator
+from seqport import SeqportError, Translator
 from seqport.runtime.backends import buffers
 from seqport.runtime.backends.cuda import capture
 from tests.support import tiny
-from tests.support.engines import backend_of, with_cuda_logic
+from tests.support.engines import HostStream, backend_of, with_cuda_logic
 
 # Buckets recur after others have run, with other rows, and with caches that grow and shrink.
 REQUESTS = [
@@ -35,9 +36,9 @@ def expected(bundles):
     return tokens(Translator(bundles("t5"), "cpu"))
 
 
-@pytest.mark.parametrize("graphs", [None, 3, 128])
+@pytest.mark.parametrize("graphs", [0, 3, 128])
 def test_buckets_give_the_cpu_backends_tokens(bundles, expected, graphs):
-    translator = with_cuda_logic(bundles("t5"), recorder=graphs and capture.Recorder(graphs))
+    translator = with_cuda_logic(bundles("t5"), recorder=capture.Recorder(graphs > 0, graphs))
     assert tokens(translator, REQUESTS * 2) == expected * 2
 
 
@@ -59,7 +60,7 @@ def test_absolute_positions_and_the_longest_source(bundles):
 def test_a_second_pass_allocates_nothing(bundles, monkeypatch):
     translator = with_cuda_logic(bundles("t5"))
     first = tokens(translator)
-    monkeypatch.setattr(buffers.DeviceBlock, "__init__", None)
+    monkeypatch.setattr(HostStream, "allocate", None)
     assert tokens(translator) == first
 
 
@@ -67,7 +68,7 @@ def test_what_an_earlier_batch_left_does_no_harm(bundles, expected):
     translator = with_cuda_logic(bundles("t5"))
     tokens(translator)
     for block in backend_of(translator).pool.blocks:
-        block.value.update_inplace(np.full(block.size, 0xFF, np.uint8))  # NaN
+        ctypes.memset(block.address, 0xFF, block.size)  # NaN
     assert tokens(translator) == expected
 
 
@@ -77,29 +78,46 @@ def test_a_memory_limit_changes_only_the_batches(bundles, expected):
         tokens(with_cuda_logic(bundles("t5"), memory_limit=10_000))
 
 
-def test_graph_ids_are_bounded_and_never_shared(bundles, monkeypatch):
-    owners, run = {}, buffers.Binding.run
+def test_steps_stay_captured_though_graph_ids_are_bounded(bundles, monkeypatch):
+    runs, run = [], buffers.Binding.run
 
     def spy(binding, options=None):
-        if options is not None:
-            owners.setdefault(int(options.get_run_config_entry("gpu_graph_id")), set()).add(binding)
+        if "tokens" in binding.views:
+            runs.append(
+                (binding._session, int(options.get_run_config_entry("gpu_graph_id")), binding)
+            )
         run(binding, options)
 
     monkeypatch.setattr(buffers.Binding, "run", spy)
-    tokens(with_cuda_logic(bundles("t5"), recorder=capture.Recorder(3)))
-    assert len(owners.pop(-1)) > 3
-    assert {graph: len(bindings) for graph, bindings in owners.items()} == {1: 1, 2: 1, 3: 1}
+    tokens(with_cuda_logic(bundles("t5"), capture.Recorder(True, 3)))
+    captured = {each for each in runs if each[1] != -1}
+    assert {graph for _, graph, _ in captured} == {1, 2, 3}
+    assert len({each[:2] for each in captured}) == len(captured) > 3  # no id is shared
+    assert sum(graph == -1 for _, graph, _ in runs) == len(captured)  # only each one's check
 
 
-def test_a_replay_that_ignores_its_inputs_is_caught(bundles, monkeypatch):
-    captured, run = set(), buffers.Binding.run
+@pytest.mark.parametrize("fault", ["replay differs", "not permitted"])
+def test_a_failed_capture_falls_back_with_a_warning(bundles, expected, monkeypatch, fault):
+    captured, warnings, run = set(), [], buffers.Binding.run
 
-    def replays_nothing(binding, options=None):
-        graph = options and options.get_run_config_entry("gpu_graph_id")
-        if graph in (None, "-1") or graph not in captured:
+    def broken(binding, options=None):
+        graph = options.get_run_config_entry("gpu_graph_id")
+        if graph != "-1" and fault == "not permitted":
+            raise RuntimeError("operation not permitted when stream is capturing")
+        if graph == "-1" or graph not in captured:
             run(binding, options)
         captured.add(graph)
 
-    monkeypatch.setattr(buffers.Binding, "run", replays_nothing)
-    with pytest.raises(CheckFailed, match="replay differs"):
-        tokens(with_cuda_logic(bundles("t5"), recorder=capture.Recorder()))
+    monkeypatch.setattr(buffers.Binding, "run", broken)
+    monkeypatch.setattr(capture.log, "warning", lambda text, *a: warnings.append(text % a))
+    assert tokens(with_cuda_logic(bundles("t5"))) == expected
+    [warning] = warnings
+    assert fault in warning
+
+
+def test_buckets_of_one_size_share_their_memory(bundles):
+    translator = with_cuda_logic(bundles("t5"))
+    translator.translate([[5] * 20] * 8, max_new_tokens=2)
+    before = len(backend_of(translator).pool.blocks)
+    translator.translate([[5] * 20] * 4, beams=2, max_new_tokens=2)  # its cache is as large
+    assert len(backend_of(translator).pool.blocks) == before + 1

@@ -23,8 +23,8 @@ from tests.support.searching import option_grid
 BACKENDS = {
     "cpu": lambda bundles: Translator(bundles("t5"), "cpu", workers=1),
     "cpu, int8": lambda bundles: Translator(bundles("en-zh", "int8"), "cpu", workers=1),
-    "cuda": lambda bundles: with_cuda_logic(bundles("t5")),
-    "cuda, captured": lambda bundles: with_cuda_logic(bundles("t5"), recorder=Recorder(8)),
+    "cuda": lambda bundles: with_cuda_logic(bundles("t5"), Recorder(is_on=False)),
+    "cuda, captured": lambda bundles: with_cuda_logic(bundles("t5")),
 }
 
 
@@ -139,15 +139,15 @@ def test_threads_cancel_and_fail_while_two_workers_step(bundles, monkeypatch):
 
 
 def test_memory_for_only_four_rows(driver, monkeypatch, warnings):
-    sources, run = tiny.sources(30, 90), graphs.Step.run
+    sources, run = tiny.sources(30, 90), buffers.Binding.run
     expected = [r.token_ids for r in driver.translate(sources, max_new_tokens=12)]
 
-    def cramped(step, *options):
-        if step.shape.rows > room:
+    def cramped(binding, *options):
+        if "tokens" in binding.views and binding.views["tokens"].shape[0] > room:
             raise MemoryError
-        run(step, *options)
+        run(binding, *options)
 
-    monkeypatch.setattr(graphs.Step, "run", cramped)
+    monkeypatch.setattr(buffers.Binding, "run", cramped)
     room, futures = 4, [driver.submit(source, max_new_tokens=12) for source in sources]
     assert [r.token_ids for r in driver.translate(sources, max_new_tokens=12)] == expected
     assert [future.result().token_ids for future in futures] == expected

@@ -1,0 +1,11 @@
+#pragma once
+
+#define ORT_API_MANUAL_INIT
+#include <onnxruntime_cxx_api.h>
+
+namespace seqport {
+
+// Puts sessions on a GPU, or throws SEQPORT_UNAVAILABLE with the cause and its cure.
+void add_cuda(Ort::SessionOptions& options, int gpu);
+
+}  // namespace seqport
