@@ -30,7 +30,7 @@ READY = import torch, click, iso639, langcodes, msgspec, regex, sentencex, onnxs
 GPU_PY = $(shell [ ! -e $(ENV) ] && $(PYTHON) -c '$(READY)' 2>/dev/null && echo $(PYTHON) || echo $(PY))
 ON_GPU = py=$(GPU_PY); [ $$py != $(PY) ] || $(MAKE) $(ENV) && PYTHONPATH=src:$$PYTHONPATH $$py
 
-.PHONY: help export eval embed test test-exhaustive test-hub test-cuda test-embed test-install test-full test-gpu
+.PHONY: help export eval embed kernels test test-kernels test-exhaustive test-hub test-cuda test-embed test-install test-full test-gpu
 .PHONY: lint bench bench-serve bench-command bench-host bench-text
 .SILENT:
 MAKEFLAGS += --no-print-directory
@@ -39,6 +39,9 @@ help: ## list these targets
 	awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' Makefile
 
 export: $(ENV) ## export and verify MODEL; also takes PRECISION, BUNDLE and ARGS
+	mkdir -p build
+	$(MAKE) kernels >build/kernels.log 2>&1 || \
+		echo "the CPU kernels were not built, so int8 will be slower; see build/kernels.log" >&2
 	$(PY) -m seqport export "$(MODEL)" -o "$(BUNDLE)" --precision $(PRECISION) --device $(DEVICE) $(ARGS)
 	$(if $(SOURCE),$(EVAL))
 
@@ -50,11 +53,17 @@ eval: $(ENV) ## gate BUNDLE on SOURCE and REFERENCES; also takes EVAL_ARGS
 embed: ## the C library and build/embed/seqport-translate; also takes CMAKE_ARGS
 	embed/build.sh build/embed $(CMAKE_ARGS)
 
+kernels: .venv/.kernels ## the fused CPU kernels, into .venv; export tries this too
+
 test: $(ENV) ## the tests that need no download
 	$(PY) $(PYTEST)
 
 test-exhaustive: $(ENV) ## every family, style of module and planted fault
 	$(PY) $(PYTEST) -m exhaustive
+
+test-kernels: kernels ## the kernels against their ONNX bodies, under sanitizers, and on emulated Arm
+	$(PY) $(PYTEST) -m kernels
+	$(PY) $(PYTEST) -k 'int8 or low-latency'
 
 test-hub: $(ENV) ## short tests on t5-small
 	$(PY) $(PYTEST) -m hub
@@ -62,7 +71,7 @@ test-hub: $(ENV) ## short tests on t5-small
 test-cuda: $(DOUBLE)/libcudart.so.13 ## the CUDA driver, over a stand-in for the CUDA libraries
 	$(ON_DOUBLE) $(PY) $(PYTEST) -m double
 
-test-embed: $(DOUBLE)/libcudart.so.13 ## the C library, under sanitizers too, and its five examples
+test-embed: kernels $(DOUBLE)/libcudart.so.13 ## the C library, under sanitizers too, and its five examples
 	embed/build.sh build/embed -DSEQPORT_WERROR=ON
 	embed/build.sh build/embed-sanitized -DSEQPORT_SANITIZE=ON -DCMAKE_BUILD_TYPE=None
 	$(PY) $(PYTEST) -m embed
@@ -70,7 +79,7 @@ test-embed: $(DOUBLE)/libcudart.so.13 ## the C library, under sanitizers too, an
 test-install: $(ENV) ## install from a wheel and a git URL into new environments
 	$(PY) -m pytest -q -m install
 
-test-full: .venv/.ray embed ## whole corpora, large checkpoints and Ray; takes DATA
+test-full: .venv/.ray kernels embed ## whole corpora, large checkpoints and Ray; takes DATA
 	$(PY) $(PYTEST) --maxprocesses 2 -rsP -m full
 
 test-gpu: ## every family and precision on a real GPU
@@ -81,17 +90,17 @@ lint: $(ENV) ## ruff, mypy, the import rules and clang-format
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy
 	.venv/bin/lint-imports
-	find embed -name '*.[ch]' -o -name '*.cpp' | xargs .venv/bin/clang-format --dry-run -Werror
+	find embed kernels -name node_modules -prune -o -regex '.*\.\(c\|h\|cpp\|inc\)' -print | xargs .venv/bin/clang-format --dry-run -Werror
 
 bench: ## compare with other engines; takes DATA, DEVICE=cuda and ARGS
 ifneq ($(filter cuda%,$(DEVICE)),)
 	$(ON_GPU) -m benchmarks.cuda --device $(DEVICE) $(ARGS)
 else
-	$(MAKE) .venv/.bench
+	$(MAKE) .venv/.bench kernels
 	$(PY) -m benchmarks.cpu --data "$(DATA)" $(ARGS)
 endif
 
-bench-serve: .venv/.bench ## the server under load; takes DATA
+bench-serve: .venv/.bench kernels ## the server under load; takes DATA
 	$(PY) -m benchmarks.serving --data "$(DATA)" $(ARGS)
 
 bench-command: .venv/.bench ## the command's start-up, and a pipe beside a file; takes DATA
@@ -111,6 +120,11 @@ $(ENV): pyproject.toml constraints.txt
 	[ -e $@ ] || $(PY) -m pip uninstall -qqy onnxruntime onnxruntime-gpu
 	rm -f .venv/.cpu .venv/.cuda
 	$(PIP) -e ".[$(RUNTIME),export,dev]"
+	touch $@
+
+.venv/.kernels: $(shell find kernels -type f -not -name '*.pyc') | $(ENV)
+	command -v "$${CXX:-c++}" >/dev/null || { echo "the kernels need a C++17 compiler" >&2; exit 2; }
+	$(PIP) ./kernels -C cmake.define.SEQPORT_DEPENDENCIES="$(CURDIR)/build/embed-dependencies"
 	touch $@
 
 .venv/.bench .venv/.ray: .venv/.%: $(ENV)

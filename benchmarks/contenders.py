@@ -21,6 +21,12 @@ from seqport.bundle.manifest import Precision
 
 T5, PREFIX = "google-t5/t5-small", "translate English to German: "
 _OPTIMUM = "optimum-onnx[onnxruntime]==0.1.0", "sentencepiece", "torch==2.13.0"
+_AVX2 = {
+    "SEQPORT_KERNELS": "avx2",
+    "CT2_FORCE_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+}
 _MKL = (
     {"CT2_USE_MKL": "0"},
     {"CT2_USE_MKL": "1"},
@@ -37,25 +43,35 @@ class Contender:
     python: Path = Path(sys.executable)
     low_latency: bool = False
     tree: Path | None = None  # of an earlier commit
+    kernels: bool = True
+    only_avx2: bool = False
+    prefix: str = PREFIX
 
     def __str__(self) -> str:
         commit = f" at {self.tree.name}" if self.tree else ""
-        return f"{self.engine}{commit}, {self.precision}{' low-latency' * self.low_latency}"
+        notes = " low-latency" * self.low_latency + " without kernels" * (not self.kernels)
+        return f"{self.engine}{commit}, {self.precision}{notes}"
 
     def settings(self, job: Job) -> list[dict[str, Any]]:
-        """seqport gets its defaults, but for the one flag that its docs give for latency."""
+        """seqport gets its defaults, and on stock operators its documented flag for latency."""
         if self.engine.endswith("seqport"):
-            return [{"workers": 1} if job.one_by_one else {}]
+            is_fused = (
+                self.precision == "int8" and self.kernels and not (self.low_latency or self.tree)
+            )
+            return [{"workers": 1} if job.one_by_one and not is_fused else {}]
         if self.engine != "CTranslate2":
             return [{"batch": 32 // job.beams}]
         if job.one_by_one:
             return [{"inter": 1, "intra": n} for n in sorted({1, self.threads})]
-        sizes = (32, 64) if job.beams == 1 else (16, 32)
+        most = -(-len(job.lines) // self.threads)  # or a core would idle
+        sizes = sorted({min(size, most) for size in ((32, 64) if job.beams == 1 else (16, 32))})
         return [{"inter": self.threads, "intra": 1, "batch": size} for size in sizes]
 
     def run(self, job: Job, setting: dict[str, Any], patience: float | None = None) -> Measurement:
-        trial = Trial(self.engine, str(self.model), PREFIX, self.threads, setting, job)
-        environment = dict(os.environ)
+        trial = Trial(self.engine, str(self.model), self.prefix, self.threads, setting, job)
+        environment = os.environ | (_AVX2 if self.only_avx2 else {})
+        if not self.kernels:
+            environment["SEQPORT_KERNELS"] = "off"
         if self.tree:
             environment["PYTHONPATH"] = str(self.tree / "src")
             if self.engine == "libseqport":
@@ -120,8 +136,13 @@ def _best_setting(contender: Contender, job: Job) -> dict[str, Any]:
 
     best = best_with(divisions)
     best = best_with([d | lib for d in (divisions if job.one_by_one else [best]) for lib in _MKL])
-    has_avx512 = "avx512bw" in Path("/proc/cpuinfo").read_text()
-    return best_with([best | {"CT2_FORCE_CPU_ISA": "AVX512"}] * has_avx512)
+    return best_with(
+        [best | {"CT2_FORCE_CPU_ISA": "AVX512"}] * (has_avx512() and not contender.only_avx2)
+    )
+
+
+def has_avx512() -> bool:
+    return "avx512bw" in Path("/proc/cpuinfo").read_text()
 
 
 def seqport(
@@ -136,24 +157,28 @@ def seqport(
     folder = folder / tree.name if tree else folder
     bundle = folder / f"{Path(model).name}-{precision}{'-low-latency' * low_latency}"
     flags = ["--precision", precision, "--device", "cpu"]
-    flags += ["--prefix", PREFIX] * (model == T5) + ["--low-latency"] * low_latency
+    flags += ["--prefix", PREFIX] * ("t5" in str(model)) + ["--low-latency"] * low_latency
     command = [sys.executable, "-m", "seqport", "export", str(model), "-o", str(bundle), *flags]
     sources = [path for part in ("model", "export") for path in (ROOT / part).rglob("*.py")]
     if not bundle.exists() or bundle.stat().st_mtime < max(p.stat().st_mtime for p in sources):
         environment = os.environ | {"PYTHONPATH": str((tree or ROOT) / "src")}
         subprocess.run(command, check=True, stdout=sys.stderr, env=environment)
-    return Contender("seqport", precision, bundle, threads, low_latency=low_latency, tree=tree)
+    prefix = PREFIX * ("t5" in str(model))
+    return Contender(
+        "seqport", precision, bundle, threads, low_latency=low_latency, tree=tree, prefix=prefix
+    )
 
 
-def ctranslate2(folder: Path, ours: Contender) -> Contender:
-    model = folder / f"ctranslate2-{ours.precision}"
+def ctranslate2(folder: Path, ours: Contender, name: str = T5) -> Contender:
+    model = folder / f"ctranslate2-{Path(ours.model).name}"
     if not model.exists():
         converter = Path(sys.executable).with_name("ct2-transformers-converter")
         kind = {"fp32": "float32"}.get(ours.precision, ours.precision)
-        flags = ["--model", T5, "--output_dir", str(model), "--quantization", kind]
+        flags = ["--model", name, "--output_dir", str(model), "--quantization", kind]
         subprocess.run([str(converter), *flags], check=True)
-    shutil.copy(Path(ours.model, "tokenizer.model"), model)
-    return Contender("CTranslate2", ours.precision, model, ours.threads)
+    for tokenizer in Path(ours.model).glob("tokenizer.*"):
+        shutil.copy(tokenizer, model)
+    return Contender("CTranslate2", ours.precision, model, ours.threads, prefix=ours.prefix)
 
 
 def optimum(folder: Path, threads: int) -> Contender:

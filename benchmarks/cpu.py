@@ -31,7 +31,7 @@ CELLS = {  # lines, beams, one by one
     "Batched, 4 beams": (250, 4, False),
 }
 PRECISIONS: tuple[Precision, ...] = "int8", "fp32"
-PARTS = "t5", "slow-peers", "lengths", "default-model", "scaling"
+PARTS = "t5", "slow-peers", "avx2", "larger-models", "lengths", "default-model", "scaling"
 
 
 def main() -> None:
@@ -68,6 +68,12 @@ class Benchmark:
         if "t5" in self.parts:
             fast = self._int8_field(*int8) if "int8" in self.precisions else []
             yield from self._t5(fast + (self._pair("fp32") if "fp32" in self.precisions else []))
+        if "avx2" in self.parts and contenders.has_avx512():
+            held = [dataclasses.replace(each, only_avx2=True) for each in int8]
+            jobs = {name: Job(spread(self.lines, n), *rest) for name, (n, *rest) in CELLS.items()}
+            yield from self._duel("t5-small, both held to AVX2", held, jobs)
+        if "larger-models" in self.parts:
+            yield from self._larger_models()
         if "lengths" in self.parts:
             yield from self._lengths(int8)
         if "default-model" in self.parts:
@@ -92,9 +98,9 @@ class Benchmark:
         ]
 
     def _int8_field(self, ours: Contender, peer: Contender) -> list[Contender]:
-        low_latency = contenders.seqport(self.folder, "int8", self.threads, low_latency=True)
+        stock = dataclasses.replace(ours, kernels=False)
         from_c = [dataclasses.replace(ours, engine="libseqport")] * LIBRARY.exists()
-        return [ours, low_latency, *from_c, peer, *self._earlier([low_latency, *from_c])]
+        return [ours, stock, *from_c, peer]
 
     def _t5(self, fast: list[Contender]) -> Iterator[str]:
         slow = []
@@ -131,6 +137,29 @@ class Benchmark:
             scorer = Scorer(Corpus.of(job.lines, [spread(self.references, len(job.lines))]), "de")
             row["BLEU"] = f"{scorer.measure(standing.runs[0].outputs).scores['bleu']:.2f}"
         return row | {"Setting": " ".join(f"{k}={v}" for k, v in standing.setting.items())}
+
+    def _larger_models(self) -> Iterator[str]:
+        articles = [" ".join(self.lines[n : n + 25]) for n in range(0, 100, 25)]
+        for name, jobs in {
+            "google/flan-t5-base": {
+                "Batch 1, greedy": Job(spread(self.lines, 8), 1, True, 24, 24),
+                "Batched, greedy": Job(spread(self.lines, 64), 1, False, 24, 24),
+            },
+            "facebook/bart-large-cnn": {
+                "Batch 1, greedy": Job(articles[:2], 1, True, 48, 48),
+                "Batched, 4 beams": Job(articles, 4, False, 48, 48),
+            },
+        }.items():
+            ours = contenders.seqport(self.folder, "int8", self.threads, name)
+            yield from self._duel(
+                name, [ours, contenders.ctranslate2(self.folder, ours, name)], jobs
+            )
+
+    def _duel(self, title: str, pair: list[Contender], jobs: dict[str, Job]) -> Iterator[str]:
+        cells = [race(pair, job, self.repeats) for job in jobs.values()]
+        yield f"{title}: tokens a second"
+        rows = [[str(each), *(f"{cell[each].rate:,.1f}" for cell in cells)] for each in pair]
+        yield markdown(["Engine", *jobs], rows)
 
     def _lengths(self, pair: list[Contender]) -> Iterator[str]:
         codec, rows = Translator(pair[0].model, "cpu").codec, []

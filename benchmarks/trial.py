@@ -98,24 +98,39 @@ def ctranslate2(trial: Trial) -> Translate:
     # Its converters would load these, and they would count as its memory and its start-up.
     sys.modules.update(dict.fromkeys(["torch", "transformers"]))  # type: ignore[arg-type]
     from ctranslate2 import Translator
-    from sentencepiece import SentencePieceProcessor
 
-    pieces, job = SentencePieceProcessor(f"{trial.model}/tokenizer.model"), trial.job
+    (encode, decode), job = _pieces(Path(trial.model)), trial.job
     threads = {f"{kind}_threads": trial.setting[kind] for kind in ("inter", "intra")}
     translator = Translator(trial.model, **threads)
 
     def translate(lines: list[str]) -> list[tuple[str, int]]:
         results = translator.translate_batch(
-            [[*pieces.encode(trial.prefix + line, out_type=str), "</s>"] for line in lines],
+            [encode(trial.prefix + line) for line in lines],
             max_batch_size=trial.setting.get("batch", 0),
             beam_size=job.beams,
             min_decoding_length=job.min_tokens,
             max_decoding_length=job.max_tokens,
         )
         best = (result.hypotheses[0] for result in results)
-        return [(pieces.decode(b), min(len(b) + 1, job.max_tokens)) for b in best]
+        return [(decode(b), min(len(b) + 1, job.max_tokens)) for b in best]
 
     return translate
+
+
+def _pieces(folder: Path) -> tuple[Callable[[str], list[str]], Callable[[list[str]], str]]:
+    """T5's way from text to pieces and back, or else BART's."""
+    if (folder / "tokenizer.model").exists():
+        from sentencepiece import SentencePieceProcessor
+
+        model = SentencePieceProcessor(str(folder / "tokenizer.model"))
+        return lambda text: [*model.encode(text, out_type=str), "</s>"], model.decode
+    from tokenizers import Tokenizer
+
+    bpe = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    return (
+        lambda text: ["<s>", *bpe.encode(text, add_special_tokens=False).tokens, "</s>"],
+        bpe.decoder.decode,
+    )
 
 
 def transformers(trial: Trial) -> Translate:

@@ -26,9 +26,11 @@ find_library(ONNXRUNTIME_LIBRARY NAMES libonnxruntime.so.1 onnxruntime REQUIRED
 
 add_compile_options(-Wall -Wextra -Wpedantic $<$<BOOL:${SEQPORT_WERROR}>:-Werror>)
 if(SEQPORT_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  add_compile_options(-O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
 endif()
+
+add_subdirectory(../kernels kernels EXCLUDE_FROM_ALL)
 
 add_library(seqport SHARED src/api.cpp src/constraints.cpp src/cuda.cpp src/decoding.cpp src/graphs.cpp
   src/manifest.cpp src/search.cpp src/sha256.cpp src/snapshot.cpp src/text.cpp
@@ -42,9 +44,9 @@ target_include_directories(seqport SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE} ${SENTE
 # ONNX Runtime is loaded at the first use, and not linked: see src/graphs.cpp.
 target_compile_definitions(seqport PRIVATE SEQPORT_ONNXRUNTIME_PATH="${ONNXRUNTIME_LIBRARY}")
 target_link_libraries(seqport PRIVATE
-  ${SENTENCEPIECE_LIBRARY} nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+  seqport_operators ${SENTENCEPIECE_LIBRARY} nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(seqport PRIVATE
-  "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
+  "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map,-z,nodelete")
 
 add_executable(seqport-translate tools/translate.cpp)
 target_link_libraries(seqport-translate PRIVATE seqport)

@@ -50,6 +50,7 @@ if [ -z "${ONNXRUNTIME_ROOT:-}" ] && [ ! -e "$root/lib/libonnxruntime.so.1" ]; t
   rm -rf "$root/wheel"
 fi
 
-cmake -S "$here" -B "$build" --log-level=WARNING -U 'ONNXRUNTIME_*' "-DONNXRUNTIME_ROOT=$root" "$@"
+cmake -S "$here" -B "$build" --log-level=WARNING -U 'ONNXRUNTIME_*' "-DONNXRUNTIME_ROOT=$root" \
+  "-DSEQPORT_DEPENDENCIES=$fetched" "$@"
 cmake --build "$build" --parallel "$(getconf _NPROCESSORS_ONLN)"
 cmake --install "$build" --prefix "$build/prefix" >/dev/null

@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from seqport.arrays import Floats
 from seqport.export.builder import Builder, array_of, beside, scope_of, tidy
+from seqport.export.int8.functions import int8_weights
 from seqport.model.config import Config
 
 _FLOAT = ir.DataType.FLOAT
@@ -55,12 +56,13 @@ def _give_each_token_a_position(graph: ir.Graph) -> None:
 
 
 def _attention_weights(graph: ir.Graph, scope: str, config: Config) -> ir.Value:
-    """int8's quick form spells its attention out. The fused operator does not show its softmax."""
-    found = {node.op_type: node for node in graph if scope_of(node) == scope}
-    if "Softmax" in found:
-        return found["Softmax"].outputs[0]
-    op, by_head = beside(found["Attention"]), [0, 0, -1, config.d_head]
-    queries, keys, _, bias = (op.Cast(x, to=_FLOAT) for x in found["Attention"].inputs)
+    """A fused operator does not show its softmax."""
+    [node] = [n for n in graph if scope_of(n) == scope and n.op_type.endswith("Attention")]
+    op, by_head = beside(node), [0, 0, -1, config.d_head]
+    if node.op_type == "Int8Attention":
+        queries, keys, _, bias, step, _ = node.inputs
+        return int8_weights(op, queries, keys, bias, step, config.heads // config.groups)
+    queries, keys, _, bias = (op.Cast(x, to=_FLOAT) for x in node.inputs)
     scores = op.MatMul(
         op.Transpose(op.Reshape(queries, by_head), perm=[0, 2, 1, 3]),
         op.Transpose(op.Reshape(keys, by_head), perm=[0, 2, 3, 1]),

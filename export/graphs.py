@@ -6,15 +6,16 @@ from pathlib import Path
 import onnx_ir as ir
 
 from seqport.arrays import Floats, Ids
-from seqport.bundle.manifest import ALIGNER, DECODER, ENCODER, REARRANGE, SATURATION, Manifest
+from seqport.bundle.manifest import ALIGNER, DECODER, ENCODER, REARRANGE, Manifest
 from seqport.export import int8, storage
 from seqport.export.aligner import aligner_graph
-from seqport.export.auxiliary import rearranging_graph, saturation_graph
 from seqport.export.builder import tidy
 from seqport.export.fp16 import folding, fusion, halving
+from seqport.export.int8.functions import define_functions
 from seqport.export.merging import merge_products
 from seqport.export.operators import traceable
 from seqport.export.ranking import add_ranking
+from seqport.export.rearranging import rearranging_graph
 from seqport.export.samples import Samples
 from seqport.export.tracing import trace_decoder, trace_encoder
 from seqport.model.transformer import Transformer
@@ -33,7 +34,6 @@ def write_graphs(
     models = _in_fp16(twin, manifest, folder, pairs) if precision == "fp16" else _trace(twin)
     if manifest.int8_form:
         int8.quantize(models[ENCODER], models[DECODER], twin, pairs, manifest.int8_form)
-        models[SATURATION] = saturation_graph()
     else:
         models[REARRANGE] = rearranging_graph(
             halving.HALF if precision == "fp16" else halving.SINGLE
@@ -43,6 +43,7 @@ def write_graphs(
     add_ranking(models[DECODER].graph, model.config.target_vocab, by_blocks=precision == "int8")
     for each in models.values():
         tidy(each)
+        define_functions(each)
     storage.save(models, folder)
 
 

@@ -6,30 +6,47 @@ import onnx_ir as ir
 from seqport.export.builder import Builder
 
 _BLOCK = 128
+_OUTPUTS: tuple[tuple[str, str | int], ...] = (
+    ("top_ids", "candidates"),
+    ("top_logits", "candidates"),
+    ("wanted_logits", "wanted"),
+    ("log_normalizer", 1),
+)
 
 
 def add_ranking(graph: ir.Graph, vocabulary: int, by_blocks: bool) -> None:
-    """`by_blocks` is for the CPU alone: on CUDA its ReduceMax would need cuDNN."""
+    """A fused generator takes the ranking in, and then the logits are no output."""
     logits, op = graph.outputs[0], Builder(graph, "ranking")
     k = ir.val("k", ir.DataType.INT64, [1])
     wanted_ids = ir.val("wanted_ids", ir.DataType.INT64, ["hypotheses", "wanted"])
     graph.inputs.extend([k, wanted_ids])
+    if (generator := logits.producer()) and generator.op_type == "Linear":
+        attributes = {name: each.value for name, each in generator.attributes.items()}
+        operands = *[*generator.inputs, *[None] * 3][:6], k, wanted_ids
+        ranked = op.Rank(
+            *operands, **attributes, vocabulary=vocabulary, domain=generator.domain, outputs=4
+        )
+        graph.outputs.remove(logits)
+    else:
+        ranked = rank(op, logits, k, wanted_ids, vocabulary, by_blocks)
+    first = int(logits in graph.outputs)
+    for place, (value, (name, width)) in enumerate(zip(ranked, _OUTPUTS, strict=True), first):
+        value.name, value.shape = name, ir.Shape(["hypotheses", width])
+        value.dtype = ir.DataType.INT64 if name == "top_ids" else ir.DataType.FLOAT
+        graph.outputs.insert(place, value)
 
+
+def rank(
+    op: Builder, logits: ir.Value, k: ir.Value, wanted: ir.Value, vocabulary: int, by_blocks: bool
+) -> list[ir.Value]:
+    """`by_blocks` is for the CPU alone: on CUDA its ReduceMax would need cuDNN."""
     top_logits, top_ids = (
         _top_by_blocks(op, logits, k, vocabulary) if by_blocks else op.TopK(logits, k, outputs=2)
     )
     # LogSoftmax is one fused kernel on both devices, and ReduceLogSumExp is on neither.
     normalizers = op.Sub(top_logits, op.GatherElements(op.LogSoftmax(logits), top_ids, axis=1))
-    outputs: tuple[tuple[str, ir.Value, str | int], ...] = (
-        ("top_ids", top_ids, "candidates"),
-        ("top_logits", top_logits, "candidates"),
-        ("wanted_logits", op.GatherElements(logits, wanted_ids, axis=1), "wanted"),
-        ("log_normalizer", op.Slice(normalizers, [0], [1], [1]), 1),
-    )
-    for place, (name, value, width) in enumerate(outputs, 1):
-        value.name, value.shape = name, ir.Shape(["hypotheses", width])
-        value.dtype = ir.DataType.INT64 if value is top_ids else ir.DataType.FLOAT
-        graph.outputs.insert(place, value)
+    wanted_logits = op.GatherElements(logits, wanted, axis=1)
+    return [top_ids, top_logits, wanted_logits, op.Slice(normalizers, [0], [1], [1])]
 
 
 def _top_by_blocks(

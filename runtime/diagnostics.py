@@ -87,7 +87,10 @@ def trace_bundle(
     Return all the encoder's outputs, and all the decoder's at each step.
     """
     bundle = dataclasses.replace(translator.bundle, files=translator.bundle.files | dict(graphs))
-    opened, pad_id = open_on_cpu(bundle, threads=1).graphs, bundle.manifest.special_ids.pad
+    opened, pad_id = (
+        open_on_cpu(bundle, 1, translator.workers.kernels).graphs,
+        bundle.manifest.special_ids.pad,
+    )
     encoded, *steps = run_unbound(opened, source, inputs, pad_id, width)
     encoded |= {n: _as_floats(opened.encoder, n, encoded[n]) for n in opened.memory_names}
     return encoded, steps

@@ -1,4 +1,4 @@
-"""The device, threads and batch sizes to run with. None of them changes a translation."""
+"""The device, threads and batch sizes to run with."""
 
 import math
 import os
@@ -29,6 +29,7 @@ class RunSettings:
     batch_tokens: int | None = setting(
         None, "Most source tokens in a batch, with padding.", default_text="by batch size", above=0
     )
+    kernels: bool = setting(True, "Run int8 on seqport-kernels, if that is installed.")
     cuda_graphs: bool = setting(True, "Launch each step as one CUDA graph.")
     tf32: bool = setting(False, "Allow TF32 in an fp32 bundle on CUDA.")
     gpu_memory_mb: int | None = setting(

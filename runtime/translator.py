@@ -62,9 +62,10 @@ class Translator:
             snapshot.sha256,
         )
         log.debug(
-            "%d worker(s) on %s; %s",
+            "%d worker(s) on %s, kernels %s; %s",
             self._workers.engine.budget.workers,
             self.device,
+            self.kernels or "off",
             self._settings,
         )
         self._reopening: dict[int, threading.Lock] = {}  # by process, since a fork copies locks
@@ -73,6 +74,11 @@ class Translator:
     def device(self) -> str:
         """The device in use: `cpu`, `cuda:N` or `cuda:N,M`."""
         return name_of(self._devices)
+
+    @property
+    def kernels(self) -> str | None:
+        """The instruction set of the fused kernels, such as `avx2`, if they are in use."""
+        return self._workers.kernels.instruction_set if self._workers.kernels else None
 
     @property
     def options(self) -> SearchOptions:

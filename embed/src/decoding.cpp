@@ -187,7 +187,10 @@ void Decoding::make_room() {
   int64_t needed = 0;
   for (const Row& row : rows_) needed = std::max(needed, row.free_slot + beams_);
   if (needed <= capacity_) return;
-  const int64_t stride = graphs_.on_gpu ? 32 * beams_ : beams_ == 1 ? 8 : 16;
+  const int64_t stride = graphs_.on_gpu     ? 32 * beams_
+                         : graphs_.is_fused ? 32
+                         : beams_ == 1      ? 8
+                                            : 16;
   capacity_ = whole_blocks(needed, stride);
   for (auto& state : cache_) state = graphs_.lengthened(state, rows_.size(), capacity_);
   while (cache_.size() < memory_.size())

@@ -9,12 +9,15 @@
 
 #include "cuda.h"
 #include "error.h"
+#include "seqport_kernels.h"
 
 namespace seqport {
 namespace {
 
 // ONNX Runtime reads this as it loads, which is why we load it ourselves, and later.
 [[maybe_unused]] const int telemetry_off = setenv("ORT_DISABLE_TELEMETRY", "1", /*overwrite=*/0);
+
+const OrtApiBase* base = nullptr;
 
 Ort::Env* start_runtime() {
   const char* chosen = std::getenv("SEQPORT_ONNXRUNTIME");
@@ -23,7 +26,7 @@ Ort::Env* start_runtime() {
   void* entry = library ? dlsym(library, "OrtGetApiBase") : nullptr;
   require(entry, SEQPORT_UNAVAILABLE,
           "cannot load ONNX Runtime; set SEQPORT_ONNXRUNTIME to its library's path");
-  const OrtApiBase* base = reinterpret_cast<decltype(&OrtGetApiBase)>(entry)();
+  base = reinterpret_cast<decltype(&OrtGetApiBase)>(entry)();
   int major = 0, minor = 0;
   std::sscanf(base->GetVersionString(), "%d.%d", &major, &minor);
   const int oldest = std::max(25, ORT_API_VERSION);
@@ -86,9 +89,11 @@ Type type_of(const Ort::Value& state) { return state.GetTensorTypeAndShapeInfo()
 
 }  // namespace
 
-Graphs::Graphs(const Manifest& manifest, std::optional<int> gpu, int threads) : on_gpu(gpu) {
+Graphs::Graphs(const Manifest& manifest, std::optional<int> gpu, int threads)
+    : on_gpu(gpu),
+      is_fused(manifest.operators == SEQPORT_OPERATORS && seqport_kernels_instruction_set()) {
   runtime();
-  auto options = with_threads(gpu ? 1 : threads);
+  auto options = with_threads(gpu || is_fused ? 1 : threads);
   host = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
   if (gpu) {
     require(manifest.precision != "int8", SEQPORT_UNAVAILABLE,
@@ -98,7 +103,9 @@ Graphs::Graphs(const Manifest& manifest, std::optional<int> gpu, int threads) : 
                           [&] { return create(manifest, "rearrange.onnx", options); });
     device = Ort::MemoryInfo("Cuda", OrtArenaAllocator, *gpu, OrtMemTypeDefault);
     allocator_ = Ort::Allocator(rearranger_, device);
-  } else if (manifest.precision == "int8" && saturates(manifest)) {
+  } else if (is_fused) {
+    Ort::ThrowOnError(RegisterCustomOps(options, base));
+  } else if (manifest.files.count("saturation.onnx") && saturates(manifest)) {
     options.AddConfigEntry("session.x64quantprecision", "1");
   }
   decoder = open(manifest, "decoder.onnx", options);  // the larger first, for a lower peak
@@ -116,8 +123,9 @@ void Graphs::read_signature(const Manifest& manifest) {
   const auto memory = encoder.GetOutputTypeInfo(0), logits = decoder.GetOutputTypeInfo(0);
   shape_ = memory.GetTensorTypeAndShapeInfo().GetShape();
   const Ids scored = logits.GetTensorTypeAndShapeInfo().GetShape();
+  const bool has_logits = decoder.GetOutputNames()[0] == "logits";
   require(!types.empty() && shape_.size() >= 3 && scored.size() == 2 &&
-              scored[1] == manifest.target.size,
+              (!has_logits || scored[1] == manifest.target.size),
           SEQPORT_BAD_BUNDLE, manifest.folder.string() + ": its graphs do not fit its manifest");
   for (size_t axis = 1; axis + 2 < shape_.size(); ++axis) lanes *= shape_[axis];
   slot_bytes = shape_.back() * bytes_of(types[0]);

@@ -23,7 +23,7 @@ class Graphs {
   Ort::Value lengthened(Ort::Value& state, int64_t rows, int64_t length);
   Ort::Value first_rows(Ort::Value& state, int64_t rows) const;
 
-  const bool on_gpu;
+  const bool on_gpu, is_fused;  // the kernels read only the slots that a row sees
   Ort::MemoryInfo host{nullptr}, device{nullptr};
   Ort::Session encoder{nullptr}, decoder{nullptr};
   std::vector<std::string> memory_names, cache_names;

@@ -146,6 +146,8 @@ Manifest::Manifest(const std::filesystem::path& bundle, bool checksums) : folder
     for (const auto& [name, record] : data.at("files").items())
       copy_verified(files, folder, name, record, checksums);
     precision = data.at("precision");
+    if (const auto found = data.value("operators", nlohmann::json()); !found.is_null())
+      operators = found;
     prefix = data.at("prefix");
     source_lang = language_at(data, "source_lang");
     target_lang = language_at(data, "target_lang");

@@ -74,6 +74,7 @@ struct Manifest {
   Ids before_tag;
   Vocabulary source, target;
   std::optional<int64_t> pad;
+  std::optional<int64_t> operators;  // the version of the kernels that may run its functions
   int64_t source_limit, new_token_limit;
   Plan usual;
   std::map<std::string, FileCopy> files;

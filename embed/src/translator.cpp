@@ -12,6 +12,7 @@
 
 #include "denormals.h"
 #include "search.h"
+#include "seqport_kernels.h"
 #include "text.h"
 
 namespace seqport {
@@ -45,7 +46,7 @@ Translator::Translator(const std::filesystem::path& bundle, const seqport_open_o
           "threads and workers must be from 0 to 1024, and batch_size at least 0");
   const int threads = options.threads ? options.threads : available_cores();
   workers_ = options.workers ? std::min(options.workers, threads) : threads;
-  batch_size_ = options.batch_size;
+  threads_ = threads, batch_size_ = options.batch_size;
   open_graphs(options.device ? options.device : "auto", threads - workers_ + 1);
   if (graphs_->on_gpu) workers_ = 1;
 }
@@ -139,7 +140,9 @@ std::vector<Result> Translator::translate(std::vector<Ids> sources, const Plan& 
     results[i].truncated = for_input(i, [&] { return fit(sources[i], plan, truncate); });
   const auto batches = plan_batches(sources, plan.beams);
   std::atomic<size_t> next = 0;
+  const size_t workers = std::clamp<size_t>(batches.size(), 1, workers_);
   const auto work = [&] {
+    seqport_kernels_use_threads(threads_ / workers);
     [[maybe_unused]] const FlushingDenormals flushing;
     for (size_t turn; (turn = next++) < batches.size();) {
       std::unique_lock lock(gpu_, std::defer_lock);
@@ -159,8 +162,7 @@ std::vector<Result> Translator::translate(std::vector<Ids> sources, const Plan& 
     }
   };
   std::vector<std::future<void>> others;
-  while (others.size() + 1 < std::min(workers_, batches.size()))
-    others.push_back(std::async(std::launch::async, work));
+  while (others.size() + 1 < workers) others.push_back(std::async(std::launch::async, work));
   work();
   for (auto& other : others) other.get();
   return results;

@@ -38,7 +38,7 @@ class Translator {
 
   const Tokenizer source_, target_;
   std::unique_ptr<Graphs> graphs_;
-  size_t workers_, batch_size_;
+  size_t threads_, workers_, batch_size_;
   mutable std::mutex gpu_;
 };
 

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from seqport.arrays import Ids
 from seqport.bundle.manifest import Int8Form
 from seqport.export.builder import first_input, scope_of
-from seqport.export.int8.attention import quantize_attention
+from seqport.export.int8.attention import fuse_float_attention, quantize_attention
 from seqport.export.int8.calibration import calibrate
 from seqport.export.int8.products import products_of, quantize_products
 from seqport.export.int8.rounding import Rounding
@@ -37,5 +37,9 @@ def quantize(
     if form == "quick":
         quantize_attention(encoder, decoder, statistics, traced.config)
     inputs = {first_input(node): statistics[scope_of(node)] for node in products_of(*graphs)}
-    merge_products(decoder)
+    for model in encoder, decoder:
+        merge_products(model)
     quantize_products(dict(zip(graphs, _ROUNDINGS[form], strict=True)), inputs)
+    if form != "low-latency":
+        for graph in graphs:
+            fuse_float_attention(graph)

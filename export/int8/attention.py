@@ -11,17 +11,16 @@ import numpy as np
 import onnx_ir as ir
 
 from seqport.arrays import Floats
-from seqport.export.builder import RUNTIME_DOMAIN, Builder, array_of, beside, replace, scope_of
+from seqport.export.builder import Builder, array_of, beside, replace, scope_of
 from seqport.export.int8.calibration import MARGIN, LayerStatistics, lifted
+from seqport.export.int8.functions import DOMAIN, KEY_ZERO, SHARES, VALUE_ZERO, by_head
 from seqport.export.int8.products import products_of
 from seqport.export.merging import bias_after
 from seqport.model.config import Config
 from seqport.model.positions import rotary_pairs
 
-_ONE = np.float32(1)
 _STATE = "memory_", "cache_", "next_cache_"
 _QUERY_LEVELS = 64  # without VNNI, two products of a key and a query must add up within 16 bits
-_SHARES = 255  # of one query's attention
 
 
 def quantize_attention(
@@ -38,7 +37,7 @@ def quantize_attention(
         query, key, value = _steps(*map(lifted, peaks))
         for name, step in zip(names, (np.tile(query, config.groups), key, value), strict=True):
             _divide_output(products[name], step)
-        replace(node.outputs[0], _attend(node, heads, (query * key).mean(), value))
+        _fuse(node, heads, (query * key).mean(), value)
         for state, step in zip(node.inputs[1:3], (key, value), strict=True):
             if state is not None and state.is_graph_input():  # for a comparison with eager
                 grid = {"zero": int(_zero_of(state)), "steps": step.tolist()}
@@ -48,10 +47,10 @@ def quantize_attention(
 
 def _after_rotation(peaks: Floats, config: Config) -> Floats:
     """Give both channels of a pair one step, which a rotation then leaves as it is."""
-    by_head = peaks.reshape(-1, config.d_head).copy()
+    heads = peaks.reshape(-1, config.d_head).copy()
     first, second = rotary_pairs(config.rotary_pairing, config.d_rotary).numpy()
-    by_head[:, first] = by_head[:, second] = np.hypot(by_head[:, first], by_head[:, second])
-    return by_head.ravel()
+    heads[:, first] = heads[:, second] = np.hypot(heads[:, first], heads[:, second])
+    return heads.ravel()
 
 
 def _steps(queries: Floats, keys: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
@@ -67,32 +66,32 @@ def _divide_output(product: ir.Node, steps: Floats) -> None:
         node.replace_input_with(1, beside(node).constant(array_of(node.inputs[1]) / steps))
 
 
-def _attend(node: ir.Node, heads: int, score_step: float, value_steps: Floats) -> ir.Value:
-    op, (queries, keys, values, bias) = beside(node), node.inputs
-    queries = op.Reshape(op.QuantizeLinear(queries, _ONE, np.int8(0)), [0, 0, heads, -1])
-    # The keys' zero adds the same to all of a query's scores, which a softmax ignores.
-    scores = op.MatMulIntegerToFloat(
-        keys, op.Transpose(queries, perm=[0, 2, 3, 1]), _ONE, score_step, domain=RUNTIME_DOMAIN
+def fuse_float_attention(graph: ir.Graph) -> None:
+    for node in [node for node in graph if node.op_type == "Attention"]:
+        heads = node.attributes.get_int("q_num_heads")
+        fused = beside(node).FloatAttention(*node.inputs[:4], heads=heads, domain=DOMAIN)
+        replace(node.outputs[0], fused)
+
+
+def _fuse(node: ir.Node, heads: int, score_step: float, value_steps: Floats) -> None:
+    """Self-attention takes in the two writes to its cache."""
+    queries, keys, values, bias = node.inputs[:4]
+    writes = [write for each in (keys, values) if each and (write := each.producer())]
+    operands = [queries, keys, values, bias, score_step, value_steps / SHARES]
+    if writes:
+        (operands[1], new_keys, slots), (operands[2], new_values, _) = (w.inputs for w in writes)
+        operands += [new_keys, new_values, slots]
+    fused = beside(node).Int8Attention(
+        *operands, heads=heads, domain=DOMAIN, outputs=1 + len(writes)
     )
-    weights = op.Softmax(op.Add(op.Transpose(scores, perm=[0, 1, 3, 2]), bias))
-    # Rounding the running total keeps the sum, where a long source's small weights would vanish.
-    totals = op.QuantizeLinear(op.CumSum(weights, -1), _ONE / _SHARES, np.uint8(0))
-    shares = op.Sub(totals, op.Pad(totals, [0, 0, 0, 1, 0, 0, 0, -1]))
-    mixed = op.Cast(op.MatMulInteger(shares, values), to=ir.DataType.FLOAT)
-    joined = op.Reshape(op.Transpose(mixed, perm=[0, 2, 1, 3]), [0, 0, -1])
-    return op.Mul(joined, value_steps / _SHARES)
+    for old, new in zip((node, *writes), fused if writes else [fused], strict=True):
+        replace(old.outputs[0], new)
 
 
 def _store_by_head(encoder: ir.Graph, decoder: ir.Graph, heads: int) -> None:
-    def stored(op: Builder, x: ir.Value | None, state: ir.Value) -> ir.Value:
-        rounded = op.QuantizeLinear(x, _ONE, _zero_of(state))
-        return op.Transpose(op.Reshape(rounded, [0, 0, heads, -1]), perm=[0, 2, 1, 3])
-
-    for node in [node for node in decoder if node.op_type == "TensorScatter"]:
-        node.replace_input_with(1, stored(beside(node), node.inputs[1], node.outputs[0]))
-        node.attributes.add(ir.AttrInt64("axis", 2))
     for place, memory in enumerate(list(encoder.outputs)):
-        encoder.outputs[place] = new = stored(Builder(encoder, "graph"), memory, memory)
+        new = by_head(Builder(encoder, "graph"), memory, _zero_of(memory), heads)
+        encoder.outputs[place] = new
         new.name, new.shape, memory.name = memory.name, memory.shape, f"{memory.name}.float"
     for state in (*encoder.outputs, *decoder.inputs, *decoder.outputs):
         if str(state.name).startswith(_STATE) and state.shape is not None:
@@ -103,4 +102,4 @@ def _store_by_head(encoder: ir.Graph, decoder: ir.Graph, heads: int) -> None:
 
 
 def _zero_of(state: ir.Value) -> np.uint8 | np.int8:
-    return np.uint8(128) if "_keys_" in str(state.name) else np.int8(0)
+    return KEY_ZERO if "_keys_" in str(state.name) else VALUE_ZERO

@@ -1,7 +1,6 @@
 """Choosing the device, and opening a bundle's graphs on it."""
 
 import logging
-from typing import Any
 
 from seqport.bundle.manifest import (
     ALIGNER,
@@ -16,6 +15,7 @@ from seqport.errors import SeqportError, first_line
 from seqport.runtime.backends.aligner import Aligner
 from seqport.runtime.backends.backend import Backend
 from seqport.runtime.backends.cpu.backend import CpuBackend
+from seqport.runtime.backends.cpu.kernels import Kernels
 from seqport.runtime.backends.cuda import provider
 from seqport.runtime.backends.cuda.backend import CudaBackend
 from seqport.runtime.backends.cuda.capture import Recorder
@@ -51,16 +51,14 @@ def choose_devices(name: str, manifest: Manifest) -> list[Device]:
     return devices
 
 
-def open_on_cpu(bundle: Snapshot, threads: int) -> Backend:
+def open_on_cpu(bundle: Snapshot, threads: int, kernels: Kernels | None = None) -> Backend:
     # The decoder is the larger, and loading it first keeps the peak memory lower.
-    decoder, encoder = (
-        open_session(bundle, name, _cpu_options(bundle, threads)) for name in (DECODER, ENCODER)
-    )
-    return CpuBackend(Graphs(encoder, decoder), bundle.manifest, threads)
+    decoder, encoder = (_open_on_cpu(bundle, name, threads, kernels) for name in (DECODER, ENCODER))
+    return CpuBackend(Graphs(encoder, decoder), bundle.manifest, threads, is_fused=bool(kernels))
 
 
-def aligner_of(bundle: Snapshot, threads: int) -> Aligner:
-    return Aligner(lambda: open_session(bundle, ALIGNER, _cpu_options(bundle, threads)))
+def aligner_of(bundle: Snapshot, threads: int, kernels: Kernels | None) -> Aligner:
+    return Aligner(lambda: _open_on_cpu(bundle, ALIGNER, threads, kernels))
 
 
 def open_on_cuda(bundle: Snapshot, device: Device, settings: RunSettings) -> Backend:
@@ -83,13 +81,15 @@ def open_on_cuda(bundle: Snapshot, device: Device, settings: RunSettings) -> Bac
     return CudaBackend(open_graph, bundle.manifest, stream, recorder, buffers)
 
 
-def _cpu_options(bundle: Snapshot, threads: int) -> Any:
+def _open_on_cpu(bundle: Snapshot, name: str, threads: int, kernels: Kernels | None) -> Session:
     options = session_options(threads)
+    if kernels:
+        options.register_custom_ops_library(str(kernels.path))
     if SATURATION in bundle.files:
         [saturates] = open_session(bundle, SATURATION, session_options()).run(None, {})
         if saturates:  # use unsigned weights, whose kernel is exact everywhere and half as fast
             options.add_session_config_entry("session.x64quantprecision", "1")
-    return options
+    return open_session(bundle, name, options)
 
 
 def _divide_memory(manifest: Manifest, limit_mb: int | None) -> tuple[int | None, int | None]:

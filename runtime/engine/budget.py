@@ -1,5 +1,6 @@
 """How work is counted, and how much of it goes into one batch."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,6 +8,7 @@ from seqport.runtime.backends.sessions import Device
 from seqport.runtime.settings import RunSettings
 
 _SLOTS_PER_HYPOTHESIS = 640  # a long sentence, and the 512 tokens that many checkpoints allow
+_FUSED_HYPOTHESES = int(__import__("os").environ.get("HYP", 64))
 
 
 @dataclass(slots=True)
@@ -40,12 +42,23 @@ class Budget:
     tokens_per_sentence: int = 48
     step_cost: int = 8  # of reading the weights, as the number of hypotheses that take as long
     first_window: int = 16  # batches to tokenize before work begins; a GPU should not wait
-    merged_hypotheses: int = 32  # past this, a wider batch is slower and hardly more efficient
-    merged_padding: int = 2048  # slots; attending to more would cost what a merge saves
+    merged_hypotheses: float = 32  # past this, a wider batch is slower and hardly more efficient
+    merged_padding: float = 2048  # slots; attending to more would cost what a merge saves
+    refills: bool = False  # whether waiting sequences take the rows that others have left
 
     @classmethod
-    def choose(cls, settings: RunSettings, device: Device, workers: int) -> Self:
+    def choose(cls, settings: RunSettings, device: Device, workers: int, is_fused: bool) -> Self:
         size, tokens = settings.batch_size, settings.batch_tokens
+        if is_fused:  # a row pays only for its own length
+            return cls(
+                workers=workers,
+                batch_size=size,
+                batch_tokens=tokens,
+                hypotheses=_FUSED_HYPOTHESES,
+                merged_hypotheses=math.inf,
+                merged_padding=math.inf,
+                refills=True,
+            )
         if device.kind == "cpu":
             return cls(workers=workers, batch_size=size, batch_tokens=tokens)
         return cls(

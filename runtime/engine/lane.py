@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from seqport.runtime.engine.budget import Budget, Work
 from seqport.runtime.engine.sequence import Request, Sequence
@@ -51,17 +51,18 @@ class Lane:
         """Memory ran out: from now on, admit half as much as is running."""
         self._ceiling = max(1, self.running.hypotheses / 2)
 
-    def admit(self, idle_workers: int) -> list[Sequence]:
+    def admit(self, idle_workers: int, free_rows: Callable[[Sequence], int]) -> list[Sequence]:
         """Take the sequences of a new batch, if there is room.
 
-        A request that already has a batch gets another only if a worker would otherwise idle.
+        A request that already has a batch gets another only if a worker would otherwise idle, or to
+        refill the `free_rows` of one that it can join.
         """
         request = next((each for each in self._queues if not each.running), None)
-        if request is None and idle_workers:
-            request = next(iter(self._queues), None)
-        if request is None:
+        is_refill = request is None and not idle_workers
+        if (request := request or next(iter(self._queues), None)) is None:
             return []
-        batch = self._fill(request, idle_workers)
+        rows = free_rows(next(iter(self._queues[request]))) if is_refill else math.inf
+        batch = self._fill(request, idle_workers, rows) if rows else []
         for sequence in batch:
             self.remove(sequence)
             self.running += sequence.work
@@ -72,7 +73,7 @@ class Lane:
                 self._queues[request] = self._queues.pop(request)
         return batch
 
-    def _fill(self, request: Request, idle_workers: int) -> list[Sequence]:
+    def _fill(self, request: Request, idle_workers: int, rows: float) -> list[Sequence]:
         first, budget = next(iter(self._queues[request])), self._budget
         key, beams = first.task.batch_key, first.task.beams
         batches = budget.workers / 2 if self._is_short else budget.workers + 1
@@ -83,10 +84,10 @@ class Lane:
         room, most = free if self._is_short else free * 0.5, budget.work(beams)
         room = Work(min(room.hypotheses, most.hypotheses, headroom), min(room.slots, most.slots))
         available = self.waiting if self._is_short else len(self._queues[request])
-        size = min(budget.sentences(beams), math.ceil(available / max(idle_workers, 1)))
+        size = min(rows, budget.sentences(beams), math.ceil(available / max(idle_workers, 1)))
         batch, longest, tokens = list[Sequence](), 0, budget.source_tokens(beams)
         for sequence in self._candidates(request, key):
-            size = min(size, sequence.batch_limit)  # type: ignore[assignment]
+            size = min(size, sequence.batch_limit)
             fits = len(batch) < size and sequence.work.fits(room)
             longest, room = max(longest, len(sequence.task.source)), room - sequence.work
             fits = fits and (len(batch) + 1) * longest <= tokens

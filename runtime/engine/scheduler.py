@@ -6,6 +6,7 @@ batches share the workers by fair queueing: the one that has had least goes next
 
 import itertools
 from collections.abc import Iterable
+from functools import partial
 
 from seqport.runtime.engine.batch import Batch
 from seqport.runtime.engine.budget import Budget, Work
@@ -14,6 +15,7 @@ from seqport.runtime.engine.sequence import Sequence
 
 ADMISSION_INTERVAL = 4  # steps between a lane's new batches, in which arrivals gather
 _SHORT = 1 / 8  # of a batch's work
+_REFILL = 1 / 4  # of a batch's rows
 
 
 class Scheduler:
@@ -50,7 +52,7 @@ class Scheduler:
     def next_batch(self, place: int) -> Batch | None:
         """Hand out a batch for one step. The caller returns it with `put_back` or `discard`."""
         ready = [batch for batch in self.batches if batch.place == place and not batch.is_running]
-        batch = self._admit(place, is_idle=not ready) if self.waiting else None
+        batch = self._admit(place, ready) if self.waiting else None
         if batch is None:
             if not ready:
                 return None
@@ -81,15 +83,29 @@ class Scheduler:
             if not sequence.is_done:
                 lane.add([sequence], at_front=True)
 
-    def _admit(self, place: int, is_idle: bool) -> Batch | None:
+    def _admit(self, place: int, ready: list[Batch]) -> Batch | None:
+        is_idle, free_rows = not ready, partial(self._free_rows, ready)
         idle_workers = max(self.budget.workers - len(self.batches), 1) if is_idle else 0
         for lane in self._short, self._long:
             is_due = is_idle or self._steps - lane.last_admission >= ADMISSION_INTERVAL
-            if is_due and (sequences := lane.admit(idle_workers)):
+            if is_due and (sequences := lane.admit(idle_workers, free_rows)):
                 lane.last_admission = self._steps
                 self.batches.append(Batch(sequences, self._virtual_time, place))
                 return self.batches[-1]
         return None
+
+    def _free_rows(self, ready: list[Batch], newcomer: Sequence) -> int:
+        """How many like it a batch has room for, once that is worth a pass of the encoder."""
+        budget, task = self.budget, newcomer.task
+        if not budget.refills or len(self.batches) > budget.workers:
+            return 0
+        for batch in (each for each in ready if each.key == task.batch_key and each.can_merge):
+            longest = max(batch.lengths[0], len(task.source))
+            most = min(budget.sentences(task.beams), budget.source_tokens(task.beams) // longest)
+            free = int(min(most, batch.size_limit, newcomer.batch_limit)) - len(batch.sequences)
+            if free >= max(1, most * _REFILL):
+                return free
+        return 0
 
     def _merge_into(self, batch: Batch, ready: list[Batch]) -> None:
         """Every step reads all the weights, so two narrow batches are cheaper as one."""

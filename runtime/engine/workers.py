@@ -15,6 +15,7 @@ from seqport.bundle.snapshot import Snapshot
 from seqport.errors import DecodingFailed, SeqportError, Unavailable, first_line
 from seqport.runtime.backends import loading
 from seqport.runtime.backends.cpu.denormals import flush_denormals
+from seqport.runtime.backends.cpu.kernels import kernels_for
 from seqport.runtime.backends.cuda import turns
 from seqport.runtime.backends.sessions import CPU, Device, is_out_of_memory, name_of
 from seqport.runtime.engine.batch import Batch
@@ -51,7 +52,8 @@ class Workers:
 
     def __init__(self, bundle: Snapshot, devices: list[Device], settings: RunSettings) -> None:
         self.process_id, self._on_gpu = os.getpid(), devices != [CPU]
-        threads = settings.threads or available_cores()
+        self._threads = threads = settings.threads or available_cores()
+        self.kernels = kernels_for(bundle.manifest) if settings.kernels else None
         if self._on_gpu:
             self._crews = [_Crew(n, turns.thread_of(device), 1) for n, device in enumerate(devices)]
             count, backends = (
@@ -63,11 +65,13 @@ class Workers:
             )
         else:
             count = min(settings.workers or threads, threads)
-            threads -= count - 1  # each worker computes too, as one of ONNX Runtime's threads
-            backends = [loading.open_on_cpu(bundle, threads)]
+            # Each worker computes too, as one of ONNX Runtime's threads. Kernels bring their own.
+            threads = 1 if self.kernels else threads - count + 1
+            backends = [loading.open_on_cpu(bundle, threads, self.kernels)]
             self._crews = [_Crew(0, _start_threads(count), count)]
-        self.aligner = loading.aligner_of(bundle, threads)
-        self.engine = Engine(backends, name_of(devices), Budget.choose(settings, devices[0], count))
+        self.aligner = loading.aligner_of(bundle, threads, self.kernels)
+        budget = Budget.choose(settings, devices[0], count, is_fused=bool(self.kernels))
+        self.engine = Engine(backends, name_of(devices), budget)
         self._lock, self._submissions = threading.Lock(), 0
 
     def submit(self, sequences: list[Sequence]) -> None:
@@ -141,6 +145,8 @@ class Workers:
         try:
             while True:
                 submissions = self._submissions
+                if self.kernels:
+                    self.kernels.use_threads(self._threads // crew.active)
                 if not engine.step(crew.place):
                     with self._lock:
                         if submissions == self._submissions:  # else one may have just missed us

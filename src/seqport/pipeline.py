@@ -14,6 +14,7 @@ from seqport.arrays import Floats
 from seqport.bundle.files import replacing_folder
 from seqport.bundle.manifest import (
     MANIFEST,
+    OPERATORS_VERSION,
     FileRecord,
     Limits,
     Manifest,
@@ -98,8 +99,9 @@ def export(
     )
     manifest = _describe(checkpoint, origin, precision, max_source_tokens)
     if precision == "int8":
+        fused: Any = {"int8_form": "quick", "operators": OPERATORS_VERSION}
         manifest = dataclasses.replace(
-            manifest, int8_form="low-latency" if low_latency else "quick"
+            manifest, **{"int8_form": "low-latency"} if low_latency else fused
         )
     devices = dict.fromkeys(["cpu", str(choose_devices(settings.device, manifest)[0])])
     with replacing_folder(Path(bundle)) as staged:
@@ -188,6 +190,9 @@ def _verify(
                 sample = probes.texts[0], translator.translate(probes.texts[:1], raw=True)[0].text
             selftest.run(translator)
             _verify_aligner(checkpoint, translator, probes.texts[-1], heads)
+            if translator.kernels:  # the bundle must also hold where they are not installed
+                with Translator(staged, device, workers=1, kernels=False) as stock:
+                    selftest.run(stock)
     parity = {
         device.partition(":")[0]: MeasuredParity(found.max_error, found.mean_error)
         for device, found in errors.items()

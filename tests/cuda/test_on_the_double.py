@@ -154,7 +154,7 @@ def test_the_driver(bundles, monkeypatch, model, precision):
 
 
 @pytest.mark.parametrize(
-    ("model", "beams", "most"), [("base", 1, 117), ("base", 4, 119), ("t5", 1, 119), ("t5", 4, 121)]
+    ("model", "beams", "most"), [("base", 1, 120), ("base", 4, 119), ("t5", 1, 122), ("t5", 4, 121)]
 )
 def test_the_launches_of_an_uncaptured_step(once, model, beams, most):
     """The count follows from the layers, their biases and the vocabulary, and not the widths."""

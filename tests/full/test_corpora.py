@@ -61,7 +61,7 @@ def test_t5_small_in_fp32_is_generate_with_beams(bundles):
 def test_t5_small_in_int8_loses_little(gate, form):
     report = gate("t5-small", form)
     assert report.passed
-    assert report.bundle.bleu >= report.eager.bleu - 0.4
+    assert report.bundle.bleu >= report.eager.bleu - 0.2
 
 
 @pytest.mark.parametrize("beams", [1, 4])

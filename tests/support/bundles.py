@@ -5,6 +5,7 @@ import shutil
 from contextlib import contextmanager
 
 import onnx
+from onnx.inliner import inline_local_functions
 
 from seqport.bundle.manifest import FileRecord, Manifest
 
@@ -19,9 +20,10 @@ def reseal(bundle, manifest, **changes):
 
 
 @contextmanager
-def editing(bundle, name):
-    """Yield a graph, weights included, and write it back."""
+def editing(bundle, name, inline=False):
+    """Yield a graph, weights included, and write it back. `inline` opens up its functions."""
     manifest, model = Manifest.read(bundle), onnx.load(bundle / name)
+    model = inline_local_functions(model) if inline else model
     yield model.graph
     onnx.save(model, bundle / name)
     reseal(bundle, manifest)

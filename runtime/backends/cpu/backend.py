@@ -10,24 +10,26 @@ from numpy.typing import NDArray
 
 from seqport.arrays import Bools, Ids, Ints, batches_by_length, pad
 from seqport.bundle.manifest import Manifest
-from seqport.runtime.backends.backend import Candidates, DecoderState
+from seqport.runtime.backends.backend import Candidates, DecoderState, power_of_two
 from seqport.runtime.backends.buffers import HostBlock
 from seqport.runtime.backends.graphs import Graphs, Step, StepShape
 
 # A kernel sums a short last block in another order. If lengths were not multiples of this,
 # padding would change the last bit of a sum, and int8 could round that to a different value.
 _SUM_BLOCK = 4
+_FUSED_SLOTS = 32
 _HEADROOM = 32  # address space reserved, in cache sizes; pages cost nothing until they are written
 _ENCODER_CHUNK = 256  # tokens a thread: wide products, whose activations still fit the CPU's cache
 
 
 class CpuBackend:
-    def __init__(self, graphs: Graphs, manifest: Manifest, threads: int = 1) -> None:
+    def __init__(self, graphs: Graphs, manifest: Manifest, threads: int, is_fused: bool) -> None:
         self.graphs, self.manifest = graphs, manifest
+        self._kind = FusedState if is_fused else CpuState
         self.encoder_chunk = _ENCODER_CHUNK * threads
 
     def start(self, sources: Sequence[Ids], beams: int, max_steps: int) -> DecoderState:
-        return CpuState(self, sources, beams, max_steps)
+        return self._kind(self, sources, beams, max_steps)
 
     def release(self) -> None:
         """Nothing outlives a batch."""
@@ -97,9 +99,7 @@ class CpuState(DecoderState):
         if self.beams > 1:
             self._compact()
         if (needed := int(self._next_slots.max()) + 1) > self._cache.shape[-2]:
-            # For a lone row, binding a new step costs more than attending to spare slots.
-            block = 32 if self.count == 1 else 8 if self.beams == 1 else 16
-            self._grow(_round_up(needed, block))
+            self._grow(self._slots_for(needed))
         slots = self._cache.shape[-2]
         shape = StepShape(self.count, self.beams, self._mask.shape[1], slots, k, wanted)
         if self._step is None or self._step.shape != shape:
@@ -112,6 +112,10 @@ class CpuState(DecoderState):
             )
             self._step = Step(self._graphs, shape, mask, memory, cache)
         return self._step
+
+    def _slots_for(self, needed: int) -> int:
+        """For a lone row, binding a new step costs more than attending to spare slots."""
+        return _round_up(needed, 32 if self.count == 1 else 8 if self.beams == 1 else 16)
 
     def _compact(self) -> None:
         """Close up the slots that no beam attends to, as most are once beams share ancestors.
@@ -166,6 +170,54 @@ class CpuState(DecoderState):
             _copy_padded(state._memory[:, : state.count], memory[:, rows])
             _copy_padded(state._cache[:, : state.count], cache[:, rows])
         self._mask, self._memory, self._cache = mask, memory, cache
+
+
+class FusedState(CpuState):
+    """The kernels read only the slots that a row sees, so spare rows and slots cost no time.
+
+    A row that leaves or joins is the only one that is copied.
+    """
+
+    def _slots_for(self, needed: int) -> int:
+        return max(_round_up(needed, _FUSED_SLOTS), min(needed * 5 // 4, self._max_slots))
+
+    def _reorder(self, order: Ints) -> None:
+        for gap in np.flatnonzero(order != np.arange(len(order))).tolist():
+            old, source, slots = order[gap], self._source_lengths[gap], self._next_slots[gap, 0]
+            self._mask[gap] = self._mask[old]
+            for state, length in (self._memory, source), (self._cache, slots):
+                state[:, gap, ..., :length, :] = state[:, old, ..., :length, :]
+
+    def _merge_tensors(self, other: Self, source_length: int, slots: int) -> None:
+        count, self._step = self.count + other.count, None
+        self._max_slots = max(self._max_slots, other._max_slots)
+        rows, width = power_of_two(count), _round_up(source_length, _SUM_BLOCK)
+        if not _suits(self._memory, count, width):
+            self._memory = self._moved(self._memory, rows, width, self.source_length)
+            old, self._mask = self._mask[: self.count, :width], np.zeros((rows, width), np.bool_)
+            self._mask[: self.count, : old.shape[1]] = old
+        if not _suits(self._cache, count, needed := self._slots_for(slots + self.beams)):
+            self._cache = self._moved(self._cache, rows, needed, self.cache_length)
+        joining, source, cached = slice(self.count, count), other.source_length, other.cache_length
+        self._mask[joining] = False
+        self._mask[joining, :source] = other._mask[: other.count, :source]
+        self._memory[:, joining, ..., :source, :] = other._memory[:, : other.count, ..., :source, :]
+        self._cache[:, joining, ..., :cached, :] = other._cache[:, : other.count, ..., :cached, :]
+
+    def _grow(self, slots: int) -> None:
+        rows = max(self.count, min(self._cache.shape[1], power_of_two(self.count)))
+        filled = min(self.cache_length, self._cache.shape[-2])
+        self._step, self._cache = None, self._moved(self._cache, rows, slots, filled)
+
+    def _moved(self, state: NDArray[Any], rows: int, length: int, used: int) -> NDArray[Any]:
+        new = np.zeros(self._graphs.state_shape(rows, length), self._graphs.dtype)
+        new[:, : self.count, ..., :used, :] = state[:, : self.count, ..., :used, :]
+        return new
+
+
+def _suits(state: NDArray[Any], rows: int, length: int) -> bool:
+    """Whether it has room, and is not left far too long by a row that has gone."""
+    return rows <= state.shape[1] and length <= state.shape[-2] <= 2 * length
 
 
 def _copy_padded(source: NDArray[Any], target: NDArray[Any]) -> None:

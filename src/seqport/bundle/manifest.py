@@ -14,12 +14,13 @@ from seqport.errors import SeqportError, reading
 from seqport.options import ImportOptions, SearchOptions
 
 FORMAT_VERSION = 3
+OPERATORS_VERSION = 1
 MANIFEST = "manifest.json"
 ENCODER = "encoder.onnx"
 DECODER = "decoder.onnx"
 ALIGNER = "aligner.onnx"
 REARRANGE = "rearrange.onnx"
-SATURATION = "saturation.onnx"
+SATURATION = "saturation.onnx"  # in formats 1 and 2, whose weights could saturate a sum
 WEIGHTS = "weights.bin"
 SELFTEST = "selftest.json"
 
@@ -152,6 +153,7 @@ class Manifest:
     format_version: int = FORMAT_VERSION
     precision: Precision
     int8_form: Int8Form | None = None
+    operators: int | None = None  # the version of the kernels that may run its functions
     source_lang: str | None = None
     target_lang: str | None = None
     languages: Languages | None = None  # the ones that a request may choose

@@ -18,4 +18,6 @@ def run(bundle: Path, **values: Any) -> None:
         show(f"checksums  {len(translator.manifest.files)} files match")
         selftest = SelfTest.of(translator.bundle)
         selftest.run(translator)
+    if translator.manifest.operators:
+        show(f"kernels    {translator.kernels or 'none (stock operators)'}")
     show(f"self-test  {len(selftest.cases)} cases pass on {translator.device}")

@@ -78,14 +78,14 @@ def rounded_to_three_bits(graph):
     for name in [
         tensor.name for tensor in graph.initializer if tensor.data_type == TensorProto.INT8
     ]:
-        altering.rewrite_weight(graph, name, lambda weight: weight // 32 * 32)
+        altering.rewrite_weight(graph, name, lambda weight: np.trunc(weight / 32) * 32)
 
 
 def one_scale_for_a_batch(graph):
     """What `quantize_dynamic` does, and coarse enough for so small a model to show it."""
     graph.initializer.append(numpy_helper.from_array(np.float32(2), "coarser"))
     for place, node in reversed(list(enumerate(graph.node))):
-        if node.op_type == "ReduceMax" and "ranking" not in node.name:
+        if node.op_type == "ReduceMax" and node.name.startswith("Linear"):
             result, node.output[0] = node.output[0], f"{node.output[0]}.all"
             whole, spread = f"{result}.whole", f"{result}.spread"
             for offset, (op_type, inputs, output) in enumerate(
@@ -117,9 +117,9 @@ def shifted_vocabulary(name):
     return shift
 
 
-def in_graph(name, fault):
+def in_graph(name, fault, inline=False):
     def plant(bundle):
-        with altering.editing(bundle, f"{name}.onnx") as graph:
+        with altering.editing(bundle, f"{name}.onnx", inline) as graph:
             fault(graph)
 
     return plant
@@ -168,7 +168,7 @@ FAULTS = {
         "decoder.emb",
     ),
     "int8: a scale for a whole batch": (
-        in_graph("decoder", one_scale_for_a_batch),
+        in_graph("decoder", one_scale_for_a_batch, inline=True),
         "batching",
         None,
     ),

@@ -1,0 +1,55 @@
+cmake_minimum_required(VERSION 3.18)
+project(seqport_kernels LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(ONNXRUNTIME_ROOT "$ENV{ONNXRUNTIME_ROOT}" CACHE PATH "Holds ONNX Runtime's include/")
+set(SEQPORT_DEPENDENCIES "${CMAKE_BINARY_DIR}/dependencies" CACHE PATH "Where headers are put")
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+# Sets `variable` to the folder of a header, which is taken from conda-forge if the machine lacks it.
+function(obtain_header variable header folder package)
+  set(prefix "${SEQPORT_DEPENDENCIES}/${folder}")
+  set(where HINTS "${ONNXRUNTIME_ROOT}/include" "${prefix}/include"
+    PATH_SUFFIXES onnxruntime onnxruntime/core/session NO_CMAKE_FIND_ROOT_PATH)
+  find_path(${variable} ${header} ${where})
+  if(NOT ${variable})
+    execute_process(COMMAND micromamba create --quiet --yes --prefix "${prefix}" --no-deps
+      --override-channels -c conda-forge "${package}")
+    find_path(${variable} ${header} ${where})
+  endif()
+  if(NOT ${variable})
+    message(FATAL_ERROR "${header} is missing: install ${package}, or micromamba to obtain it")
+  endif()
+endfunction()
+
+obtain_header(ONNXRUNTIME_INCLUDE onnxruntime_cxx_api.h headers "onnxruntime-cpp=1.24.2=*cpu")
+obtain_header(HIGHWAY_INCLUDE hwy/x86_cpuid.h highway libhwy=1.4)  # older versions lack this file
+find_package(Threads REQUIRED)
+
+add_library(seqport_operators OBJECT
+  src/attention.cpp src/library.cpp src/linear.cpp src/rank.cpp src/simd.cpp src/team.cpp)
+set_target_properties(seqport_operators PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(seqport_operators PUBLIC include PRIVATE src)
+target_include_directories(seqport_operators SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE} ${HIGHWAY_INCLUDE})
+# Fusing a product with a sum in some copies of a loop would make a row depend on its batch.
+target_compile_options(seqport_operators PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno)
+target_link_libraries(seqport_operators PUBLIC Threads::Threads)
+
+add_executable(simd_test EXCLUDE_FROM_ALL tests/simd_test.cpp src/simd.cpp)
+target_include_directories(simd_test PRIVATE src)
+target_include_directories(simd_test SYSTEM PRIVATE ${HIGHWAY_INCLUDE})
+target_compile_options(simd_test PRIVATE -ffp-contract=off)
+
+add_library(seqport_kernels MODULE)
+target_link_libraries(seqport_kernels PRIVATE seqport_operators)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  # It is never unloaded, since its threads may outlive a session.
+  target_link_options(seqport_kernels PRIVATE
+    "LINKER:--version-script=${PROJECT_SOURCE_DIR}/exports.map,-z,nodelete")
+endif()
+if(SKBUILD)
+  install(TARGETS seqport_kernels DESTINATION seqport_kernels)
+endif()

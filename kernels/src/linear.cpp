@@ -1,0 +1,124 @@
+#include <algorithm>
+
+#include "operators.h"
+#include "team.h"
+
+namespace seqport::kernels {
+namespace {
+
+constexpr size_t kMostInputs = 1 << 16;     // a 32-bit sum holds this many products
+constexpr size_t kRowBlockBytes = 1 << 18;  // of rounded rows, which stay in the second-level cache
+constexpr size_t kPartWork = 1 << 16;       // products; less is not worth another thread
+
+template <typename T>
+Tensor<T> constant(Ort::ConstKernelInfo info, size_t index) {
+  int is_constant = 0;
+  return Tensor<T>(info.GetTensorConstantInput(index, &is_constant));
+}
+
+template <typename Choice>
+Choice choice(Ort::ConstKernelInfo info, const char* name, std::vector<std::string> choices) {
+  const auto found =
+      std::find(choices.begin(), choices.end(), info.GetAttribute<std::string>(name));
+  check(found != choices.end(), "an unknown kind of norm or rounding");
+  return static_cast<Choice>(found - choices.begin());
+}
+
+}  // namespace
+
+Projection::Projection(Ort::ConstKernelInfo info)
+    : inputs_(info.GetAttribute<int64_t>("inputs")),
+      norm_(choice<Norm>(info, "norm", {"none", "rms", "layer"})),
+      rounding_(choice<Rounding>(info, "rounding", {"fixed", "rows", "positive"})),
+      epsilon_(info.GetAttribute<float>("epsilon")) {
+  const auto weight = constant<int8_t>(info, 1);
+  const auto scales = constant<float>(info, 2);
+  columns_ = scales.size;
+  check(inputs_ > 0 && inputs_ <= kMostInputs && columns_ > 0, "the weights must be constants");
+  const size_t depth = round_up(inputs_, kQuad), padded = round_up(columns_, kColumnBlock);
+  const Shape panels{int64_t(padded / kPanelColumns), int64_t(depth / kQuad), kPanelColumns, kQuad};
+  check(weight.shape == panels, "the weight's panels do not fit its inputs and scales");
+  scales_.assign(scales.data, scales.data + columns_);
+  if (info.GetInputCount() > 3 && !info.GetInputName(3).empty()) {
+    const auto bias = constant<float>(info, 3);
+    check(bias.size == columns_, "the bias must be a constant, with a value for each column");
+    bias_.assign(bias.data, bias.data + columns_);
+  }
+  scales_.resize(padded), bias_.resize(padded), offsets_.resize(padded);
+  for (size_t column = 0; column < padded; column += kPanelColumns) {
+    check(simd().sum_panel(weight.data + column * depth, depth, &offsets_[column]),
+          "two neighbouring weights add up to more than 128");
+  }
+  for (int32_t& offset : offsets_) offset *= rounding_ == Rounding::positive ? 0 : -128;
+}
+
+Product Projection::prepare(const Ort::KernelContext& context, const Tensor<float>& x,
+                            const bool* mask) const {
+  const Tensor<float> gain(context, 4), shift(context, 5);
+  check(gain.is_absent_or(inputs_) && shift.is_absent_or(inputs_), "gain and shift must fit x");
+  const size_t depth = round_up(inputs_, kQuad), all = x.size / inputs_;
+  check(all <= UINT32_MAX, "x has too many rows");
+  auto* places = scratch<uint32_t, Projection>(all);
+  size_t count = 0;
+  for (size_t row = 0; row < all; ++row) {
+    if (!mask || mask[row]) places[count++] = row;
+  }
+  auto* levels = scratch<uint8_t, Projection>(count * depth);
+  auto* steps = scratch<float, Projection>(count);
+  const Preparation how{norm_, epsilon_, rounding_, gain.data, shift.data, inputs_};
+  in_parallel(count, 8, [&](size_t first, size_t last) {
+    auto* space = scratch<float, Preparation>(inputs_);
+    for (size_t row = first; row < last; ++row) {
+      uint8_t* own = levels + row * depth;
+      steps[row] = simd().round_row(how, x.data + places[row] * inputs_, space, own);
+      std::fill(own + inputs_, own + depth, rounding_ == Rounding::positive ? 0 : 128);
+    }
+  });
+  return {levels,
+          steps,
+          count,
+          depth,
+          context.GetInput(1).GetTensorData<int8_t>(),
+          offsets_.data(),
+          scales_.data(),
+          bias_.data(),
+          columns_,
+          places,
+          nullptr,
+          nullptr,
+          columns_};
+}
+
+void Linear::compute(Ort::KernelContext& context) const {
+  const Tensor<float> x(context, 0), residual(context, 6);
+  const Tensor<bool> mask(context, 7);
+  check(!x.shape.empty() && size_t(x.shape.back()) == inputs_, "x does not fit the weight");
+  const size_t rows = x.size / inputs_;
+  check(residual.is_absent_or(rows * columns_), "the residual does not fit the output");
+  check(mask.is_absent_or(rows), "the mask does not fit x");
+  Shape shape = x.shape;
+  shape.back() = columns_;
+  float* y = output<float>(context, 0, shape);
+  for (size_t row = 0; row < mask.size; ++row) {
+    if (!mask.data[row]) std::fill_n(y + row * columns_, columns_, 0.f);
+  }
+  const Product all = prepare(context, x, mask.data);
+  if (!all.count) return;
+  const size_t blocks = (all.count * all.depth + kRowBlockBytes - 1) / kRowBlockBytes,
+               block = (all.count + blocks - 1) / blocks,
+               grain = kPartWork / (kColumnBlock * all.depth * all.count);
+  const size_t column_blocks = round_up(columns_, kColumnBlock) / kColumnBlock;
+  in_parallel(column_blocks, grain, [&](size_t first, size_t last) {
+    first *= kColumnBlock;
+    for (size_t row = 0; row < all.count; row += block) {
+      Product part = all;
+      part.rows += row * all.depth, part.steps += row, part.places += row;
+      part.count = std::min(block, all.count - row);
+      part.output = y + first;
+      part.residual = residual.data ? residual.data + first : nullptr;
+      simd().multiply(part, first, std::min(last * kColumnBlock, columns_));
+    }
+  });
+}
+
+}  // namespace seqport::kernels

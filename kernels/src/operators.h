@@ -1,0 +1,49 @@
+// The fused operators. Their bodies in export/int8/functions.py say what each must compute.
+#pragma once
+
+#include "simd.h"
+#include "tensors.h"
+
+namespace seqport::kernels {
+
+// What Linear and Rank share, as their first six inputs: x, weight, scales, bias, gain and shift.
+class Projection {
+ protected:
+  explicit Projection(Ort::ConstKernelInfo info);
+
+  // Rounds the rows of x that `mask` keeps. The result lives in the caller's scratch space.
+  Product prepare(const Ort::KernelContext& context, const Tensor<float>& x,
+                  const bool* mask) const;
+
+  size_t inputs_, columns_;
+
+ private:
+  Norm norm_;
+  Rounding rounding_;
+  float epsilon_;
+  std::vector<int32_t> offsets_;
+  std::vector<float> scales_, bias_;
+};
+
+struct Linear : Projection {
+  explicit Linear(Ort::ConstKernelInfo info) : Projection(info) {}
+  void compute(Ort::KernelContext& context) const;
+};
+
+struct Rank : Projection {
+  explicit Rank(Ort::ConstKernelInfo info) : Projection(info) {}
+  void compute(Ort::KernelContext& context) const;
+};
+
+struct FloatAttention {
+  explicit FloatAttention(Ort::ConstKernelInfo info) : heads(info.GetAttribute<int64_t>("heads")) {}
+  void compute(Ort::KernelContext& context) const;
+  int64_t heads;
+};
+
+struct Int8Attention {
+  explicit Int8Attention(Ort::ConstKernelInfo) {}
+  void compute(Ort::KernelContext& context) const;
+};
+
+}  // namespace seqport::kernels

@@ -1,0 +1,88 @@
+// The inner loops, compiled once for each instruction set. They check nothing.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace seqport::kernels {
+
+// Weights lie in panels of [inputs / 4][16 columns][4 inputs]: a cache line for each 4 inputs.
+constexpr size_t kPanelColumns = 16, kQuad = 4;
+constexpr size_t kColumnBlock = 64;  // the columns are padded to this, the widest tile
+constexpr float kMasked = -1e29f;    // a bias below this hides its slot
+
+enum class Norm { none, rms, layer };
+enum class Rounding { fixed, rows, positive };
+
+// What is done to a row of floats on its way to bytes.
+struct Preparation {
+  Norm norm;
+  float epsilon;
+  Rounding rounding;
+  const float *gain, *shift;  // either may be null
+  size_t width;
+};
+
+struct Product {
+  const uint8_t* rows;  // [count][depth]
+  const float* steps;   // of each row
+  size_t count, depth;
+  const int8_t* panels;
+  const int32_t* offsets;  // of each column; these three are padded like the panels
+  const float *scales, *bias;
+  size_t columns;          // without padding
+  const uint32_t* places;  // where each row goes in `output`, and lies in `residual`
+  const float* residual;   // may be null
+  float* output;           // its first column is the first that is asked for
+  size_t stride;
+};
+
+// The logarithm of a sum of exponentials is `max + log(sum)`.
+struct Exponentials {
+  float max, sum;
+};
+
+// One head of one sentence. Strides count elements.
+template <typename Key, typename Value>
+struct Head {
+  const float* queries;
+  float* output;
+  size_t count, stride;  // of the queries, and of the output
+  const Key* keys;
+  const Value* values;
+  size_t slots, slot_stride, size;
+  const float* bias;  // [count][slots]
+  float score_step;
+  const float* value_steps;  // null for floats
+};
+
+struct Simd {
+  // Returns the row's step. `scratch` holds `width` floats.
+  float (*round_row)(const Preparation&, const float* row, float* scratch, uint8_t* levels);
+  // With a step of 1, and a zero of 128 unless they are signed.
+  void (*round_to_bytes)(const float* row, size_t count, bool is_signed, uint8_t* levels);
+  // Adds up each column of one panel. False if two neighbours could saturate a 16-bit sum.
+  bool (*sum_panel)(const int8_t* panel, size_t depth, int32_t* sums);
+  // `first` is a multiple of kColumnBlock.
+  void (*multiply)(const Product&, size_t first, size_t last);
+  Exponentials (*exponentials)(const float* logits, size_t count);
+  size_t (*attention_scratch)(size_t slots, size_t size);  // in floats
+  void (*attend_int8)(const Head<uint8_t, int8_t>&, float* scratch);
+  void (*attend_float)(const Head<float, float>&, float* scratch);
+};
+
+struct InstructionSet {
+  const char* name;
+  const Simd* simd;
+};
+
+// The best that this processor has, or the one that SEQPORT_KERNELS names. Null if there is none.
+const InstructionSet* instruction_set();
+
+inline const Simd& simd() { return *instruction_set()->simd; }
+
+constexpr size_t round_up(size_t count, size_t block) {
+  return (count + block - 1) / block * block;
+}
+
+}  // namespace seqport::kernels

@@ -1,0 +1,130 @@
+// The inner loops against plain ones, at odd sizes. It needs no ONNX Runtime, so it can run under
+// an emulator. Every buffer has its exact size, for AddressSanitizer.
+#include "simd.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <numeric>
+#include <random>
+#include <vector>
+
+using namespace seqport::kernels;
+
+namespace {
+
+std::mt19937 generator(0);
+
+template <typename T>
+std::vector<T> draw(size_t count, double least, double most) {
+  std::vector<T> values(count);
+  for (T& value : values) value = std::uniform_real_distribution(least, most)(generator);
+  return values;
+}
+
+void expect_near(double got, double expected, double tolerance, const char* what) {
+  if (std::abs(got - expected) <= tolerance) return;
+  std::fprintf(stderr, "%s: %g, expected %g\n", what, got, expected);
+  std::exit(1);
+}
+
+void test_rows(size_t width) {
+  const auto row = draw<float>(width, -3, 5), gain = draw<float>(width, 1, 2);
+  std::vector<float> space(width);
+  std::vector<uint8_t> levels(width);
+  const Preparation how{Norm::layer, 0.1f, Rounding::rows, gain.data(), nullptr, width};
+  const float step = simd().round_row(how, row.data(), space.data(), levels.data());
+  const double mean = std::accumulate(row.begin(), row.end(), 0.0) / width;
+  double variance = 0.1, sum = 0;
+  for (float x : row) variance += (x - mean) * (x - mean) / width, sum += std::exp(x);
+  for (size_t i = 0; i < width; ++i) {
+    const double normed = (row[i] - mean) / std::sqrt(variance) * gain[i];
+    expect_near((levels[i] - 128) * step, normed, 0.501 * step + 1e-6, "round_row");
+  }
+  const auto [max, total] = simd().exponentials(row.data(), width);
+  expect_near(max + std::log(total), std::log(sum), 1e-5, "exponentials");
+}
+
+// With `extreme`, every pair of products is as large as it may be.
+void test_product(size_t count, size_t depth, size_t columns, bool extreme) {
+  const size_t padded = round_up(columns, kColumnBlock);
+  const auto rows = draw<uint8_t>(count * depth, extreme ? 255 : 0, 255.9);
+  const auto panels = draw<int8_t>(padded * depth, extreme ? 64 : -64.9, 64.9);
+  const auto steps = draw<float>(count, 1, 2), scales = draw<float>(padded, 1, 2),
+             bias = draw<float>(padded, -9, 9), residual = draw<float>(count * columns, -9, 9);
+  std::vector<int32_t> offsets(padded);
+  for (size_t at = 0; at < padded; at += kPanelColumns)
+    expect_near(simd().sum_panel(&panels[at * depth], depth, &offsets[at]), true, 0, "sum_panel");
+  std::vector<uint32_t> places(count);
+  std::iota(places.rbegin(), places.rend(), 0);
+  std::vector<float> output(count * columns);
+  simd().multiply(
+      {rows.data(), steps.data(), count, depth, panels.data(), offsets.data(), scales.data(),
+       bias.data(), columns, places.data(), residual.data(), output.data(), columns},
+      0, columns);
+  for (size_t row = 0; row < count; ++row) {
+    for (size_t n = 0; n < columns; ++n) {
+      double sum = 0;
+      for (size_t k = 0; k < depth; ++k)
+        sum += (rows[row * depth + k] + 1) *
+               panels[n / 16 * 16 * depth + k / 4 * 64 + n % 16 * 4 + k % 4];
+      const size_t at = places[row] * columns + n;
+      const double expected = sum * steps[row] * scales[n] + bias[n] + residual[at];
+      expect_near(output[at], expected, 1e-6 * std::abs(expected) + 1e-3, "multiply");
+    }
+  }
+}
+
+template <typename Key, typename Value, typename Attend>
+void test_attention(Attend attend, size_t count, size_t slots, size_t size) {
+  constexpr bool kRounds = sizeof(Key) == 1;
+  auto queries = draw<float>(count * size, -9, 9), bias = draw<float>(count * slots, -1, 1);
+  for (float& x : queries) x = std::rint(x);
+  for (size_t i = 0; i < bias.size(); ++i)
+    bias[i] = i % slots && generator() % 2 ? -1e30f : bias[i];
+  const auto keys = draw<Key>(slots * size, 0, 255);
+  const auto values = draw<Value>(slots * size, -100, 100);
+  const std::vector<float> steps(size, 1 / 255.f);
+  std::vector<float> output(count * size), space(simd().attention_scratch(slots, size));
+  attend(Head<Key, Value>{queries.data(), output.data(), count, size, keys.data(), values.data(),
+                          slots, size, size, bias.data(), 1e-3f, kRounds ? steps.data() : nullptr},
+         space.data());
+  for (size_t q = 0; q < count; ++q) {
+    std::vector<double> weights(slots), mixed(size);
+    for (size_t s = 0; s < slots; ++s) {
+      const double dot =
+          std::inner_product(&queries[q * size], &queries[q * size] + size, &keys[s * size], 0.0);
+      weights[s] = std::exp(1e-3 * dot + bias[q * slots + s]);
+    }
+    const double sum = std::accumulate(weights.begin(), weights.end(), 0.0);
+    double total = 0, given = 0;
+    for (size_t s = 0; s < slots; ++s) {
+      total += weights[s] / sum;
+      const double due = kRounds ? std::rint(total * 255) / 255 : total;
+      for (size_t i = 0; i < size; ++i) mixed[i] += (due - given) * values[s * size + i];
+      given = due;
+    }
+    for (size_t i = 0; i < size; ++i)  // a tie may move one share to the next slot
+      expect_near(output[q * size + i], mixed[i], kRounds ? 0.8 : 0.01, "attend");
+  }
+}
+
+}  // namespace
+
+int main() {
+  if (!instruction_set()) return 77;
+  for (size_t width : {1, 3, 8, 17, 64, 131}) test_rows(width);
+  for (size_t count : {1, 2, 3, 4, 5, 6, 7, 13}) {
+    for (size_t depth : {4, 28, 260}) {
+      for (size_t columns : {1, 15, 64, 83}) test_product(count, depth, columns, count == 2);
+    }
+    for (size_t slots : {1, 7, 8, 37}) {
+      for (size_t size : {1, 6, 32, 64, 80}) {
+        test_attention<float, float>(simd().attend_float, count, slots, size);
+        test_attention<uint8_t, int8_t>(simd().attend_int8, count, slots, size);
+      }
+    }
+  }
+  std::puts(instruction_set()->name);
+}
