@@ -14,6 +14,7 @@ from seqport.export.fp16 import folding, fusion, halving
 from seqport.export.int8.functions import define_functions
 from seqport.export.merging import merge_products
 from seqport.export.operators import traceable
+from seqport.export.position_bias import look_up_position_bias
 from seqport.export.ranking import add_ranking
 from seqport.export.rearranging import rearranging_graph
 from seqport.export.samples import Samples
@@ -31,7 +32,9 @@ def write_graphs(
     """`pairs` are sources with decoder inputs, which show what a narrow precision would harm."""
     limits, precision = manifest.limits, manifest.precision
     twin = traceable(model, max(limits.source_tokens, limits.new_tokens))
-    models = _in_fp16(twin, manifest, folder, pairs) if precision == "fp16" else _trace(twin)
+    models = (
+        _in_fp16(twin, manifest, folder, pairs) if precision == "fp16" else _trace(twin, manifest)
+    )
     if manifest.int8_form:
         int8.quantize(models[ENCODER], models[DECODER], twin, pairs, manifest.int8_form)
     else:
@@ -47,8 +50,12 @@ def write_graphs(
     storage.save(models, folder)
 
 
-def _trace(twin: Transformer) -> dict[str, ir.Model]:
-    return {ENCODER: trace_encoder(twin), DECODER: trace_decoder(twin)}
+def _trace(twin: Transformer, manifest: Manifest) -> dict[str, ir.Model]:
+    decoder = trace_decoder(twin)
+    if manifest.precision != "fp32":
+        look_up_position_bias(decoder.graph, twin.decoder, manifest.limits.new_tokens)
+        tidy(decoder)
+    return {ENCODER: trace_encoder(twin), DECODER: decoder}
 
 
 def _in_fp16(
@@ -57,9 +64,8 @@ def _in_fp16(
     folding.fold_relu_biases(twin)
     folding.fold_output_scale(twin)
     scales = folding.shrink_residuals(twin, pairs)
-    models = _trace(twin)
+    models = _trace(twin, manifest)
     merge_products(models[DECODER])
-    fusion.look_up_position_bias(models[DECODER].graph, twin.decoder, manifest.limits.new_tokens)
     for model, scale in zip(models.values(), scales, strict=True):
         model.metadata_props["seqport.residual_scale"] = str(scale)  # for a comparison with eager
         fusion.fuse_residual_norms(model.graph)

@@ -9,12 +9,14 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from seqport.bundle.snapshot import Snapshot
 from seqport.errors import SeqportError, TooLarge
 from seqport.options import SearchOptions, TextOptions
+from seqport.runtime.backends.cpu.kernels import kernels_for
 from seqport.runtime.backends.loading import choose_devices
 from seqport.runtime.backends.sessions import name_of
 from seqport.runtime.documents.document import translate_segment
@@ -49,7 +51,7 @@ class Translator:
     ) -> None:
         self._settings = RunSettings(device=device, threads=threads, **settings)
         began = time.perf_counter()
-        with Snapshot.take(Path(bundle)) as snapshot:
+        with Snapshot.take(Path(bundle), partial(kernels_for, settings=self._settings)) as snapshot:
             self.bundle, self.manifest = snapshot, snapshot.manifest
             self._devices = choose_devices(device, self.manifest)
             self._workers = Workers(snapshot, self._devices, self._settings)

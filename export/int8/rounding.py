@@ -59,12 +59,18 @@ def to_levels(array: Floats, axis: int, levels: int = 127) -> tuple[Floats, Floa
 
 
 def to_paired_levels(weight: Floats) -> tuple[Floats, Floats]:
-    """Round each column so that two neighbours add up to 128 at most.
+    """Round each column so that the 16-bit sums of a processor without VNNI cannot overflow.
 
-    Without VNNI, a processor adds their two products with bytes in 16 bits, which then cannot clip.
+    Two neighbours add up to 128 at most. The kernels also add a pair from each of four quads, with
+    7-bit inputs; those eight weights add up to 258 at most, which is seldom the tighter bound.
     """
-    pairs = np.abs(weight[:-1:2] + weight[1::2]).max(0, initial=1e-30)
-    scales = np.maximum(np.abs(weight).max(0), pairs) / np.float32(127)
+    runs = np.pad(weight, ((0, -len(weight) % 16), (0, 0))).reshape(-1, 4, 2, 2, weight.shape[1])
+    peaks = (
+        np.abs(weight).max(0),
+        np.abs(runs.sum(3)).max((0, 1, 2)),
+        (np.abs(runs).sum((1, 3)) + np.abs(runs.sum((1, 3)))).max((0, 1)) / 4,
+    )
+    scales = np.max(peaks, axis=0).clip(1e-30) / np.float32(127)
     return np.rint(weight / scales), scales
 
 

@@ -113,6 +113,8 @@ void Int8Attention::compute(Ort::KernelContext& context) const {
     head.keys = key_cache.write(row, number), head.values = value_cache.write(row, number);
     head.slot_stride = layout.size, head.score_step = *score_step.data;
     head.value_steps = value_steps.data + number * layout.size;
+    head.next_head =
+        number + 1 < layout.heads || row + 1 < layout.batch ? layout.slots * layout.size : 0;
     simd().attend_int8(head, space);
   });
 }

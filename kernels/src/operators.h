@@ -21,6 +21,7 @@ class Projection {
   Norm norm_;
   Rounding rounding_;
   float epsilon_;
+  bool may_narrow_;
   std::vector<int32_t> offsets_;
   std::vector<float> scales_, bias_;
 };

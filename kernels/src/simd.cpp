@@ -28,12 +28,22 @@ namespace hn = hwy::HWY_NAMESPACE;
 // clang-format off
 #include "simd/rows.inc"
 #include "simd/product.inc"
+#include "simd/quads.inc"
 #include "simd/attention.inc"
 // clang-format on
 
-constexpr Simd kSimd{
-    round_row,         round_to_bytes,          sum_panel,           multiply, exponentials,
-    attention_scratch, attend<uint8_t, int8_t>, attend<float, float>};
+constexpr Simd kSimd{round_row,
+                     round_to_bytes,
+                     list_sparse,
+                     list_narrow,
+                     kMostSparse,
+                     kMostNarrow,
+                     sum_panel,
+                     multiply,
+                     exponentials,
+                     attention_scratch,
+                     attend<uint8_t, int8_t>,
+                     attend<float, float>};
 #endif
 
 }  // namespace seqport::kernels::HWY_NAMESPACE

@@ -23,9 +23,33 @@ struct Preparation {
   size_t width;
 };
 
+// Four neighbouring levels of a row, listed because they are not all zero.
+struct Quad {
+  uint32_t at;  // of their weights in a panel
+  uint32_t levels;
+  int32_t signs;  // two 16-bit factors, both 1 or both -1
+};
+
+// Three ways to the same integer sums, of which the rows decide the quickest.
+enum class Form {
+  dense,
+  sparse,  // only the listed quads count; after a ReLU, most are zero
+  narrow   // 7-bit levels with a zero of 64, and listed quads for what was clipped from them
+};
+
+constexpr size_t kNarrowLines = 4;  // of a panel, whose products the narrow form adds in 16 bits
+
+// Whether no levels can make a panel's 16-bit sums overflow.
+struct Headroom {
+  bool in_any_form, in_the_narrow_form;
+};
+
 struct Product {
-  const uint8_t* rows;  // [count][depth]
-  const float* steps;   // of each row
+  Form form;
+  const uint8_t* rows;     // [count][depth]
+  const float* steps;      // of each row
+  const Quad* quads;       // [count][quad_room(depth)]
+  const uint32_t* listed;  // the number of each row's
   size_t count, depth;
   const int8_t* panels;
   const int32_t* offsets;  // of each column; these three are padded like the panels
@@ -54,6 +78,7 @@ struct Head {
   const float* bias;  // [count][slots]
   float score_step;
   const float* value_steps;  // null for floats
+  size_t next_head = 0;      // from these keys to those that are read next, which are fetched early
 };
 
 struct Simd {
@@ -61,8 +86,13 @@ struct Simd {
   float (*round_row)(const Preparation&, const float* row, float* scratch, uint8_t* levels);
   // With a step of 1, and a zero of 128 unless they are signed.
   void (*round_to_bytes)(const float* row, size_t count, bool is_signed, uint8_t* levels);
-  // Adds up each column of one panel. False if two neighbours could saturate a 16-bit sum.
-  bool (*sum_panel)(const int8_t* panel, size_t depth, int32_t* sums);
+  // These two list a row's quads for a form, and return their number.
+  uint32_t (*list_sparse)(const uint8_t* levels, size_t depth, Quad* quads);
+  uint32_t (*list_narrow)(const uint8_t* levels, size_t depth, Quad* quads, uint8_t* narrow);
+  // The share of all quads that may be listed, before the dense form is quicker.
+  float most_sparse, most_narrow;
+  // Adds up each column of one panel.
+  Headroom (*sum_panel)(const int8_t* panel, size_t depth, int32_t* sums);
   // `first` is a multiple of kColumnBlock.
   void (*multiply)(const Product&, size_t first, size_t last);
   Exponentials (*exponentials)(const float* logits, size_t count);
@@ -84,5 +114,7 @@ inline const Simd& simd() { return *instruction_set()->simd; }
 constexpr size_t round_up(size_t count, size_t block) {
   return (count + block - 1) / block * block;
 }
+
+constexpr size_t quad_room(size_t depth) { return depth / kQuad * 2 + 1; }
 
 }  // namespace seqport::kernels

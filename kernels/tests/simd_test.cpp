@@ -46,28 +46,42 @@ void test_rows(size_t width) {
   expect_near(max + std::log(total), std::log(sum), 1e-5, "exponentials");
 }
 
-// With `extreme`, every pair of products is as large as it may be.
-void test_product(size_t count, size_t depth, size_t columns, bool extreme) {
+// With `extreme`, every 16-bit sum is as large as it may be.
+void test_product(Form form, size_t count, size_t depth, size_t columns, bool extreme) {
   const size_t padded = round_up(columns, kColumnBlock);
+  const double most = form == Form::narrow ? 32.9 : 64.9;
   const auto rows = draw<uint8_t>(count * depth, extreme ? 255 : 0, 255.9);
-  const auto panels = draw<int8_t>(padded * depth, extreme ? 64 : -64.9, 64.9);
+  const auto panels = draw<int8_t>(padded * depth, extreme ? most - 0.5 : -most, most);
   const auto steps = draw<float>(count, 1, 2), scales = draw<float>(padded, 1, 2),
              bias = draw<float>(padded, -9, 9), residual = draw<float>(count * columns, -9, 9);
   std::vector<int32_t> offsets(padded);
-  for (size_t at = 0; at < padded; at += kPanelColumns)
-    expect_near(simd().sum_panel(&panels[at * depth], depth, &offsets[at]), true, 0, "sum_panel");
-  std::vector<uint32_t> places(count);
+  for (size_t at = 0; at < padded; at += kPanelColumns) {
+    const Headroom room = simd().sum_panel(&panels[at * depth], depth, &offsets[at]);
+    expect_near(room.in_any_form, true, 0, "sum_panel");
+    if (extreme && depth > 8)
+      expect_near(room.in_the_narrow_form, form == Form::narrow, 0, "sum_panel");
+  }
+  for (int32_t& offset : offsets) offset *= -128;
+  std::vector<uint32_t> places(count), listed(count);
   std::iota(places.rbegin(), places.rend(), 0);
+  std::vector<Quad> quads(count * quad_room(depth));
+  std::vector<uint8_t> narrow(rows.size());
+  for (size_t row = 0; row < count; ++row) {
+    Quad* own = &quads[row * quad_room(depth)];
+    listed[row] = form == Form::sparse
+                      ? simd().list_sparse(&rows[row * depth], depth, own)
+                      : simd().list_narrow(&rows[row * depth], depth, own, &narrow[row * depth]);
+  }
   std::vector<float> output(count * columns);
-  simd().multiply(
-      {rows.data(), steps.data(), count, depth, panels.data(), offsets.data(), scales.data(),
-       bias.data(), columns, places.data(), residual.data(), output.data(), columns},
-      0, columns);
+  simd().multiply({form, (form == Form::narrow ? narrow : rows).data(), steps.data(), quads.data(),
+                   listed.data(), count, depth, panels.data(), offsets.data(), scales.data(),
+                   bias.data(), columns, places.data(), residual.data(), output.data(), columns},
+                  0, columns);
   for (size_t row = 0; row < count; ++row) {
     for (size_t n = 0; n < columns; ++n) {
       double sum = 0;
       for (size_t k = 0; k < depth; ++k)
-        sum += (rows[row * depth + k] + 1) *
+        sum += (rows[row * depth + k] - 128) *
                panels[n / 16 * 16 * depth + k / 4 * 64 + n % 16 * 4 + k % 4];
       const size_t at = places[row] * columns + n;
       const double expected = sum * steps[row] * scales[n] + bias[n] + residual[at];
@@ -116,8 +130,13 @@ int main() {
   if (!instruction_set()) return 77;
   for (size_t width : {1, 3, 8, 17, 64, 131}) test_rows(width);
   for (size_t count : {1, 2, 3, 4, 5, 6, 7, 13}) {
-    for (size_t depth : {4, 28, 260}) {
-      for (size_t columns : {1, 15, 64, 83}) test_product(count, depth, columns, count == 2);
+    for (size_t depth : {4, 28, 48, 272}) {
+      for (size_t columns : {1, 15, 64, 83}) {
+        for (Form form : {Form::dense, Form::sparse, Form::narrow}) {
+          if (form == Form::narrow && (depth % 16 || !simd().most_narrow)) continue;
+          test_product(form, count, depth, columns, count == 2);
+        }
+      }
     }
     for (size_t slots : {1, 7, 8, 37}) {
       for (size_t size : {1, 6, 32, 64, 80}) {

@@ -1,7 +1,6 @@
 """Opening ONNX Runtime sessions, on the device that was asked for and no other."""
 
 import ctypes
-import mmap
 import os
 import re
 import weakref
@@ -95,8 +94,7 @@ def open_session(
         )
     session = create_session(bundle.read(name), bundle.path / name, options, cuda)
     session.weights = weights  # the session points into them
-    if weights is not None and hasattr(mmap, "MADV_DONTNEED"):
-        weights.madvise(mmap.MADV_DONTNEED)  # most were packed, and will not be read again
+    bundle.page_out()
     return session
 
 

@@ -53,7 +53,7 @@ class Workers:
     def __init__(self, bundle: Snapshot, devices: list[Device], settings: RunSettings) -> None:
         self.process_id, self._on_gpu = os.getpid(), devices != [CPU]
         self._threads = threads = settings.threads or available_cores()
-        self.kernels = kernels_for(bundle.manifest) if settings.kernels else None
+        self.kernels = kernels_for(bundle.manifest, settings)
         if self._on_gpu:
             self._crews = [_Crew(n, turns.thread_of(device), 1) for n, device in enumerate(devices)]
             count, backends = (

@@ -52,7 +52,7 @@ def normal(rng, *shape, scale=1):
 
 def projection(rng, shape, columns, norm="none", rounding="rows"):
     matrix, scales = to_paired_levels(normal(rng, shape[-1], columns))
-    loud = 30 if rounding == "fixed" else 1
+    loud = 20 if rounding == "fixed" else 1
     operands = {
         "x": normal(rng, *shape),
         "weight": in_panels(matrix),
@@ -75,7 +75,7 @@ def assert_alike(got, expected, tolerance):
 @pytest.mark.parametrize("norm", ["none", "rms", "layer"])
 @pytest.mark.parametrize(
     ("shape", "columns"),
-    [((1, 1, 3), 1), ((2, 3, 24), 40), ((3, 7, 131), 83), ((2, 140, 1030), 130)],
+    [((1, 1, 3), 1), ((2, 3, 24), 40), ((2, 9, 272), 70), ((3, 7, 131), 83), ((2, 140, 1030), 130)],
 )
 def test_linear(shape, columns, norm, rounding):
     rng = np.random.default_rng(columns)

@@ -44,6 +44,7 @@ struct Block {
       UNROLLED for (auto& dot : dots) dot = hn::Zero(f32);
       for (size_t chunk = 0; chunk < size; chunk += kChunk) {
         hwy::Prefetch(head.values + at + chunk);
+        __builtin_prefetch(head.keys + at + chunk + head.next_head);
         UNROLLED for (size_t c = 0; c < kChunk; c += kLanes) {
           const auto key = widen(head.keys + at + chunk + c);
           UNROLLED for (size_t q = 0; q < kCount; ++q) {

@@ -6,42 +6,90 @@ constexpr hn::Repartition<uint8_t, Sums> u8;
 constexpr hn::Repartition<int8_t, Sums> i8;
 constexpr hn::Repartition<int16_t, Sums> i16;
 constexpr size_t kColumnLanes = hn::MaxLanes(i32), kLine = kPanelColumns * kQuad;
+// Without VNNI, x86 adds each two products in 16 bits, and needs a second multiplication to widen.
+constexpr bool kAddsPairs = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
 constexpr size_t kTileVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
-constexpr size_t kTileRows = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 ? 5
-                             : HWY_ARCH_X86                                   ? 6
-                                                                              : 4;
+constexpr size_t kTileRows = kAddsPairs ? 5 : HWY_ARCH_X86 ? 6 : 4, kNarrowRows = 3;
 constexpr size_t kTileColumns = kTileVectors * kColumnLanes;
+using Total = hn::Vec<Sums>;
+using Levels = hn::Vec<decltype(u8)>;
+using Weights = hn::Vec<decltype(i8)>;
 
-// Adds each column's four products. GCC spills the tile's sums if this is left to intrinsics.
-HWY_INLINE hn::Vec<Sums> add_products(hn::Vec<Sums> sums, hn::Vec<decltype(u8)> x, hn::Vec<decltype(i8)> w) {
-#if HWY_ARCH_X86
+// In assembly, since GCC otherwise spills the tile's sums.
+HWY_INLINE Total add_pairs(Total sums, hn::Vec<decltype(i16)> pairs, hn::Vec<decltype(i16)> signs) {
   auto raw = sums.raw;
-#if HWY_TARGET == HWY_AVX3_DL
-  asm("vpdpbusd %2, %1, %0" : "+v"(raw) : "v"(x.raw), "v"(w.raw));
-#else
-  // Exact, because export keeps neighbouring weights small enough, and `sum_panel` checks that.
-  const auto pairs = hn::SatWidenMulPairwiseAdd(i16, x, w);
-  asm("vpaddd %1, %0, %0" : "+v"(raw) : "v"(hn::WidenMulPairwiseAdd(i32, pairs, hn::Set(i16, 1)).raw));
-#endif
+#if HWY_ARCH_X86
+  asm("vpaddd %1, %0, %0" : "+v"(raw) : "v"(hn::WidenMulPairwiseAdd(i32, pairs, signs).raw));
   return {raw};
+#else
+  return hn::Add(Total(raw), hn::WidenMulPairwiseAdd(i32, pairs, signs));
+#endif
+}
+
+HWY_INLINE auto add_narrow(hn::Vec<decltype(i16)> sums, hn::Vec<decltype(i16)> pairs) {
+  auto raw = sums.raw;
+#if HWY_ARCH_X86
+  asm volatile("vpaddw %1, %0, %0" : "+v"(raw) : "v"(pairs.raw));
+  return decltype(sums){raw};
+#else
+  return hn::Add(decltype(sums)(raw), pairs);
+#endif
+}
+
+// Exact, because export keeps neighbouring weights small enough, and `sum_panel` checks that.
+HWY_INLINE auto pairs_of(Levels x, Weights w) { return hn::SatWidenMulPairwiseAdd(i16, x, w); }
+
+// Adds each column's four products.
+HWY_INLINE Total add_products(Total sums, Levels x, Weights w) {
+#if HWY_TARGET == HWY_AVX3_DL
+  auto raw = sums.raw;
+  asm("vpdpbusd %2, %1, %0" : "+v"(raw) : "v"(x.raw), "v"(w.raw));
+  return {raw};
+#elif HWY_ARCH_X86
+  return add_pairs(sums, pairs_of(x, w), hn::Set(i16, 1));
 #else
   return hn::SumOfMulQuadAccumulate(i32, x, w, sums);
 #endif
 }
 
-bool sum_panel(const int8_t* panel, size_t depth, int32_t* sums) {
-  auto lowest = hn::Zero(i16), highest = lowest;
+HWY_INLINE Levels spread(const void* quad) {
+  int32_t levels;
+  std::memcpy(&levels, quad, sizeof levels);
+  return hn::BitCast(u8, hn::Set(i32, levels));
+}
+
+// Where a tile's vector of weights lies, from its first.
+HWY_INLINE size_t place_of(size_t vector, size_t depth) {
+  const size_t column = vector * kColumnLanes;
+  return column / kPanelColumns * kPanelColumns * depth + column % kPanelColumns * kQuad;
+}
+
+// Fetches one line of each of a tile's panels. The address may lie past the weights.
+HWY_INLINE void fetch(uintptr_t address, size_t depth) {
+  UNROLLED for (size_t column = 0; column < kTileColumns; column += kPanelColumns) {
+    __builtin_prefetch(reinterpret_cast<const char*>(address + column * depth), 0, 3);
+  }
+}
+
+Headroom sum_panel(const int8_t* panel, size_t depth, int32_t* sums) {
+  const auto ones = hn::Set(u8, 1);
+  auto largest_pair = hn::Zero(i16), largest_run = largest_pair;
   for (size_t column = 0; column < kPanelColumns; column += kColumnLanes) {
     auto sum = hn::Zero(i32);
-    for (size_t k = 0; k < depth; k += kQuad) {
-      const auto w = hn::LoadU(i8, panel + k * kPanelColumns + column * kQuad);
-      const auto pairs = hn::SatWidenMulPairwiseAdd(i16, hn::Set(u8, 1), w);
-      lowest = hn::Min(lowest, pairs), highest = hn::Max(highest, pairs);
-      sum = hn::Add(sum, hn::WidenMulPairwiseAdd(i32, pairs, hn::Set(i16, 1)));
+    auto above = hn::Zero(i16), below = above;
+    for (size_t line = 0; line < depth / kQuad; ++line) {
+      const auto w = hn::LoadU(i8, panel + line * kLine + column * kQuad);
+      const auto pairs = pairs_of(ones, w), positive = pairs_of(ones, hn::Max(w, hn::Zero(i8)));
+      if (line % kNarrowLines == 0) above = below = hn::Zero(i16);
+      above = hn::Add(above, positive), below = hn::Add(below, hn::Sub(positive, pairs));
+      largest_pair = hn::Max(largest_pair, hn::Abs(pairs));
+      largest_run = hn::Max(largest_run, hn::Max(above, below));
+      sum = add_pairs(sum, pairs, hn::Set(i16, 1));
     }
     hn::StoreU(sum, i32, sums + column);
   }
-  return hn::ReduceMin(i16, lowest) >= -128 && hn::ReduceMax(i16, highest) <= 128;
+  return {hn::ReduceMax(i16, largest_pair) <= INT16_MAX / 255,
+          hn::ReduceMax(i16, largest_run) <= INT16_MAX / 127};
 }
 
 // The weights that are needed next, fetched a little with each step of a tile.
@@ -50,51 +98,91 @@ struct Lookahead {
   size_t stride;
 };
 
-// Scales one row of a tile's sums, and writes it.
-HWY_INLINE void finish(const Product& p, const int32_t* sums, size_t row, size_t column,
+// Adds a row's listed quads to its sums. In the sparse form nothing else fetches the weights.
+template <Form kForm>
+HWY_INLINE void add_listed(const Product& p, size_t row, const int8_t* w,
+                           Total (&sums)[kTileVectors]) {
+  const Quad* quad = p.quads + row * quad_room(p.depth);
+  for (const Quad* end = quad + p.listed[row]; quad < end; ++quad) {
+    const int8_t* own = w + quad->at;
+    if (kForm == Form::sparse)
+      fetch(reinterpret_cast<uintptr_t>(own) + kTileColumns * p.depth, p.depth);
+    const auto x = spread(&quad->levels);
+    UNROLLED for (size_t v = 0; v < kTileVectors; ++v) {
+      const auto weights = hn::LoadU(i8, own + place_of(v, p.depth));
+      sums[v] = kForm == Form::sparse ? add_products(sums[v], x, weights)
+                                      : add_pairs(sums[v], pairs_of(x, weights),
+                                                  hn::BitCast(i16, spread(&quad->signs)));
+    }
+  }
+}
+
+// Completes one row of a tile's sums, scales it, and writes it.
+template <Form kForm>
+HWY_INLINE void finish(const Product& p, const int32_t* totals, size_t row, size_t column,
                        size_t first) {
+  Total sums[kTileVectors];
+  UNROLLED for (size_t v = 0; v < kTileVectors; ++v) sums[v] =
+      hn::LoadU(i32, totals + v * kColumnLanes);
+  if (kForm != Form::dense) add_listed<kForm>(p, row, p.panels + column * p.depth, sums);
   const hn::RebindToFloat<Sums> d;
   const size_t at = p.places[row] * p.stride + column - first;
   const auto step = hn::Set(d, p.steps[row]);
-  const auto write = [&](size_t i, size_t n) HWY_ATTR {
+  const auto write = [&](Total sum, size_t i, size_t n) HWY_ATTR {
     const auto scale = hn::Mul(step, hn::LoadU(d, p.scales + column + i));
-    auto y = hn::MulAdd(hn::ConvertTo(d, hn::Load(i32, sums + i)), scale,
-                        hn::LoadU(d, p.bias + column + i));
+    auto y = hn::MulAdd(hn::ConvertTo(d, sum), scale, hn::LoadU(d, p.bias + column + i));
     if (p.residual) y = hn::Add(y, load(d, p.residual + at + i, n));
     store(y, d, p.output + at + i, n);
   };
-  if (column + kTileColumns <= p.columns) return each_vector<kColumnLanes>(kTileColumns, write);
-  each_vector<kColumnLanes>(p.columns - column, write);
+  if (HWY_LIKELY(column + kTileColumns <= p.columns)) {
+    UNROLLED for (size_t v = 0; v < kTileVectors; ++v)
+        write(sums[v], v * kColumnLanes, kColumnLanes);
+    return;
+  }
+  UNROLLED for (size_t v = 0; v < kTileVectors; ++v) {
+    const size_t i = v * kColumnLanes;
+    if (column + i < p.columns) write(sums[v], i, std::min(kColumnLanes, p.columns - column - i));
+  }
 }
 
-template <size_t kRows>
+// Halved levels leave room for the products of several lines in one 16-bit sum. So the narrow form
+// widens less often, and needs five multiplications where the dense one needs eight.
+template <Form kForm, size_t kRows>
 HWY_NOINLINE void tile(const Product& given, size_t row, size_t column, size_t first,
                        Lookahead& ahead) {
-  const size_t depth = given.depth;
+  constexpr size_t kLines = kForm == Form::narrow ? kNarrowLines : 1;
+  const size_t depth = given.depth, stride = ahead.stride;
   const int8_t* w = given.panels + column * depth;
   const uint8_t *x = given.rows + row * depth, *end = x + depth;
   uintptr_t next = ahead.address;
-  const size_t stride = ahead.stride;
-  hn::Vec<Sums> sums[kRows][kTileVectors];
-  UNROLLED for (size_t r = 0; r < kRows; ++r) {
-    UNROLLED for (size_t v = 0; v < kTileVectors; ++v) {
-      sums[r][v] = hn::LoadU(i32, given.offsets + column + v * kColumnLanes);
-    }
+  Total sums[kRows][kTileVectors];
+  UNROLLED for (size_t v = 0; v < kTileVectors; ++v) {
+    const auto offsets = hn::LoadU(i32, given.offsets + column + v * kColumnLanes);
+    UNROLLED for (auto& own : sums) own[v] = hn::ShiftRight<kForm == Form::narrow>(offsets);
   }
-  for (; x < end; x += kQuad, w += kLine, next += stride) {
-    hn::Vec<decltype(i8)> weights[kTileVectors];
-    UNROLLED for (size_t v = 0; v < kTileVectors; ++v) {
-      const size_t at = v * kColumnLanes, panel = at / kPanelColumns * kPanelColumns * depth;
-      weights[v] = hn::LoadU(i8, w + panel + at % kPanelColumns * kQuad);
-      if (at % kPanelColumns == 0) __builtin_prefetch(reinterpret_cast<char*>(next + panel), 0, 2);
+  for (; x < end; x += kLines * kQuad, w += kLines * kLine) {
+    hn::Vec<decltype(i16)> pairs[kRows][kTileVectors];
+    UNROLLED for (size_t line = 0; line < kLines; ++line) {
+      fetch(next + line * stride, depth);
+      Weights weights[kTileVectors];
+      UNROLLED for (size_t v = 0; v < kTileVectors; ++v) {
+        weights[v] = hn::LoadU(i8, w + line * kLine + place_of(v, depth));
+      }
+      UNROLLED for (size_t r = 0; r < kRows; ++r) {
+        const auto levels = spread(x + r * depth + line * kQuad);
+        UNROLLED for (size_t v = 0; v < kTileVectors; ++v) {
+          if constexpr (kForm == Form::narrow) {
+            const auto more = pairs_of(levels, weights[v]);
+            pairs[r][v] = line ? add_narrow(pairs[r][v], more) : more;
+            if (line == kLines - 1)
+              sums[r][v] = add_pairs(sums[r][v], pairs[r][v], hn::Set(i16, 1));
+          } else {
+            sums[r][v] = add_products(sums[r][v], levels, weights[v]);
+          }
+        }
+      }
     }
-    UNROLLED for (size_t r = 0; r < kRows; ++r) {
-      int32_t quad;
-      std::memcpy(&quad, x + r * depth, sizeof quad);
-      const auto levels = hn::BitCast(u8, hn::Set(i32, quad));
-      UNROLLED for (size_t v = 0; v < kTileVectors; ++v)
-          sums[r][v] = add_products(sums[r][v], levels, weights[v]);
-    }
+    next += kLines * stride;
   }
   ahead.address = next;
   alignas(64) int32_t totals[kRows][kTileColumns];
@@ -104,25 +192,39 @@ HWY_NOINLINE void tile(const Product& given, size_t row, size_t column, size_t f
     }
   }
   const Product p = given;  // a copy, which stores cannot alias
-  for (size_t r = 0; r < kRows; ++r) finish(p, totals[r], row + r, column, first);
+  for (size_t r = 0; r < kRows; ++r) finish<kForm>(p, totals[r], row + r, column, first);
 }
 
-template <size_t kRows = kTileRows, typename... Arguments>
+template <Form kForm, size_t kRows, typename... Arguments>
 HWY_INLINE void tile_of(size_t rows, Arguments&... arguments) {
-  if (rows == kRows) return tile<kRows>(arguments...);
-  if constexpr (kRows > 1) tile_of<kRows - 1>(rows, arguments...);
+  if (rows == kRows) return tile<kForm, kRows>(arguments...);
+  if constexpr (kRows > 1) tile_of<kForm, kRows - 1>(rows, arguments...);
 }
 
-void multiply(const Product& p, size_t first, size_t last) {
-  const size_t tiles = (p.count + kTileRows - 1) / kTileRows;
+template <Form kForm, size_t kRows>
+void multiply_in_tiles(const Product& p, size_t first, size_t last) {
+  const size_t tiles = (p.count + kRows - 1) / kRows, rows = p.count / tiles,
+               taller = p.count % tiles;
   for (size_t column = first; column < last; column += kTileColumns) {
     // Between them, the tiles of these columns fetch the next columns' weights.
     const auto here = reinterpret_cast<uintptr_t>(p.panels + column * p.depth);
     Lookahead ahead{here + kTileColumns * p.depth, (kLine + tiles - 1) / tiles};
-    for (size_t left = tiles, row = 0; left; --left) {
-      const size_t rows = (p.count - row + left - 1) / left;
-      tile_of(rows, p, row, column, first, ahead);
-      row += rows;
-    }
+    for (size_t number = 0, row = 0; number < tiles; row += rows + (number++ < taller))
+      tile_of<kForm, kRows>(rows + (number < taller), p, row, column, first, ahead);
   }
+}
+
+void multiply_sparse(const Product p, size_t first, size_t last) {
+  for (size_t column = first; column < last; column += kTileColumns) {
+    for (size_t row = 0; row < p.count; ++row)
+      finish<Form::sparse>(p, p.offsets + column, row, column, first);
+  }
+}
+
+void multiply(const Product& p, size_t first, size_t last) {
+  if (p.form == Form::sparse) return multiply_sparse(p, first, last);
+  if constexpr (kAddsPairs) {
+    if (p.form == Form::narrow) return multiply_in_tiles<Form::narrow, kNarrowRows>(p, first, last);
+  }
+  multiply_in_tiles<Form::dense, kTileRows>(p, first, last);
 }

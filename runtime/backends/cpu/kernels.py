@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from seqport.bundle.manifest import Manifest
+from seqport.runtime.settings import RunSettings
 
 log = logging.getLogger(__name__)
 
@@ -20,19 +21,22 @@ class Kernels:
     use_threads: Any  # sets how many the calling thread's operators use
 
 
-def kernels_for(manifest: Manifest) -> Kernels | None:
-    kernels = _installed() if manifest.operators else None
-    if kernels and kernels.version != manifest.operators:
+def kernels_for(manifest: Manifest, settings: RunSettings) -> Kernels | None:
+    return _matching(manifest.operators) if manifest.operators and settings.kernels else None
+
+
+@cache
+def _matching(version: int) -> Kernels | None:
+    if (kernels := _installed()) and kernels.version != version:
         log.warning(
             "seqport-kernels has version %d of the operators, and this bundle needs %d; "
             "it will run without them, and slower",
-            *(kernels.version, manifest.operators),
+            *(kernels.version, version),
         )
         return None
     return kernels
 
 
-@cache
 def _installed() -> Kernels | None:
     try:
         from seqport_kernels import LIBRARY

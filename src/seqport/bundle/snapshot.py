@@ -11,7 +11,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -33,27 +33,43 @@ class Snapshot:
     sha256: str  # of the manifest, which holds every other file's hash
     files: dict[str, bytes]  # all but the weights
     weights: mmap.mmap | None
+    is_resident: bool = False
 
     @classmethod
     @contextmanager
-    def take(cls, path: Path) -> Iterator[Self]:
+    def take(
+        cls, path: Path, stays_resident: Callable[[Manifest], object] = lambda _: False
+    ) -> Iterator[Self]:
         """Load the model inside the block, while another thread hashes the weights.
 
         Leaving the block raises if they are damaged. The other files are verified before it.
+        `stays_resident` says whether the weights will be read where they lie, at every step.
         """
         content = read_manifest_bytes(path)
         manifest, files, weights = Manifest.parse(content, path), {}, None
+        is_resident = bool(stays_resident(manifest))
         with ExitStack() as stack:
             for name, record in manifest.files.items():
                 with reading(path / name, "readable"), (path / name).open("rb") as stream:
                     if name == WEIGHTS and record.bytes:
-                        weights, hash_copy = _copy(stream, record.bytes, stack)
+                        weights, hash_copy = (
+                            _load(stream, record.bytes)
+                            if is_resident
+                            else _copy(stream, record.bytes, stack)
+                        )
                         hashing = stack.enter_context(ThreadPoolExecutor(1)).submit(hash_copy)
                         stack.callback(_verify, hashing.result, record, path / name)
                     else:
                         files[name] = stream.read(record.bytes)
                         _verify(hashlib.sha256(files[name]).hexdigest, record, path / name)
-            yield cls(path, manifest, hashlib.sha256(content).hexdigest(), files, weights)
+            yield cls(
+                path, manifest, hashlib.sha256(content).hexdigest(), files, weights, is_resident
+            )
+
+    def page_out(self) -> None:
+        """Most weights are packed when a session opens, and are not read again."""
+        if self.weights is not None and not self.is_resident and hasattr(mmap, "MADV_DONTNEED"):
+            self.weights.madvise(mmap.MADV_DONTNEED)
 
     def read(self, name: str) -> bytes:
         if name not in self.files:
@@ -81,6 +97,15 @@ def _copy(source: BinaryIO, size: int, stack: ExitStack) -> tuple[mmap.mmap, Dig
         memory = mmap.mmap(-1, size)
         source.readinto(memory)  # type: ignore[attr-defined]
         return memory, lambda: hashlib.sha256(memory).hexdigest()
+
+
+def _load(source: BinaryIO, size: int) -> tuple[mmap.mmap, Digest]:
+    """Copy to huge pages, where there are any. They make a lone sentence a tenth quicker."""
+    memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    with suppress(AttributeError, OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    source.readinto(memory)  # type: ignore[attr-defined]
+    return memory, lambda: hashlib.sha256(memory).hexdigest()
 
 
 def _verify(digest: Digest, record: FileRecord, path: Path) -> None:
