@@ -70,7 +70,7 @@ class Benchmark:
             yield from self._t5(fast + (self._pair("fp32") if "fp32" in self.precisions else []))
         if "avx2" in self.parts and contenders.has_avx512():
             held = [dataclasses.replace(each, only_avx2=True) for each in int8]
-            jobs = {name: Job(spread(self.lines, n), *rest) for name, (n, *rest) in CELLS.items()}
+            jobs = {name: Job(spread(self.lines, n), b, one) for name, (n, b, one) in CELLS.items()}
             yield from self._duel("t5-small, both held to AVX2", held, jobs)
         if "larger-models" in self.parts:
             yield from self._larger_models()

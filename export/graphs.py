@@ -28,15 +28,19 @@ def write_graphs(
     folder: Path,
     pairs: Sequence[tuple[Ids, Ids]],
     alignment_heads: Floats,
+    row_error: float,
 ) -> None:
-    """`pairs` are sources with decoder inputs, which show what a narrow precision would harm."""
+    """`pairs` are sources with decoder inputs, which show what a narrow precision would harm.
+
+    In int8, a layer whose rounding errs by more than `row_error` stays in fp32.
+    """
     limits, precision = manifest.limits, manifest.precision
     twin = traceable(model, max(limits.source_tokens, limits.new_tokens))
     models = (
         _in_fp16(twin, manifest, folder, pairs) if precision == "fp16" else _trace(twin, manifest)
     )
     if manifest.int8_form:
-        int8.quantize(models[ENCODER], models[DECODER], twin, pairs, manifest.int8_form)
+        int8.quantize(models[ENCODER], models[DECODER], twin, pairs, manifest.int8_form, row_error)
     else:
         models[REARRANGE] = rearranging_graph(
             halving.HALF if precision == "fp16" else halving.SINGLE

@@ -32,6 +32,7 @@ def quantize(
     traced: Transformer,
     pairs: Sequence[tuple[Ids, Ids]],
     form: Int8Form,
+    row_error: float,
 ) -> None:
     statistics, graphs = calibrate(traced, pairs), (encoder.graph, decoder.graph)
     if form == "quick":
@@ -39,7 +40,7 @@ def quantize(
     inputs = {first_input(node): statistics[scope_of(node)] for node in products_of(*graphs)}
     for model in encoder, decoder:
         merge_products(model)
-    quantize_products(dict(zip(graphs, _ROUNDINGS[form], strict=True)), inputs)
+    quantize_products(dict(zip(graphs, _ROUNDINGS[form], strict=True)), inputs, row_error)
     if form != "low-latency":
         for graph in graphs:
             fuse_float_attention(graph)

@@ -34,11 +34,13 @@ def products_of(*graphs: ir.Graph) -> list[ir.Node]:
 
 
 def quantize_products(
-    graphs: Mapping[ir.Graph, Rounding], inputs: Mapping[ir.Value, LayerStatistics]
+    graphs: Mapping[ir.Graph, Rounding],
+    inputs: Mapping[ir.Value, LayerStatistics],
+    row_error: float,
 ) -> None:
     """Products that read one input must have been merged."""
     choices = {
-        node: choose_rounding(node, inputs[first_input(node)], rounding)
+        node: choose_rounding(node, inputs[first_input(node)], rounding, row_error)
         for graph, rounding in graphs.items()
         for node in products_of(graph)
     }

@@ -15,6 +15,7 @@ Rounding = Literal["fixed", "rows", "positive", "blocks"]
 
 # The most that a product's relative error may be: about twice the usual.
 FIXED_ERROR, ROW_ERROR = 0.05, 0.025
+STRICT_ROW_ERROR = 0.006
 _MOVED = 0.6  # how much of its input's unevenness the weights take on
 # Longer blocks are quicker, but with AVX-512 a batch's odd last row would add up in another order.
 _BLOCK = 64
@@ -26,7 +27,7 @@ class Choice(NamedTuple):
 
 
 def choose_rounding(
-    product: ir.Node, statistics: LayerStatistics, rounding: Rounding
+    product: ir.Node, statistics: LayerStatistics, rounding: Rounding, row_error: float
 ) -> Choice | None:
     """Start from the cheapest that is allowed. None means that the layer must stay in fp32."""
     x, rows, weight = first_input(product), np.concatenate(statistics.rows), weight_of(product)
@@ -45,7 +46,7 @@ def choose_rounding(
     else:
         rounding = "positive" if is_made_by(x, "Relu") else "rows"
         coarse = np.multiply(*to_levels(rows, 1, 255 if rounding == "positive" else 127))
-    return Choice(rounding, steps) if _error(rows, coarse, weight) <= ROW_ERROR else None
+    return Choice(rounding, steps) if _error(rows, coarse, weight) <= row_error else None
 
 
 def weight_of(node: ir.Node) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from seqport.arrays import Bools, Floats, Ids, Ints, select_beams
+from seqport.arrays import Bools, Floats, Ids, Ints, row_starts, select_beams
 from seqport.errors import CheckFailed
 from seqport.runtime.backends.graphs import Graphs, Step
 
@@ -127,8 +127,8 @@ class DecoderState(ABC):
         """Give each beam a slot of its own, beside those that it inherits."""
         if slots != self._ancestry.shape[2]:
             self._ancestry = _resized(self._ancestry, slots)
-        rows = np.arange(self.count)[:, None]
-        self._ancestry[rows, np.arange(self.beams), self._next_slots] = True
+        places = row_starts((self._next_slots.size, 1), slots)[:, 0] + self._next_slots.ravel()
+        self._ancestry.put(places, True)
         return self._ancestry
 
     @abstractmethod

@@ -84,7 +84,7 @@ class Processor:
 
     def result(self, source: Source, hypotheses: Sequence[Hypothesis]) -> Result:
         best, *others = hypotheses
-        return self._result(source, best, *(self._result(source, other) for other in others))
+        return self._result(source, best, *[self._result(source, other) for other in others])
 
     def _result(self, source: Source, found: Hypothesis, *others: Result) -> Result:
         ended = found.ids[-1] in self.codec.special.end

@@ -8,7 +8,7 @@ from seqport.runtime.backends.sessions import Device
 from seqport.runtime.settings import RunSettings
 
 _SLOTS_PER_HYPOTHESIS = 640  # a long sentence, and the 512 tokens that many checkpoints allow
-_FUSED_HYPOTHESES = int(__import__("os").environ.get("HYP", 64))
+_FUSED_HYPOTHESES = 64  # twice as many are 3% quicker, and take a third more memory
 
 
 @dataclass(slots=True)

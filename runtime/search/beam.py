@@ -19,7 +19,7 @@ class BeamSearch(HypothesisSearch):
     def _advance(self, ids: Ints, scores: Floats, generated: Ints) -> Bools:
         count, beams, width = ids.shape
         totals = (self._rows["totals"][:, :, None] + scores).reshape(count, -1)
-        best = _best_first(totals)[:, : self.k]
+        best = _best_first(totals, self.k)
         totals, tokens = take_along_last(best, totals, ids.reshape(count, -1))
         parents, ends = best // width, self._ends(tokens, generated)
         if ends.any():
@@ -36,7 +36,9 @@ class BeamSearch(HypothesisSearch):
     def _finish_ended(
         self, ends: Bools, parents: Ints, tokens: Ints, totals: Floats, generated: Ints
     ) -> None:
-        rows, ranks = ends.nonzero()
+        at_limit = (generated == self.options.max_new_tokens)[:, None]
+        surplus = at_limit & (np.arange(ends.shape[1]) >= self.options.n_best)  # never returned
+        rows, ranks = (ends & ~surplus).nonzero()
         ending = (values[rows, ranks].tolist() for values in (parents, tokens, totals))
         for row, *hypothesis in zip(rows.tolist(), *ending, generated[rows].tolist(), strict=True):
             finished = self._finish(row, *hypothesis)
@@ -51,11 +53,12 @@ class BeamSearch(HypothesisSearch):
         return may & (to_beat == -np.inf) if options.early_stopping is True else may
 
 
-def _best_first(totals: Floats) -> Ints:
+def _best_first(totals: Floats, k: int) -> Ints:
     """A stable descending argsort. Sorting integers that end in their index uses SIMD."""
     if len(totals) < 8:
-        return np.argsort(-totals, axis=1, kind="stable")
+        return np.argsort(-totals, axis=1, kind="stable")[:, :k]
     bits = (np.float32(0) - totals).view(np.int32)
-    keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64) << 32 | np.arange(bits.shape[1])
+    keys = np.left_shift(bits ^ (bits >> 31 & 0x7FFFFFFF), 32, dtype=np.int64)
+    keys |= np.arange(bits.shape[1])
     keys.sort(axis=1)
-    return keys & 0xFFFFFFFF
+    return keys[:, :k] & 0xFFFFFFFF

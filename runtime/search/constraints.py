@@ -57,7 +57,8 @@ class Constraints:
         changed = sum(ids.shape[2] for ids in (banned, seen) if ids is not None)
         wanted = seen
         if self._options.renormalize and banned is not None:
-            wanted = banned if seen is None else np.concatenate([seen, banned], axis=2)
+            each = np.broadcast_to(banned, (*history.shape[:2], banned.shape[2]))
+            wanted = each if seen is None else np.concatenate([seen, each], axis=2)
         top = decode(k + changed, None if wanted is None else wanted.clip(0))
         ids, scores = top.ids, top.logits - top.log_normalizer
         if not changed:
@@ -67,7 +68,7 @@ class Constraints:
             ids = np.concatenate([ids, seen], axis=2)
             scores = np.concatenate([scores, self._penalised(top, seen)], axis=2)
         if banned is not None:
-            scores[_among(ids, banned, self._vocabulary)] = -np.inf
+            np.putmask(scores, _among(ids, banned, self._vocabulary), -np.inf)
         if self._options.renormalize and wanted is not None:
             scores -= _log_total(top, wanted, scores)
         if self._options.beams > 1 and ids.shape[2] <= 2 * k:
@@ -77,7 +78,7 @@ class Constraints:
         return ids, scores
 
     def _banned(self, history: Ints, lengths: Ints) -> Ints | None:
-        """Return the ids that each beam may not choose, padded with `NO_ID`."""
+        """Return the ids that each beam may not choose, padded with `NO_ID`. It may broadcast."""
         options = self._options
         bans: list[tuple[Bools, Ints | tuple[int, ...]]] = []  # the rows, and their banned ids
         if self._always:
@@ -93,6 +94,8 @@ class Constraints:
         if 0 < (size := options.no_repeat_ngram_size) <= history.shape[2]:
             ngrams = sliding_window_view(history, size, axis=2)
             bans.append((lengths >= size, _completions(history, ngrams)))
+        if all(isinstance(ids, tuple) and rows.all() for rows, ids in bans):  # the same for all
+            return np.array([[[i for _, ids in bans for i in ids]]]) if bans else None
         groups = []
         for rows, ids in bans:
             if rows.any():
@@ -141,6 +144,8 @@ def _among(ids: Ints, others: Ints, vocabulary: int) -> Bools:
     """Return whether each of `ids` is one of the same beam's `others`."""
     if others.shape[2] == 1:
         return np.equal(ids, others)
+    if len(others) < len(ids):
+        return np.isin(ids, others)
     if others.shape[2] <= 16:
         return np.asarray((ids[..., None] == others[:, :, None]).any(axis=3))
     apart = np.arange(ids[..., 0].size).reshape(*ids.shape[:2], 1) * (vocabulary + 1)

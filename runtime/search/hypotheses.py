@@ -133,7 +133,8 @@ class HypothesisSearch(Search):
 
     def _ends(self, tokens: Ints, generated: Ints) -> Bools:
         """Return which of [rows, n] tokens would end a hypothesis."""
-        ends: Bools = self._is_end[tokens] | (generated == self.options.max_new_tokens)[:, None]
+        ends: Bools = self._is_end.take(tokens)
+        ends[generated == self.options.max_new_tokens] = True
         return ends
 
     def _finish(

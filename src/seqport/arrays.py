@@ -1,6 +1,8 @@
 """Array types, and the padding, batching and gathering of id sequences."""
 
+import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,8 @@ Ids = Sequence[int]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float32]
 Bools = NDArray[np.bool_]
+
+_MOST_CACHED = 2**14
 
 
 def pad(
@@ -23,17 +27,28 @@ def pad(
     return ids, mask if pad_id is None else ids != pad_id
 
 
+def row_starts(shape: tuple[int, ...], width: int) -> Ints:
+    """Each row's start in a flat array, repeated, since NumPy is slow to broadcast short rows."""
+    if math.prod(shape) > _MOST_CACHED:
+        return np.arange(math.prod(shape[:-1])).reshape(*shape[:-1], 1) * width
+    return _repeated_starts(shape, width)
+
+
+@lru_cache(64)
+def _repeated_starts(shape: tuple[int, ...], width: int) -> Ints:
+    return (np.arange(math.prod(shape[:-1])) * width).repeat(shape[-1]).reshape(shape)
+
+
 def take_along_last(indices: Ints, *arrays: NDArray[Any]) -> list[NDArray[Any]]:
     """Do `np.take_along_axis` on arrays of one shape, several times as quickly."""
-    *leading, width = arrays[0].shape
-    flat = indices + np.arange(0, arrays[0].size, width).reshape(*leading, 1)
+    flat = indices + row_starts(indices.shape, arrays[0].shape[-1])
     return [array.take(flat) for array in arrays]
 
 
 def select_beams(array: NDArray[Any], parents: Ints) -> NDArray[Any]:
     """Give each beam of [rows, beams, width] the values of its parent, in [rows, beams]."""
     rows, beams, width = array.shape
-    flat = parents + np.arange(0, rows * beams, beams)[:, None]
+    flat = parents + row_starts((rows, beams), beams)
     return array.reshape(rows * beams, width).take(flat, axis=0)
 
 

@@ -23,10 +23,11 @@ from seqport.bundle.manifest import (
     Precision,
 )
 from seqport.errors import CheckFailed, SeqportError
-from seqport.eval.parity.errors import COMFORTABLE_INT8, Errors
+from seqport.eval.parity.errors import COMFORTABLE_INT8, TOLERANCES, Errors, Tolerance
 from seqport.eval.parity.probes import Probes
 from seqport.export.alignment_heads import choose_heads, eager_cross_attention
 from seqport.export.graphs import write_graphs
+from seqport.export.int8.rounding import ROW_ERROR, STRICT_ROW_ERROR
 from seqport.model.checkpoint import Checkpoint
 from seqport.model.importers import Model, load_checkpoint
 from seqport.options import ImportOptions
@@ -163,17 +164,25 @@ def _describe(
 def _write(
     checkpoint: Checkpoint, manifest: Manifest, staged: Path, probes: Probes, heads: Floats
 ) -> None:
-    """Write the graphs. If int8's quick form comes near its tolerance, write the careful form."""
+    """Write the graphs. int8 falls back to slower forms, until one is close enough."""
     samples = [] if manifest.precision == "fp32" else probes.calibration
-    write_graphs(checkpoint.model, manifest, staged, samples, heads)
-    _seal(manifest, staged)
-    if manifest.int8_form != "quick":
+
+    def write(manifest: Manifest, row_error: float = ROW_ERROR) -> None:
+        write_graphs(checkpoint.model, manifest, staged, samples, heads, row_error)
+        _seal(manifest, staged)
+
+    def is_within(tolerance: Tolerance) -> bool:
+        with Translator(staged, "cpu", workers=1) as translator:
+            return probes.measure(translator).within(tolerance)
+
+    write(manifest)
+    if manifest.int8_form != "quick" or is_within(COMFORTABLE_INT8):
         return
-    with Translator(staged, "cpu", workers=1) as translator:
-        if probes.measure(translator).within(COMFORTABLE_INT8):
-            return
     log.info("int8's quick form is too coarse for this model; tracing its careful form")
-    _write(checkpoint, dataclasses.replace(manifest, int8_form="careful"), staged, probes, heads)
+    write(careful := dataclasses.replace(manifest, int8_form="careful"))
+    if not is_within(TOLERANCES["int8"]):
+        log.info("so is its careful form; tracing it with more layers in fp32")
+        write(careful, STRICT_ROW_ERROR)
 
 
 def _verify(

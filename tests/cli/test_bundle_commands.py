@@ -60,7 +60,7 @@ def test_without_a_gpu_cuda_is_an_error_and_auto_says_so(cli, bundle, monkeypatc
     def no_gpu(*_):
         raise DeviceUnavailable("no driver; install one")
 
-    monkeypatch.setattr(provider, "find_gpu", no_gpu)
+    monkeypatch.setattr(provider, "find_gpus", no_gpu)
     assert cli("translate", bundle, "--device", "cuda").refused("no driver; install one")
     assert cli("translate", bundle) == (0, "", "device: cpu (no driver)\n")
 

@@ -49,9 +49,11 @@ def test_a_search_flag_sets_its_option_and_no_other(words, expected):
 def test_every_option_and_setting_has_a_flag():
     tried = {name for options in EVERY_SEARCH_FLAG.values() for name in options}
     assert tried == {field.name for field in dataclasses.fields(SearchOptions)}
-    words = "--device cpu --threads 2 --workers 1 --batch-size 3 --batch-tokens 4 --cuda-graphs"
-    given = flags.given(parsed("check", f"bundle {words} --tf32 --gpu-memory-mb 5"), RunSettings)
-    assert dataclasses.astuple(RunSettings(**given)) == ("cpu", 2, 1, 3, 4, True, True, 5)
+    words = "--device cpu --threads 2 --workers 1 --batch-size 3 --batch-tokens 4 --no-kernels"
+    given = flags.given(
+        parsed("check", f"bundle {words} --no-cuda-graphs --tf32 --gpu-memory-mb 5"), RunSettings
+    )
+    assert dataclasses.astuple(RunSettings(**given)) == ("cpu", 2, 1, 3, 4, False, False, True, 5)
 
 
 def test_a_new_flag_reaches_the_search(cli, bundle, translator):

@@ -114,7 +114,7 @@ class CudaState(DecoderState):
         self._keep_only()
 
     def _bound_step(self, k: int, wanted: int) -> Step:
-        if self.cache_length + self.beams > self._cache.length:
+        if self._next_slots.max() >= self._cache.length:
             self._grow()
         memory, cache = self._memory, self._cache
         shape = StepShape(memory.rows, self.beams, memory.length, cache.length, k, wanted)

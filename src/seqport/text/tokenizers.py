@@ -1,6 +1,7 @@
 """Text to ids and back. Text never yields a control id, and decoding never fails."""
 
 import io
+import itertools
 import json
 import re
 import secrets
@@ -49,12 +50,12 @@ class Tokenizer(ABC):
         self, ids: Ids, keep_special_tokens: bool = False, mark_unknown: bool = False
     ) -> str:
         added, size, silent = self.added.by_id, self.size, self._silent
-        if mark_unknown and (unknown := self.vocabulary.unknown_id) in ids:
-            ids = [_MARK if i == unknown else i for i in ids]
         shown = self._all_spelled if keep_special_tokens else self._usually_spelled
-        text = self._join(
-            [i for i in ids if i in shown or (0 <= i < size and i not in silent and i not in added)]
-        )
+        present = set(ids)
+        hidden = {i for i in present if not 0 <= i < size or i in silent or i in added} - shown
+        if mark_unknown and (unknown := self.vocabulary.unknown_id) in present:
+            ids = [_MARK if i == unknown else i for i in ids]
+        text = self._join(list(itertools.filterfalse(hidden.__contains__, ids)))
         return cleaned_up(text) if self.vocabulary.clean_up_spaces else text
 
     def _spelled(self, token_id: int) -> str | None:
