@@ -15,7 +15,7 @@ class Builder:
     """`Builder(graph, scope).Mul(x, np.float32(2))` appends a node. Call `tidy` when done."""
 
     def __init__(self, graph: ir.Graph, scope: str) -> None:
-        self._graph, self._scope = graph, scope
+        self.graph, self._scope = graph, scope
 
     def __getattr__(self, op_type: str) -> Any:
         def add(*inputs: Any, domain: str = "", outputs: int = 1, **attributes: Any) -> Any:
@@ -26,19 +26,26 @@ class Builder:
             node = ir.node(
                 op_type, values, attributes, domain=domain, num_outputs=outputs, name=name
             )
-            self._graph.append(node)
-            self._graph.opset_imports.setdefault(domain, 1)
+            self.graph.append(node)
+            self.graph.opset_imports.setdefault(domain, 1)
             return node.outputs[0] if outputs == 1 else node.outputs
 
         return add
 
     def constant(self, array: Any, name: str = "constant") -> ir.Value:
         names = (f"{self._scope}.{name}_{number}" for number in itertools.count())
-        name = next(each for each in names if each not in self._graph.initializers)
+        name = next(each for each in names if each not in self.graph.initializers)
         tensor = ir.Tensor(np.asarray(array), name=name)
         value = ir.val(name, tensor.dtype, tensor.shape, const_value=tensor)
-        self._graph.register_initializer(value)
+        self.graph.register_initializer(value)
         return value
+
+
+class InnerBuilder(Builder):
+    """For a function's body or a loop's, where constants are nodes."""
+
+    def constant(self, array: Any, name: str = "constant") -> ir.Value:
+        return self.Constant(value=ir.Tensor(np.asarray(array)))
 
 
 def beside(node: ir.Node) -> Builder:

@@ -6,11 +6,12 @@ from pathlib import Path
 import onnx_ir as ir
 
 from seqport.arrays import Floats, Ids
-from seqport.bundle.manifest import ALIGNER, DECODER, ENCODER, REARRANGE, Manifest
+from seqport.bundle.manifest import ALIGNER, DECODER, ENCODER, GENERATE, REARRANGE, Manifest
 from seqport.export import int8, storage
 from seqport.export.aligner import aligner_graph
 from seqport.export.builder import tidy
 from seqport.export.fp16 import folding, fusion, halving
+from seqport.export.generate.graph import generate_graph
 from seqport.export.int8.functions import define_functions
 from seqport.export.merging import merge_products
 from seqport.export.operators import traceable
@@ -29,6 +30,7 @@ def write_graphs(
     pairs: Sequence[tuple[Ids, Ids]],
     alignment_heads: Floats,
     row_error: float,
+    one_call: bool,
 ) -> None:
     """`pairs` are sources with decoder inputs, which show what a narrow precision would harm.
 
@@ -50,8 +52,12 @@ def write_graphs(
     add_ranking(models[DECODER].graph, model.config.target_vocab, by_blocks=precision == "int8")
     for each in models.values():
         tidy(each)
+    joined = (
+        {GENERATE: generate_graph(models[ENCODER], models[DECODER], manifest)} if one_call else {}
+    )
+    for each in models.values():
         define_functions(each)
-    storage.save(models, folder)
+    storage.save(models | joined, folder)
 
 
 def _trace(twin: Transformer, manifest: Manifest) -> dict[str, ir.Model]:

@@ -45,9 +45,10 @@ def _store(
 def _forget_origins(model: ir.Model) -> None:
     """The tracer's notes hold stack traces, with the paths of the exporting machine."""
     graph = model.graph
-    values = [*graph.inputs, *graph.initializers.values(), *(v for n in graph for v in n.outputs)]
+    nodes = list(graph.all_nodes())
+    values = [*graph.inputs, *graph.initializers.values(), *(v for n in nodes for v in n.outputs)]
     ours = {key: text for key, text in model.metadata_props.items() if key.startswith("seqport.")}
-    for item in (model, graph, *graph, *values):
+    for item in (model, graph, *nodes, *values):
         item.metadata_props.clear()  # type: ignore[union-attr]
     model.metadata_props.update(ours)
     model.producer_name, model.producer_version = "seqport", None

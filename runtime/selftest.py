@@ -5,11 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from seqport.arrays import pad
 from seqport.bundle import records
-from seqport.bundle.manifest import SELFTEST, Precision
+from seqport.bundle.manifest import GENERATE, SELFTEST, Precision
 from seqport.bundle.snapshot import Snapshot
 from seqport.errors import CheckFailed, SeqportError
+from seqport.runtime.backends.sessions import open_session, session_options
 from seqport.runtime.diagnostics import noisy_outputs
+from seqport.runtime.settings import available_cores
 from seqport.runtime.translator import Translator
 
 FORMAT_VERSION = 1
@@ -84,6 +89,27 @@ class SelfTest:
                         f"self-test case {number} fails on {translator.device}: "
                         f"{what} {got!r}, expected {expected!r}"
                     )
+
+    def run_in_one_call(self, translator: Translator) -> None:
+        """Hold `generate.onnx` to the same cases, on a stock ONNX Runtime."""
+        session = open_session(translator.bundle, GENERATE, session_options(available_cores()))
+        for number, case in enumerate(self.cases, 1):
+            ids, mask = pad([case.source_ids], translator.manifest.special_ids.pad)
+            search = {
+                "beams": np.array([case.beams]),
+                "max_new_tokens": np.array([case.max_new_tokens]),
+            }
+            [tokens], _, [score] = session.run(
+                None, {"source_ids": ids, "source_mask": mask} | search
+            )
+            if (
+                tuple(tokens) != case.token_ids
+                or not abs(score - case.score) <= case.score_tolerance
+            ):
+                raise CheckFailed(
+                    f"self-test case {number} fails in {GENERATE}: {tokens.tolist()} with a score "
+                    f"of {score:.4g}, expected {list(case.token_ids)} with {case.score:.4g}"
+                )
 
 
 def _record(translator: Translator, texts: Iterable[str]) -> tuple[Case, ...]:

@@ -11,12 +11,13 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from seqport.arrays import Floats
-from seqport.export.builder import RUNTIME_DOMAIN, Builder
+from seqport.export.builder import RUNTIME_DOMAIN, Builder, InnerBuilder
 from seqport.export.operators import OPSET
 from seqport.export.ranking import rank
 
 DOMAIN = "seqport"
 SHARES = 255  # of one query's attention
+FINE_STEPS = 126  # in one step of a split row
 PANEL_COLUMNS, QUAD, _COLUMN_BLOCK = 16, 4, 64
 KEY_ZERO, VALUE_ZERO = np.uint8(128), np.int8(0)
 _ONE = np.float32(1)
@@ -59,9 +60,9 @@ def linear(
     if rounding == "positive":  # clipping at zero does a ReLU's work
         step, zero = op.Mul(op.Relu(op.ReduceMax(x, [-1])), _ONE / 255), np.uint8(0)
         levels = op.QuantizeLinear(x, step, axis=-1, block_size=inputs)
-    elif rounding == "rows":
+    elif rounding in ("rows", "split"):
         step, zero = op.Mul(op.ReduceMax(op.Abs(x), [-1]), _ONE / 127), np.uint8(128)
-        levels = op.QuantizeLinear(op.Div(x, step), _ONE, zero)
+        levels = op.QuantizeLinear(x := op.Div(x, step), _ONE, zero)
     else:
         step, zero = _ONE, np.uint8(128)
         levels = op.QuantizeLinear(x, _ONE, zero)
@@ -69,6 +70,10 @@ def linear(
     padded = op.Reshape(op.Transpose(weight, perm=[1, 3, 0, 2]), [inputs + -inputs % QUAD, -1])
     matrix = op.Slice(padded, [0, 0], op.Concat([inputs], op.Shape(scales), axis=0))
     y = op.MatMulIntegerToFloat(levels, matrix, step, scales, zero, domain=RUNTIME_DOMAIN)
+    if rounding == "split":  # a second product, of what the first rounding left over
+        fine = op.QuantizeLinear(op.Sub(x, op.Round(x)), _ONE / FINE_STEPS, zero)
+        operands = fine, matrix, op.Mul(step, _ONE / FINE_STEPS), scales, zero
+        y = op.Add(y, op.MatMulIntegerToFloat(*operands, domain=RUNTIME_DOMAIN))
     for term in bias, residual:
         y = y if term is None else op.Add(y, term)
     return [y]
@@ -133,16 +138,10 @@ _BODIES: dict[str, Callable[..., Sequence[Value]]] = {
 }
 
 
-class _BodyBuilder(Builder):
-    def constant(self, array: Any, name: str = "constant") -> Value:
-        """A function has no initializers."""
-        return self.Constant(value=ir.Tensor(np.asarray(array)))
-
-
 def define_functions(model: ir.Model) -> None:
     """Give each fused node a body. Nodes with other attributes or inputs get another overload."""
     overloads: dict[object, str] = {}
-    for node in (node for node in model.graph if node.domain == DOMAIN):
+    for node in (node for node in model.graph.all_nodes() if node.domain == DOMAIN):
         attributes = {name: each.value for name, each in node.attributes.items()}
         given = [each is not None for each in node.inputs]
         if (key := (node.op_type, *attributes.items(), *given)) not in overloads:
@@ -150,7 +149,7 @@ def define_functions(model: ir.Model) -> None:
             inputs = [ir.Value(name=f"input{number}") for number in range(len(given))]
             body = ir.Graph(inputs, [], nodes=[], opset_imports={"": OPSET}, name=node.op_type)
             operands = (each if used else None for each, used in zip(inputs, given, strict=True))
-            op = _BodyBuilder(body, node.op_type)
+            op = InnerBuilder(body, node.op_type)
             body.outputs.extend(_BODIES[node.op_type](op, *operands, **attributes))
             declared = [ir.Attr(name, each.type, None) for name, each in node.attributes.items()]
             function = ir.Function(

@@ -8,10 +8,11 @@ import onnx_ir as ir
 from seqport.arrays import Floats
 from seqport.export.builder import array_of, first_input, scope_of
 from seqport.export.int8.calibration import MARGIN, LayerStatistics, lifted
+from seqport.export.int8.functions import FINE_STEPS
 
 # An input's steps: fixed at export, or one for each row, or for each block of a row. A row that a
-# ReLU made is positive, and so has twice the levels.
-Rounding = Literal["fixed", "rows", "positive", "blocks"]
+# ReLU made is positive, and so has twice the levels. One with outliers is split in two bytes.
+Rounding = Literal["fixed", "rows", "positive", "split", "blocks"]
 
 # The most that a product's relative error may be: about twice the usual.
 FIXED_ERROR, ROW_ERROR = 0.05, 0.025
@@ -46,7 +47,11 @@ def choose_rounding(
     else:
         rounding = "positive" if is_made_by(x, "Relu") else "rows"
         coarse = np.multiply(*to_levels(rows, 1, 255 if rounding == "positive" else 127))
-    return Choice(rounding, steps) if _error(rows, coarse, weight) <= row_error else None
+    if _error(rows, coarse, weight) <= row_error:
+        return Choice(rounding, steps)
+    fine = np.multiply(*to_levels(rows, 1, 127 * FINE_STEPS))
+    may_split = rounding != "blocks" and product.op_type != "Gemm"
+    return Choice("split", steps) if may_split and _error(rows, fine, weight) <= row_error else None
 
 
 def weight_of(node: ir.Node) -> Floats:

@@ -29,8 +29,8 @@ Choice choice(Ort::ConstKernelInfo info, const char* name, std::vector<std::stri
 
 Projection::Projection(Ort::ConstKernelInfo info)
     : inputs_(info.GetAttribute<int64_t>("inputs")),
+      rounding_(choice<Rounding>(info, "rounding", {"fixed", "rows", "positive", "split"})),
       norm_(choice<Norm>(info, "norm", {"none", "rms", "layer"})),
-      rounding_(choice<Rounding>(info, "rounding", {"fixed", "rows", "positive"})),
       epsilon_(info.GetAttribute<float>("epsilon")) {
   const auto weight = constant<int8_t>(info, 1);
   const auto scales = constant<float>(info, 2);
@@ -62,22 +62,24 @@ Product Projection::prepare(const Ort::KernelContext& context, const Tensor<floa
   check(gain.is_absent_or(inputs_) && shift.is_absent_or(inputs_), "gain and shift must fit x");
   const size_t depth = round_up(inputs_, kQuad), all = x.size / inputs_;
   check(all <= UINT32_MAX, "x has too many rows");
-  auto* places = scratch<uint32_t, Projection>(all);
+  const size_t parts = rounding_ == Rounding::split ? 2 : 1;
+  auto* places = scratch<uint32_t, Projection>(all * parts);
   size_t count = 0;
-  for (size_t row = 0; row < all; ++row) {
-    if (!mask || mask[row]) places[count++] = row;
+  for (size_t row = 0; row < all * parts; ++row) {
+    if (!mask || mask[row / parts]) places[count++] = row / parts;
   }
   const bool is_positive = rounding_ == Rounding::positive;
   auto *levels = scratch<uint8_t, Projection>(2 * count * depth), *narrow = levels + count * depth;
   auto* steps = scratch<float, Projection>(count);
   auto* quads = scratch<Quad, Projection>(count * quad_room(depth));
   auto* listed = scratch<uint32_t, Quad>(count);
-  const Preparation how{norm_, epsilon_, rounding_, gain.data, shift.data, inputs_};
-  in_parallel(count, 8, [&](size_t first, size_t last) {
+  const Preparation how{norm_, epsilon_, rounding_, gain.data, shift.data, inputs_, depth};
+  in_parallel(count / parts, 8, [&](size_t first, size_t last) {
     auto* space = scratch<float, Preparation>(inputs_);
-    for (size_t row = first; row < last; ++row) {
+    for (size_t row = first * parts; row < last * parts; ++row) {
       uint8_t* own = levels + row * depth;
-      steps[row] = simd().round_row(how, x.data + places[row] * inputs_, space, own);
+      steps[row] = row % parts ? steps[row - 1] / kFineSteps
+                               : simd().round_row(how, x.data + places[row] * inputs_, space, own);
       std::fill(own + inputs_, own + depth, is_positive ? 0 : 128);
       Quad* list = quads + row * quad_room(depth);
       listed[row] = is_positive   ? simd().list_sparse(own, depth, list)
@@ -111,8 +113,19 @@ void Linear::compute(Ort::KernelContext& context) const {
   for (size_t row = 0; row < mask.size; ++row) {
     if (!mask.data[row]) std::fill_n(y + row * columns_, columns_, 0.f);
   }
-  const Product all = prepare(context, x, mask.data);
+  Product all = prepare(context, x, mask.data);
   if (!all.count) return;
+  all.residual = residual.data;
+  if (rounding_ == Rounding::split) {  // a row's two parts are added to the output in turn
+    for (size_t row = 0; row < all.count; row += 2) {
+      const size_t at = all.places[row] * columns_;
+      std::copy_n(all.bias, columns_, y + at);
+      if (residual.data)
+        std::transform(y + at, y + at + columns_, residual.data + at, y + at, std::plus());
+    }
+    all.residual = y;
+    all.bias = scratch<float, Linear>(round_up(columns_, kColumnBlock));  // zeros
+  }
   const size_t blocks = (all.count * all.depth + kRowBlockBytes - 1) / kRowBlockBytes,
                block = (all.count + blocks - 1) / blocks,
                grain = kPartWork / (kColumnBlock * all.depth * all.count);
@@ -125,7 +138,7 @@ void Linear::compute(Ort::KernelContext& context) const {
       part.quads += row * quad_room(all.depth), part.listed += row;
       part.count = std::min(block, all.count - row);
       part.output = y + first;
-      part.residual = residual.data ? residual.data + first : nullptr;
+      part.residual = all.residual ? all.residual + first : nullptr;
       simd().multiply(part, first, std::min(last * kColumnBlock, columns_));
     }
   });

@@ -16,10 +16,10 @@ class Projection {
                   const bool* mask) const;
 
   size_t inputs_, columns_;
+  Rounding rounding_;
 
  private:
   Norm norm_;
-  Rounding rounding_;
   float epsilon_;
   bool may_narrow_;
   std::vector<int32_t> offsets_;

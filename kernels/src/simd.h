@@ -12,7 +12,8 @@ constexpr size_t kColumnBlock = 64;  // the columns are padded to this, the wide
 constexpr float kMasked = -1e29f;    // a bias below this hides its slot
 
 enum class Norm { none, rms, layer };
-enum class Rounding { fixed, rows, positive };
+enum class Rounding { fixed, rows, positive, split };
+constexpr float kFineSteps = 126;  // in one step, for the second row that a split row becomes
 
 // What is done to a row of floats on its way to bytes.
 struct Preparation {
@@ -21,6 +22,7 @@ struct Preparation {
   Rounding rounding;
   const float *gain, *shift;  // either may be null
   size_t width;
+  size_t fine_offset = 0;  // from a split row's levels to its fine ones
 };
 
 // Four neighbouring levels of a row, listed because they are not all zero.

@@ -13,6 +13,7 @@ import seqport
 from seqport.arrays import Floats
 from seqport.bundle.files import replacing_folder
 from seqport.bundle.manifest import (
+    GENERATE,
     MANIFEST,
     OPERATORS_VERSION,
     FileRecord,
@@ -26,6 +27,7 @@ from seqport.errors import CheckFailed, SeqportError
 from seqport.eval.parity.errors import COMFORTABLE_INT8, TOLERANCES, Errors, Tolerance
 from seqport.eval.parity.probes import Probes
 from seqport.export.alignment_heads import choose_heads, eager_cross_attention
+from seqport.export.generate.graph import unsupported_default
 from seqport.export.graphs import write_graphs
 from seqport.export.int8.rounding import ROW_ERROR, STRICT_ROW_ERROR
 from seqport.model.checkpoint import Checkpoint
@@ -114,7 +116,9 @@ def export(
             choose_heads(checkpoint.model, checkpoint.oracle, codec),
         )
         log.info("tracing %s parameters to %s", f"{origin.parameters:,}", precision)
-        _write(checkpoint, manifest, staged, probes, heads)
+        if cause := unsupported_default(dataclasses.replace(manifest, **chosen)):  # type: ignore[arg-type]
+            log.info("%s is left out, since it cannot honour %s", GENERATE, cause)
+        _write(checkpoint, manifest, staged, probes, heads, one_call=not cause)
         exported = _verify(checkpoint, probes, heads, staged, list(devices))
         manifest = _seal(dataclasses.replace(exported.manifest, **chosen), staged)  # type: ignore[arg-type]
         _require_replaceable(Path(bundle))
@@ -162,13 +166,18 @@ def _describe(
 
 
 def _write(
-    checkpoint: Checkpoint, manifest: Manifest, staged: Path, probes: Probes, heads: Floats
+    checkpoint: Checkpoint,
+    manifest: Manifest,
+    staged: Path,
+    probes: Probes,
+    heads: Floats,
+    one_call: bool,
 ) -> None:
     """Write the graphs. int8 falls back to slower forms, until one is close enough."""
     samples = [] if manifest.precision == "fp32" else probes.calibration
 
     def write(manifest: Manifest, row_error: float = ROW_ERROR) -> None:
-        write_graphs(checkpoint.model, manifest, staged, samples, heads, row_error)
+        write_graphs(checkpoint.model, manifest, staged, samples, heads, row_error, one_call)
         _seal(manifest, staged)
 
     def is_within(tolerance: Tolerance) -> bool:
@@ -198,6 +207,8 @@ def _verify(
                 selftest.write(staged)
                 sample = probes.texts[0], translator.translate(probes.texts[:1], raw=True)[0].text
             selftest.run(translator)
+            if device == "cpu" and GENERATE in translator.manifest.files:
+                selftest.run_in_one_call(translator)
             _verify_aligner(checkpoint, translator, probes.texts[-1], heads)
             if translator.kernels:  # the bundle must also hold where they are not installed
                 with Translator(staged, device, workers=1, kernels=False) as stock:

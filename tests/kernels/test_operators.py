@@ -71,7 +71,7 @@ def assert_alike(got, expected, tolerance):
     assert (errors > 1e-3).mean() <= 0.1 or (errors > 1e-3).sum() <= 1
 
 
-@pytest.mark.parametrize("rounding", ["fixed", "rows", "positive"])
+@pytest.mark.parametrize("rounding", ["fixed", "rows", "positive", "split"])
 @pytest.mark.parametrize("norm", ["none", "rms", "layer"])
 @pytest.mark.parametrize(
     ("shape", "columns"),

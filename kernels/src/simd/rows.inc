@@ -107,7 +107,14 @@ float round_row(const Preparation& given, const float* row, float* scratch, uint
   const float step = how.rounding == Rounding::fixed
                          ? 1
                          : hn::ReduceMax(f32, peak) * (is_positive ? 1 / 255.f : 1 / 127.f);
-  to_levels(scratch, how.width, step > 1e-30f ? 1 / step : 0, is_positive ? 0 : 128, 0, levels);
+  const float inverse = step > 1e-30f ? 1 / step : 0;
+  to_levels(scratch, how.width, inverse, is_positive ? 0 : 128, 0, levels);
+  if (how.rounding != Rounding::split) return step;
+  each_vector(how.width, [&](size_t at, size_t n) HWY_ATTR {
+    const auto x = hn::Mul(load(f32, scratch + at, n), hn::Set(f32, inverse));
+    store(hn::Sub(x, hn::Round(x)), f32, scratch + at, n);
+  });
+  to_levels(scratch, how.width, kFineSteps, 128, 0, levels + how.fine_offset);
   return step;
 }
 

@@ -19,6 +19,7 @@ MANIFEST = "manifest.json"
 ENCODER = "encoder.onnx"
 DECODER = "decoder.onnx"
 ALIGNER = "aligner.onnx"
+GENERATE = "generate.onnx"
 REARRANGE = "rearrange.onnx"
 SATURATION = "saturation.onnx"  # in formats 1 and 2, whose weights could saturate a sum
 WEIGHTS = "weights.bin"

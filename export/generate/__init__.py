@@ -1,0 +1,1 @@
+"""`generate.onnx`: the encoder and the whole search, as one call."""
