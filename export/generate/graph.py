@@ -206,7 +206,7 @@ def _in_blocks(op: Builder, x: Value, axis: int) -> Value:
     """Pad to a multiple of 4, as the drivers do. Sums then add up alike, and int8 rounds alike."""
     spare = op.Mod(op.Neg(op.Gather(op.Shape(x), [axis])), 4)
     padded = op.Pad(x, op.Concat([0], spare, axis=0), None, [axis])
-    padded.dtype, padded.shape = x.dtype, _unnamed(x.shape)
+    padded.type, padded.shape = x.type, _unnamed(x.shape)
     return padded
 
 
