@@ -19,6 +19,8 @@ PY := .venv/bin/python
 PIP := $(PY) -m pip install -qq --disable-pip-version-check -c constraints.txt
 ENV := .venv/.$(RUNTIME)
 PYTEST := -m pytest -q -n auto --maxprocesses 8 --dist worksteal
+SANITIZED := embed/build.sh build/embed-sanitized -DSEQPORT_SANITIZE=ON -DCMAKE_BUILD_TYPE=None
+NODE_MODULES := embed/js/node_modules/.package-lock.json
 DOUBLE := build/cuda-double
 ON_DOUBLE := PYTHONPATH=$(DOUBLE)/packages LD_LIBRARY_PATH=$(DOUBLE)
 EVAL = $(PY) -m seqport eval "$(BUNDLE)" --source "$(SOURCE)" --reference $(REFERENCES) \
@@ -30,7 +32,7 @@ READY = import torch, click, iso639, langcodes, msgspec, regex, sentencex, onnxs
 GPU_PY = $(shell [ ! -e $(ENV) ] && $(PYTHON) -c '$(READY)' 2>/dev/null && echo $(PYTHON) || echo $(PY))
 ON_GPU = py=$(GPU_PY); [ $$py != $(PY) ] || $(MAKE) $(ENV) && PYTHONPATH=src:$$PYTHONPATH $$py
 
-.PHONY: help export eval embed kernels test test-kernels test-exhaustive test-hub test-cuda test-embed test-install test-full test-gpu
+.PHONY: help export eval embed package page kernels test test-js test-kernels test-exhaustive test-hub test-cuda test-embed test-install test-full test-gpu
 .PHONY: lint bench bench-serve bench-command bench-host bench-text
 .SILENT:
 MAKEFLAGS += --no-print-directory
@@ -53,6 +55,13 @@ eval: $(ENV) ## gate BUNDLE on SOURCE and REFERENCES; also takes EVAL_ARGS
 embed: ## the C library and build/embed/seqport-translate; also takes CMAKE_ARGS
 	embed/build.sh build/embed $(CMAKE_ARGS)
 
+package: embed ## build/seqport-VERSION-PLATFORM.tar.gz: the C library, ready to move
+	embed/package.sh build/embed
+
+page: $(NODE_MODULES) ## a static site in build/page that translates with BUNDLE in the browser
+	[ -e "$(BUNDLE)" ] || $(MAKE) export SOURCE=
+	node embed/js/example/build.js "$(BUNDLE)" build/page
+
 kernels: .venv/.kernels ## the fused CPU kernels, into .venv; export tries this too
 
 test: $(ENV) ## the tests that need no download
@@ -73,13 +82,18 @@ test-cuda: $(DOUBLE)/libcudart.so.13 ## the CUDA driver, over a stand-in for the
 
 test-embed: kernels $(DOUBLE)/libcudart.so.13 ## the C library, under sanitizers too, and its five examples
 	embed/build.sh build/embed -DSEQPORT_WERROR=ON
-	embed/build.sh build/embed-sanitized -DSEQPORT_SANITIZE=ON -DCMAKE_BUILD_TYPE=None
-	$(PY) $(PYTEST) -m embed
+	$(SANITIZED)
+	embed/package.sh build/embed
+	$(PY) $(PYTEST) -m 'embed and not full'
+
+test-js: $(ENV) $(NODE_MODULES) ## the npm package under Node, and its page in Chromium
+	$(PY) $(PYTEST) -m 'js and not full'
 
 test-install: $(ENV) ## install from a wheel and a git URL into new environments
 	$(PY) -m pytest -q -m install
 
-test-full: .venv/.ray kernels embed ## whole corpora, large checkpoints and Ray; takes DATA
+test-full: .venv/.ray kernels embed $(NODE_MODULES) ## whole corpora, large checkpoints and Ray; takes DATA
+	$(SANITIZED)
 	$(PY) $(PYTEST) --maxprocesses 2 -rsP -m full
 
 test-gpu: ## every family and precision on a real GPU
@@ -126,6 +140,9 @@ $(ENV): pyproject.toml constraints.txt
 	command -v "$${CXX:-c++}" >/dev/null || { echo "the kernels need a C++17 compiler" >&2; exit 2; }
 	$(PIP) ./kernels -C cmake.define.SEQPORT_DEPENDENCIES="$(CURDIR)/build/embed-dependencies"
 	touch $@
+
+$(NODE_MODULES): embed/js/package-lock.json
+	npm ci --prefix embed/js --silent --no-audit --no-fund
 
 .venv/.bench .venv/.ray: .venv/.%: $(ENV)
 	$(PIP) -e ".[$*]"

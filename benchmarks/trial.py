@@ -72,7 +72,10 @@ def libseqport(trial: Trial) -> Translate:
     library.seqport_results_text.restype = ctypes.c_char_p
     device, workers = ctypes.create_string_buffer(b"cpu"), trial.setting.get("workers", 0)
     opening = struct.pack("NP4i", 32, ctypes.addressof(device), trial.threads, workers, 0, 1)
-    search = struct.pack("N3i", 20, job.beams, job.max_tokens, job.min_tokens)
+    limits = job.beams, job.max_tokens, job.min_tokens
+    search = struct.pack("N3i", 20, *limits)
+    if hasattr(library, "seqport_version"):  # an earlier commit may be racing, which is always raw
+        search = struct.pack("N4i2d2P2qi", 76, *limits, 0, 1, 1, 0, 0, 0, 0, 1)
     assert not library.seqport_open(trial.model.encode(), opening, ctypes.byref(handle))
 
     def translate(lines: list[str]) -> list[tuple[str, int]]:

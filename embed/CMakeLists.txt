@@ -5,12 +5,11 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 option(SEQPORT_WERROR "Treat warnings as errors" OFF)
-option(SEQPORT_SANITIZE "Build with AddressSanitizer and UBSan, and build the misuse test" OFF)
+option(SEQPORT_SANITIZE "Build with AddressSanitizer and UBSan, and build the tests" OFF)
 set(ONNXRUNTIME_ROOT "$ENV{ONNXRUNTIME_ROOT}" CACHE PATH "Holds ONNX Runtime's include/ and lib/")
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
-set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
@@ -19,6 +18,10 @@ find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
 find_path(SENTENCEPIECE_INCLUDE sentencepiece_processor.h REQUIRED)
 find_library(SENTENCEPIECE_LIBRARY sentencepiece REQUIRED)
+find_path(PCRE2_INCLUDE pcre2.h REQUIRED)
+find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
+find_path(CRYPTO_INCLUDE openssl/sha.h REQUIRED)
+find_library(CRYPTO_LIBRARY crypto REQUIRED)
 find_path(ONNXRUNTIME_INCLUDE onnxruntime_cxx_api.h REQUIRED HINTS "${ONNXRUNTIME_ROOT}/include"
   PATH_SUFFIXES onnxruntime onnxruntime/core/session)
 find_library(ONNXRUNTIME_LIBRARY NAMES libonnxruntime.so.1 onnxruntime REQUIRED
@@ -28,23 +31,29 @@ add_compile_options(-Wall -Wextra -Wpedantic $<$<BOOL:${SEQPORT_WERROR}>:-Werror
 if(SEQPORT_SANITIZE)
   add_compile_options(-O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
+else()
+  add_link_options(-static-libstdc++ -static-libgcc)
 endif()
 
 add_subdirectory(../kernels kernels EXCLUDE_FROM_ALL)
 
-add_library(seqport SHARED src/api.cpp src/constraints.cpp src/cuda.cpp src/decoding.cpp src/graphs.cpp
-  src/manifest.cpp src/search.cpp src/sha256.cpp src/snapshot.cpp src/text.cpp
-  src/tokenizer.cpp src/translator.cpp)
+add_library(seqport SHARED src/api.cpp src/bpe.cpp src/constraints.cpp src/cuda.cpp src/decoding.cpp
+  src/document.cpp src/graphs.cpp src/manifest.cpp src/pattern.cpp src/search.cpp src/selftest.cpp
+  src/sha256.cpp src/snapshot.cpp src/splitting.cpp src/text.cpp src/tokenizer.cpp src/translator.cpp)
 add_library(seqport::seqport ALIAS seqport)
 set_target_properties(seqport PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 PUBLIC_HEADER include/seqport.h)
 target_include_directories(seqport PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_include_directories(seqport SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE} ${SENTENCEPIECE_INCLUDE})
+target_include_directories(seqport SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE} ${SENTENCEPIECE_INCLUDE}
+  ${PCRE2_INCLUDE} ${CRYPTO_INCLUDE})
 # ONNX Runtime is loaded at the first use, and not linked: see src/graphs.cpp.
-target_compile_definitions(seqport PRIVATE SEQPORT_ONNXRUNTIME_PATH="${ONNXRUNTIME_LIBRARY}")
+file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/seqport")
+file(CREATE_LINK "${ONNXRUNTIME_LIBRARY}" "${PROJECT_BINARY_DIR}/seqport/libonnxruntime.so.1" SYMBOLIC)
+target_compile_definitions(seqport PRIVATE SEQPORT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(seqport PRIVATE
-  seqport_operators ${SENTENCEPIECE_LIBRARY} nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+  seqport_operators ${SENTENCEPIECE_LIBRARY} ${PCRE2_LIBRARY} ${CRYPTO_LIBRARY}
+  nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(seqport PRIVATE
   "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map,-z,nodelete")
 
@@ -52,7 +61,12 @@ add_executable(seqport-translate tools/translate.cpp)
 target_link_libraries(seqport-translate PRIVATE seqport)
 if(SEQPORT_SANITIZE)
   add_executable(misuse tests/misuse.cpp)
+  add_executable(service tests/service.cpp)
   target_link_libraries(misuse PRIVATE seqport Threads::Threads)
+  target_link_libraries(service PRIVATE seqport Threads::Threads)
+  add_executable(split tests/split.cpp src/pattern.cpp src/splitting.cpp)
+  target_include_directories(split PRIVATE src include ${PCRE2_INCLUDE})
+  target_link_libraries(split PRIVATE ${PCRE2_LIBRARY})
 endif()
 
 set(package "${CMAKE_INSTALL_LIBDIR}/cmake/seqport")
@@ -61,6 +75,7 @@ configure_file(cmake/seqport.pc.in seqport.pc @ONLY)
 write_basic_package_version_file(seqport-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(TARGETS seqport EXPORT seqport)
 install(TARGETS seqport-translate)
+install(DIRECTORY "${PROJECT_BINARY_DIR}/seqport" DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(EXPORT seqport FILE seqport-config.cmake NAMESPACE seqport:: DESTINATION ${package})
 install(FILES "${PROJECT_BINARY_DIR}/seqport-config-version.cmake" DESTINATION ${package})
 install(FILES "${PROJECT_BINARY_DIR}/seqport.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")

@@ -16,8 +16,7 @@ from_conda_forge() {
   prefix=$fetched/$1
   shift
   [ -e "$prefix/.whole" ] && return
-  need micromamba "micromamba to obtain $*; or install ONNX Runtime 1.25 or later (and set \
-ONNXRUNTIME_ROOT), SentencePiece and nlohmann-json (Debian: libsentencepiece-dev nlohmann-json3-dev)"
+  need micromamba "micromamba to obtain $*; or see docs/embedding.md for what to install"
   rm -rf "$prefix"
   micromamba create --quiet --yes --prefix "$prefix" --override-channels -c conda-forge "$@"
   touch "$prefix/.whole"
@@ -26,31 +25,49 @@ ONNXRUNTIME_ROOT), SentencePiece and nlohmann-json (Debian: libsentencepiece-dev
 need "${CXX:-c++}" "a C++17 compiler (Debian: g++)"
 need cmake "CMake 3.18 or later"
 
-# A build by an older compiler, whose C++ library a host such as Node already has loaded.
-if ! printf '#include <sentencepiece_processor.h>\n#include <nlohmann/json.hpp>\n' |
-  "${CXX:-c++}" -std=c++17 -E -x c++ - >/dev/null 2>&1; then
-  from_conda_forge libraries libsentencepiece=0.1.99 nlohmann_json=3.12
-  set -- "-DCMAKE_PREFIX_PATH=$fetched/libraries" "$@"
-fi
-
-# conda-forge's CPU library is too old, and the wheel has no headers: each gives its half.
-root=${ONNXRUNTIME_ROOT:-$fetched/onnxruntime}
-if [ -z "${ONNXRUNTIME_ROOT:-}" ] && [ ! -e "$root/lib/libonnxruntime.so.1" ]; then
-  from_conda_forge headers --no-deps 'onnxruntime-cpp=1.24.2=*cpu'
+pip() {
   python=python3
   if ! python3 -m pip --version >/dev/null 2>&1; then
     from_conda_forge python python pip
     python=$fetched/python/bin/python
   fi
+  "$python" -m pip -qq "$@"
+}
+
+jobs=$(getconf _NPROCESSORS_ONLN)
+
+# Static libraries, so that the result can move. Without micromamba, the system's are used.
+if command -v micromamba >/dev/null; then
+  static=$fetched/static
+  from_conda_forge static --no-deps nlohmann_json=3.12 pcre2 pcre2-static openssl libopenssl-static
+  rm -f "$static"/lib/*.so*
+  if [ ! -e "$static/lib/libsentencepiece.a" ]; then # only its source has no other dependency
+    source=$fetched/sentencepiece
+    pip download --no-deps --no-binary sentencepiece --dest "$source" sentencepiece==0.2.0
+    tar -xf "$source"/*.tar.gz -C "$source" --strip-components 2
+    cmake -S "$source" -B "$source/build" --log-level=ERROR -Wno-deprecated -DCMAKE_BUILD_TYPE=MinSizeRel \
+      -DSPM_ENABLE_SHARED=OFF -DCMAKE_POLICY_VERSION_MINIMUM=3.5 "-DCMAKE_CXX_FLAGS=-w -include cstdint" >/dev/null
+    cmake --build "$source/build" --target sentencepiece-static --parallel "$jobs" >/dev/null
+    cp "$source/src/sentencepiece_processor.h" "$static/include"
+    cp "$source/build/src/libsentencepiece.a" "$static/lib"
+  fi
+  set -- "-DCMAKE_PREFIX_PATH=$static" "$@"
+fi
+
+# conda-forge's CPU library is too old, and the wheel has no headers: each gives its half.
+root=${ONNXRUNTIME_ROOT:-$fetched/onnxruntime}
+if [ -z "${ONNXRUNTIME_ROOT:-}" ] && [ ! -e "$root/LICENSE" ]; then
+  from_conda_forge headers --no-deps 'onnxruntime-cpp=1.24.2=*cpu'
   rm -rf "$root"
-  "$python" -m pip install -qq --no-deps --target "$root/wheel" -c "$here/../constraints.txt" onnxruntime
+  pip install --no-deps --target "$root/wheel" -c "$here/../constraints.txt" onnxruntime
   mkdir "$root/lib"
   cp -R "$fetched/headers/include" "$root/include"
   mv "$root"/wheel/onnxruntime/capi/libonnxruntime.so.1.* "$root/lib/libonnxruntime.so.1"
+  mv "$root/wheel/onnxruntime/ThirdPartyNotices.txt" "$root/wheel/onnxruntime/LICENSE" "$root"
   rm -rf "$root/wheel"
 fi
 
-cmake -S "$here" -B "$build" --log-level=WARNING -U 'ONNXRUNTIME_*' "-DONNXRUNTIME_ROOT=$root" \
+cmake -S "$here" -B "$build" --log-level=WARNING -U '*_LIBRARY' -U '*_INCLUDE' "-DONNXRUNTIME_ROOT=$root" \
   "-DSEQPORT_DEPENDENCIES=$fetched" "$@"
-cmake --build "$build" --parallel "$(getconf _NPROCESSORS_ONLN)"
+cmake --build "$build" --parallel "$jobs"
 cmake --install "$build" --prefix "$build/prefix" >/dev/null

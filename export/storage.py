@@ -20,7 +20,7 @@ def save(models: Mapping[str, ir.Model], folder: Path) -> None:
     with (folder / WEIGHTS).open("wb") as weights:
         for name, original in models.items():
             model = original.clone()
-            for value in model.graph.initializers.values():
+            for value in (v for graph in model.graphs() for v in graph.initializers.values()):
                 if value.const_value is not None and value.const_value.nbytes > _INLINE_BYTES:
                     value.const_value = _store(value.const_value, weights, offsets)
             _forget_origins(model)

@@ -45,15 +45,16 @@ class SelfTest:
     cases: tuple[Case, ...]
 
     @classmethod
-    def record(cls, translator: Translator, texts: Sequence[str]) -> "SelfTest":
+    def record(cls, translators: Sequence[Translator], texts: Sequence[str]) -> "SelfTest":
         """Each case stops before any near-tie, which another device might break the other way.
 
-        If every text has a near-tie at its first step, shorter parts of them are tried.
+        The translators run one bundle in different ways, and must all pass it. If every text has
+        a near-tie at its first step, shorter parts of them are tried.
         """
-        cases = _record(translator, texts) or _record(translator, _parts_of(texts))
+        cases = _record(translators, texts) or _record(translators, _parts_of(texts))
         if not cases:
             raise CheckFailed(
-                f"no self-test case is stable in {translator.manifest.precision}: "
+                f"no self-test case is stable in {translators[0].manifest.precision}: "
                 "the model's likeliest tokens are nearly tied on every probe"
             )
         return cls(cases)
@@ -69,26 +70,8 @@ class SelfTest:
         if not self.cases:
             raise SeqportError(f"{translator.bundle.path / SELFTEST} has no cases; export again")
         for number, case in enumerate(self.cases, 1):
-            options = translator.options.deterministic(
-                beams=case.beams,
-                max_new_tokens=case.max_new_tokens,
-                source_lang=case.source_lang,
-                target_lang=case.target_lang,
-            )
-            [result] = translator.translate([case.source_ids], options, raw=True)
-            codec, _ = translator.codec.for_languages(options)
-            close = abs(result.score - case.score) <= case.score_tolerance
-            for what, got, expected in (
-                ("source ids", tuple(codec.encode(case.text).ids), case.source_ids),
-                ("tokens", tuple(result.token_ids), case.token_ids),
-                ("text", result.text, case.translation),
-                ("score", case.score if close else result.score, case.score),
-            ):
-                if got != expected:
-                    raise CheckFailed(
-                        f"self-test case {number} fails on {translator.device}: "
-                        f"{what} {got!r}, expected {expected!r}"
-                    )
+            if fault := _fault(case, translator):
+                raise CheckFailed(f"self-test case {number} fails on {translator.device}: {fault}")
 
     def run_in_one_call(self, translator: Translator) -> None:
         """Hold `generate.onnx` to the same cases, on a stock ONNX Runtime."""
@@ -112,8 +95,34 @@ class SelfTest:
                 )
 
 
-def _record(translator: Translator, texts: Iterable[str]) -> tuple[Case, ...]:
-    found = (next(_stable_cases(translator, t, beams), None) for t in texts for beams in (1, 4))
+def _fault(case: Case, translator: Translator) -> str | None:
+    options = translator.options.deterministic(
+        beams=case.beams,
+        max_new_tokens=case.max_new_tokens,
+        source_lang=case.source_lang,
+        target_lang=case.target_lang,
+    )
+    [result] = translator.translate([case.source_ids], options, raw=True)
+    codec, _ = translator.codec.for_languages(options)
+    close = abs(result.score - case.score) <= case.score_tolerance
+    comparisons = (
+        ("source ids", tuple(codec.encode(case.text).ids), case.source_ids),
+        ("tokens", tuple(result.token_ids), case.token_ids),
+        ("text", result.text, case.translation),
+        ("score", case.score if close else result.score, case.score),
+    )
+    faults = (f"{what} {a!r}, expected {b!r}" for what, a, b in comparisons if a != b)
+    return next(faults, None)
+
+
+def _record(translators: Sequence[Translator], texts: Iterable[str]) -> tuple[Case, ...]:
+    first, *others = translators
+
+    def agreed(text: str, beams: int) -> Case | None:
+        cases = _stable_cases(first, text, beams)
+        return next((c for c in cases if not any(_fault(c, other) for other in others)), None)
+
+    found = (agreed(text, beams) for text in texts for beams in (1, 4))
     return tuple(itertools.islice(filter(None, found), _MOST_CASES))
 
 

@@ -18,15 +18,21 @@ extern "C" {
 typedef struct seqport_error seqport_error;
 typedef struct seqport_translator seqport_translator;
 typedef struct seqport_results seqport_results;
+typedef struct seqport_cancellation seqport_cancellation;
+
+/* Such as "0.1.0". */
+const char* seqport_version(void);
 
 typedef enum seqport_status {
   SEQPORT_OK = 0,
   SEQPORT_INVALID_ARGUMENT = 1,
   SEQPORT_BAD_BUNDLE = 2,
   SEQPORT_UNSUPPORTED = 3,
-  SEQPORT_UNAVAILABLE = 4,  /* ONNX Runtime, or the device */
+  SEQPORT_UNAVAILABLE = 4,  /* ONNX Runtime, the device, or memory */
   SEQPORT_CHECK_FAILED = 5, /* the bundle ran, and gave a wrong result */
-  SEQPORT_FAILED = 6
+  SEQPORT_FAILED = 6,
+  SEQPORT_CANCELLED = 7,
+  SEQPORT_TIMED_OUT = 8
 } seqport_status;
 
 seqport_status seqport_error_status(const seqport_error* error);
@@ -42,6 +48,10 @@ typedef struct seqport_open_options {
   int32_t workers;        /* batches that one call decodes at once; 1 for least latency */
   int32_t batch_size;     /* most sentences in a batch */
   int32_t skip_checksums; /* the files' sizes are checked in any case */
+  /* Told, from any thread, of the device chosen and of shortages of memory. Never of users' text.
+   */
+  void (*log)(void* context, const char* line);
+  void* log_context;
 } seqport_open_options;
 
 /* It keeps a private copy of the files, so changing them afterwards has no effect. */
@@ -56,6 +66,11 @@ int seqport_takes_text(const seqport_translator* translator);
 /* Run the cases of the bundle's selftest.json. */
 seqport_error* seqport_self_test(const seqport_translator* translator);
 
+/* Any thread may cancel. Calls that hold it then end at their next step, as do later ones. */
+seqport_cancellation* seqport_cancellation_new(void);
+void seqport_cancel(seqport_cancellation* cancellation);
+void seqport_cancellation_free(seqport_cancellation* cancellation);
+
 /* Fill this with seqport_default_search, then change what you need. */
 typedef struct seqport_search_options {
   size_t size;
@@ -69,12 +84,24 @@ typedef struct seqport_search_options {
   const char* target_lang;
   int64_t truncate;            /* cut and flag a source that is over the limit, rather than fail */
   int64_t keep_special_tokens; /* show added special tokens, such as <sep>, in the text */
+  int32_t raw;    /* give the model each text whole, and leave out its unknown tokens */
+  int32_t n_best; /* outputs for each input, up to the number of beams */
+  int32_t
+      keep_going; /* an input's failure is its own (seqport_results_error), and not the call's */
+  int32_t timeout_ms; /* for the whole call; 0 is none */
+  const seqport_cancellation* cancellation;
+  /* Called on the calling thread as each token is chosen, for one input after another. It needs
+   * beams = 1. An input's texts join to its result; an id of -1 brings text alone. Return 0 to go
+   * on. */
+  int (*on_token)(void* context, size_t input, int64_t id, const char* text);
+  void* token_context;
 } seqport_search_options;
 
 seqport_error* seqport_default_search(const seqport_translator* translator,
                                       seqport_search_options* options);
 
-/* There is a result for each input, in order. A text is at most 1 MiB. */
+/* There is a result for each input, in order. A text is at most 1 MiB. A bundle that translates
+ * is given one sentence at a time, and what lies between sentences is kept. */
 seqport_error* seqport_translate(const seqport_translator* translator, const char* const* texts,
                                  size_t count, const seqport_search_options* options,
                                  seqport_results** results);
@@ -93,6 +120,12 @@ const int64_t* seqport_results_ids(const seqport_results* results, size_t index,
 double seqport_results_score(const seqport_results* results, size_t index);
 /* Whether the output met the length limit, or the source was cut. */
 int seqport_results_truncated(const seqport_results* results, size_t index);
+/* Codes between spaces, or "": unknown_source_character, unknown_character, empty_output. */
+const char* seqport_results_warnings(const seqport_results* results, size_t index);
+/* The next best outputs, if n_best is above 1. Do not free them. */
+const seqport_results* seqport_results_alternatives(const seqport_results* results, size_t index);
+/* Under keep_going, why an input has an empty result; otherwise NULL. Do not free it. */
+const seqport_error* seqport_results_error(const seqport_results* results, size_t index);
 void seqport_results_free(seqport_results* results);
 
 #ifdef __cplusplus

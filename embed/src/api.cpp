@@ -2,20 +2,12 @@
 #include <algorithm>
 #include <cstring>
 
-#include "text.h"
-#include "translator.h"
+#include "document.h"
 
 using namespace seqport;
 
-struct seqport_error {
-  seqport_status status;
-  std::string message;
-};
 struct seqport_translator : Translator {
   using Translator::Translator;
-};
-struct seqport_results {
-  std::vector<Result> each;
 };
 
 namespace {
@@ -61,45 +53,80 @@ Options overlaid(Options usual, const Options* options) {
 
 seqport_search_options defaults(const Plan& plan) {
   const auto narrow = [](int64_t count) { return int32_t(std::min<int64_t>(count, INT32_MAX)); };
-  return {sizeof(seqport_search_options),
-          narrow(plan.beams),
-          narrow(plan.max_new_tokens),
-          narrow(plan.min_new_tokens),
-          narrow(plan.no_repeat_ngram_size),
-          plan.length_penalty,
-          plan.repetition_penalty,
-          nullptr,
-          nullptr,
-          0,
-          0};
+  seqport_search_options options{};
+  options.size = sizeof options;
+  options.beams = narrow(plan.beams);
+  options.max_new_tokens = narrow(plan.max_new_tokens);
+  options.min_new_tokens = narrow(plan.min_new_tokens);
+  options.no_repeat_ngram_size = narrow(plan.no_repeat_ngram_size);
+  options.length_penalty = plan.length_penalty;
+  options.repetition_penalty = plan.repetition_penalty;
+  options.n_best = narrow(plan.n_best);
+  return options;
 }
 
-// `source(index, plan)` gives one input's ids.
-template <typename Source>
+Call call_of(const Manifest& manifest, const seqport_search_options& chosen) {
+  const auto language = [](const char* code) { return code ? Language(code) : Language(); };
+  Call call(manifest.usual);
+  Plan& plan = call.plan;
+  plan.beams = chosen.beams;
+  plan.max_new_tokens = chosen.max_new_tokens;
+  plan.min_new_tokens = chosen.min_new_tokens;
+  plan.no_repeat_ngram_size = chosen.no_repeat_ngram_size;
+  plan.length_penalty = chosen.length_penalty;
+  plan.repetition_penalty = chosen.repetition_penalty;
+  plan.keep_special_tokens = chosen.keep_special_tokens;
+  plan.n_best = chosen.n_best ? chosen.n_best : 1;
+  manifest.set_languages(plan, language(chosen.source_lang), language(chosen.target_lang));
+  manifest.admit(plan);
+  require(!chosen.on_token || plan.beams == 1, SEQPORT_INVALID_ARGUMENT,
+          "beams know their best only at the end; stream with beams = 1");
+  require(chosen.timeout_ms >= 0, SEQPORT_INVALID_ARGUMENT, "timeout_ms must be at least 0");
+  if (chosen.timeout_ms)
+    call.deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(chosen.timeout_ms);
+  call.raw = chosen.raw, call.truncate = chosen.truncate, call.cancellation = chosen.cancellation;
+  return call;
+}
+
+// `read(index, call)` gives one input's document.
+template <typename Read>
 seqport_error* translate(const seqport_translator* translator, size_t count,
                          const seqport_search_options* options, seqport_results** results,
-                         Source source) {
+                         Read read) {
   return guarded([&] {
     *given(results, "results") = nullptr;
-    const Manifest& manifest = given(translator, "translator")->manifest;
-    const auto chosen = overlaid(defaults(manifest.usual), options);
-    const auto language = [](const char* code) { return code ? Language(code) : Language(); };
-    Plan plan = manifest.usual;
-    plan.beams = chosen.beams;
-    plan.max_new_tokens = chosen.max_new_tokens;
-    plan.min_new_tokens = chosen.min_new_tokens;
-    plan.no_repeat_ngram_size = chosen.no_repeat_ngram_size;
-    plan.length_penalty = chosen.length_penalty;
-    plan.repetition_penalty = chosen.repetition_penalty;
-    plan.keep_special_tokens = chosen.keep_special_tokens;
-    manifest.set_languages(plan, language(chosen.source_lang), language(chosen.target_lang));
+    const auto chosen =
+        overlaid(defaults(given(translator, "translator")->manifest.usual), options);
+    const Call call = call_of(translator->manifest, chosen);
+    const auto blame = [&](size_t i, seqport_status status, const std::string& message) {
+      require(chosen.keep_going, status, "input " + std::to_string(i + 1) + ": " + message);
+    };
+    std::vector<Document> documents;
     std::vector<Ids> sources;
-    for (size_t i = 0; i < count; ++i)
-      sources.push_back(for_input(i, [&] { return source(i, plan); }));
-    auto each = translator->translate(std::move(sources), plan, chosen.truncate);
-    for (Result& result : each)  // a NUL would end the text for the caller
-      result.text = seqport::replaced(result.text, {"\0", 1}, "\ufffd");
-    *results = new seqport_results{std::move(each)};
+    for (size_t i = 0; i < count; ++i) {
+      call.require_time();
+      try {
+        documents.push_back(read(i, call));
+      } catch (const Error& error) {
+        blame(i, error.status, error.what());
+        documents.emplace_back(error);
+      }
+      if (!chosen.on_token)
+        sources.insert(sources.end(), documents[i].sources.begin(), documents[i].sources.end());
+    }
+    const auto parts = translator->translate(sources, call);
+    auto all = std::make_unique<seqport_results>();
+    for (size_t i = 0, first = 0; i < count; first += documents[i++].sources.size()) {
+      const auto emit = [&](int64_t id, const std::string& text) {
+        if (chosen.on_token(chosen.token_context, i, id, text.c_str()))
+          throw Stopped(SEQPORT_CANCELLED, "on_token ended the call");
+      };
+      const Result& result =
+          all->each.emplace_back(chosen.on_token ? documents[i].streamed(*translator, call, emit)
+                                                 : documents[i].joined(parts.data() + first));
+      if (result.error) blame(i, result.error->status, result.error->message);
+    }
+    *results = all.release();
   });
 }
 
@@ -108,6 +135,8 @@ const Result* at(const seqport_results* results, size_t index) {
 }
 
 }  // namespace
+
+const char* seqport_version() { return SEQPORT_VERSION; }
 
 seqport_status seqport_error_status(const seqport_error* error) {
   return error ? error->status : SEQPORT_OK;
@@ -140,8 +169,16 @@ int seqport_takes_text(const seqport_translator* translator) {
 }
 
 seqport_error* seqport_self_test(const seqport_translator* translator) {
-  return guarded([&] { given(translator, "translator")->self_test(); });
+  return guarded([&] { self_test(*given(translator, "translator")); });
 }
+
+seqport_cancellation* seqport_cancellation_new() { return new (std::nothrow) seqport_cancellation; }
+
+void seqport_cancel(seqport_cancellation* cancellation) {
+  if (cancellation) cancellation->is_cancelled = true;
+}
+
+void seqport_cancellation_free(seqport_cancellation* cancellation) { delete cancellation; }
 
 seqport_error* seqport_default_search(const seqport_translator* translator,
                                       seqport_search_options* options) {
@@ -155,8 +192,8 @@ seqport_error* seqport_default_search(const seqport_translator* translator,
 seqport_error* seqport_translate(const seqport_translator* translator, const char* const* texts,
                                  size_t count, const seqport_search_options* options,
                                  seqport_results** results) {
-  return translate(translator, count, options, results, [&](size_t i, const Plan& plan) {
-    return translator->encode(given(given(texts, "texts")[i], "the text"), plan);
+  return translate(translator, count, options, results, [&](size_t i, const Call& call) {
+    return Document(*translator, std::string(given(given(texts, "texts")[i], "the text")), call);
   });
 }
 
@@ -164,11 +201,11 @@ seqport_error* seqport_translate_ids(const seqport_translator* translator,
                                      const int64_t* const* ids, const size_t* lengths, size_t count,
                                      const seqport_search_options* options,
                                      seqport_results** results) {
-  return translate(translator, count, options, results, [&](size_t i, const Plan&) {
+  return translate(translator, count, options, results, [&](size_t i, const Call& call) {
     const size_t length = given(lengths, "lengths")[i];
     require(length <= 1 << 20, SEQPORT_INVALID_ARGUMENT, "more than 1,048,576 ids");
     const int64_t* first = length ? given(given(ids, "ids")[i], "the list of ids") : nullptr;
-    return Ids(first, first + length);
+    return Document(*translator, Ids(first, first + length), call);
   });
 }
 
@@ -195,6 +232,21 @@ double seqport_results_score(const seqport_results* results, size_t index) {
 int seqport_results_truncated(const seqport_results* results, size_t index) {
   const Result* result = at(results, index);
   return result && result->truncated;
+}
+
+const char* seqport_results_warnings(const seqport_results* results, size_t index) {
+  const Result* result = at(results, index);
+  return result ? result->warnings.c_str() : nullptr;
+}
+
+const seqport_results* seqport_results_alternatives(const seqport_results* results, size_t index) {
+  const Result* result = at(results, index);
+  return result ? &result->alternatives : nullptr;
+}
+
+const seqport_error* seqport_results_error(const seqport_results* results, size_t index) {
+  const Result* result = at(results, index);
+  return result && result->error ? &*result->error : nullptr;
 }
 
 void seqport_results_free(seqport_results* results) { delete results; }

@@ -19,9 +19,21 @@ namespace {
 
 const OrtApiBase* base = nullptr;
 
+// A link, or in a package the file itself. ONNX Runtime finds its providers beside its real path.
+std::string runtime_beside_this_library() {
+  Dl_info own;
+  std::error_code ignored;
+  if (!dladdr(&telemetry_off, &own)) return "";
+  const auto folder = std::filesystem::canonical(own.dli_fname, ignored).parent_path();
+  return std::filesystem::weakly_canonical(folder / "seqport/libonnxruntime.so.1", ignored);
+}
+
+// Found as the library loads, since its own path may be relative to a folder that the host leaves.
+const std::string usual_runtime = runtime_beside_this_library();
+
 Ort::Env* start_runtime() {
   const char* chosen = std::getenv("SEQPORT_ONNXRUNTIME");
-  void* library = dlopen(chosen ? chosen : SEQPORT_ONNXRUNTIME_PATH, RTLD_NOW);
+  void* library = dlopen(chosen ? chosen : usual_runtime.c_str(), RTLD_NOW);
   if (!library && !chosen) library = dlopen("libonnxruntime.so.1", RTLD_NOW);
   void* entry = library ? dlsym(library, "OrtGetApiBase") : nullptr;
   require(entry, SEQPORT_UNAVAILABLE,

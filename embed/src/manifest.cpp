@@ -86,11 +86,11 @@ Plan read_plan(json& search, const json& special) {
 }
 
 std::string first_unsupported(const json& rest) {
-  const json off{{"n_best", 1}, {"sample", false}, {"target_prefix", json::array()}};
+  const json off{{"sample", false}, {"target_prefix", json::array()}};
   for (const auto& [key, value] : rest.items()) {
     const bool for_sampling =
         key == "temperature" || key == "top_k" || key == "top_p" || key == "seed";
-    if (!for_sampling && value != off.value(key, json())) return key;
+    if (!for_sampling && key != "n_best" && value != off.value(key, json())) return key;
   }
   return "";
 }
@@ -164,6 +164,7 @@ Manifest::Manifest(const std::filesystem::path& bundle, bool checksums) : folder
     source_limit = data.at("limits").at("source_tokens");
     new_token_limit = data.at("limits").at("new_tokens");
     usual = read_plan(data.at("search"), data.at("special_ids"));
+    usual.n_best = data.at("search").value("n_best", 1);
     unsupported = first_unsupported(data.at("search"));
   });
   try {
@@ -182,6 +183,11 @@ std::string_view Manifest::read(const std::string& name) const {
   require(files.count(name), SEQPORT_BAD_BUNDLE,
           folder.string() + ": " + name + " is not among its files");
   return files.at(name).bytes();
+}
+
+bool Manifest::translates() const {
+  const bool named = source_lang && target_lang && source_lang != target_lang;
+  return (named || !languages.empty()) && source.kind != "ids";
 }
 
 int64_t Manifest::language_id(const std::string& code) const {
@@ -218,6 +224,8 @@ void Manifest::admit(const Plan& plan) const {
   rule(plan.beams >= 1 && plan.beams <= kMostBeams, "beams must be from 1 to 64");
   rule(plan.max_new_tokens >= 1 && plan.max_new_tokens <= new_token_limit,
        "max_new_tokens must be from 1 to " + std::to_string(new_token_limit));
+  rule(plan.n_best >= 1 && plan.n_best <= plan.beams,
+       "n_best must be from 1 to the number of beams");
   rule(plan.min_new_tokens >= 0, "min_new_tokens must be at least 0");
   rule(plan.no_repeat_ngram_size >= 0, "no_repeat_ngram_size must be at least 0");
   rule(std::abs(plan.length_penalty) <= 10, "length_penalty must be from -10 to 10");

@@ -51,6 +51,7 @@ struct Plan {
   int64_t start;
   Ids end, before_source, after_source;
   bool keep_special_tokens = false;
+  int64_t n_best = 1;
 };
 
 struct Manifest {
@@ -59,6 +60,8 @@ struct Manifest {
   // The content of one of the bundle's files, as it was at opening.
   std::string_view read(const std::string& name) const;
   std::string path(const std::string& name) const { return (folder / name).string(); }
+  // Whether it takes text, and names two languages or lets a call choose them.
+  bool translates() const;
   int64_t language_id(const std::string& code) const;
   // What begins a source, for a model that reads its target's tag there.
   Ids source_opening(const std::string& code) const;

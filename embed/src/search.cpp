@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "constraints.h"
-#include "error.h"
 
 namespace seqport {
 namespace {
@@ -62,10 +61,13 @@ class Sentence {
     if (!done() && !may_improve(length)) beams_.clear();
   }
 
-  const Hypothesis& winner() const {
-    require(!finished_.empty(), SEQPORT_INVALID_ARGUMENT,
-            "the search options ban every token that could come next");
-    return finished_[0];
+  const std::vector<Hypothesis>& finished() const { return finished_; }
+
+  Ids best_so_far() const {
+    if (!done()) return {beams_[0].history.begin() + 1, beams_[0].history.end()};
+    Ids ids = finished_.empty() ? Ids() : finished_[0].ids;
+    if (!ids.empty() && contains(plan_.end, ids.back())) ids.pop_back();
+    return ids;
   }
 
  private:
@@ -105,7 +107,8 @@ class Sentence {
 
 }  // namespace
 
-std::vector<Hypothesis> search(Decoding& decoding, const Plan& plan, size_t count) {
+std::vector<std::vector<Hypothesis>> search(Decoding& decoding, const Plan& plan, size_t count,
+                                            const std::function<void(const Ids&)>& after_step) {
   std::vector<Sentence> sentences;
   for (size_t i = 0; i < count; ++i) sentences.emplace_back(plan, i);
   for (size_t living = count; living;) {
@@ -122,10 +125,11 @@ std::vector<Hypothesis> search(Decoding& decoding, const Plan& plan, size_t coun
     }
     for (size_t i : ended) decoding.drop(i);
     living -= ended.size();
+    after_step(sentences[0].best_so_far());
   }
-  std::vector<Hypothesis> winners;
-  for (const Sentence& sentence : sentences) winners.push_back(sentence.winner());
-  return winners;
+  std::vector<std::vector<Hypothesis>> finished;
+  for (const Sentence& sentence : sentences) finished.push_back(sentence.finished());
+  return finished;
 }
 
 }  // namespace seqport

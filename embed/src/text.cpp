@@ -36,6 +36,8 @@ std::string replaced(std::string_view text, std::string_view old, std::string_vi
   return result.append(text);
 }
 
+std::string without_nul(std::string_view text) { return replaced(text, {"\0", 1}, "\ufffd"); }
+
 std::string as_valid_utf8(const std::string& bytes) {
   using nlohmann::json;
   return json::parse(json(bytes).dump(-1, ' ', false, json::error_handler_t::replace));

@@ -11,6 +11,8 @@ std::string with_plain_spaces(std::string text);
 std::string_view without_leading_space(std::string_view text);
 std::string_view without_trailing_space(std::string_view text);
 std::string replaced(std::string_view text, std::string_view old, std::string_view by);
+// A NUL would end the text for the caller, so it shows as U+FFFD.
+std::string without_nul(std::string_view text);
 // Puts U+FFFD in place of what is not UTF-8.
 std::string as_valid_utf8(const std::string& bytes);
 

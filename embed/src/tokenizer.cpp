@@ -27,10 +27,15 @@ Tokenizer::Tokenizer(const Manifest& manifest, const Vocabulary& vocabulary)
     for (int byte = 0; byte < 256; ++byte) entries_.emplace_back(1, char(byte));
     return;
   }
-  if (vocabulary.kind == "ids" || !readable()) return;
+  if (vocabulary.kind == "ids") return;
   const std::string name = vocabulary.file.value_or("its vocabulary"), file = manifest.path(name);
   const std::string content(manifest.read(name));
-  if (!by_pieces_) {
+  if (vocabulary.kind == "tokenizers") {
+    blaming(file, SEQPORT_BAD_BUNDLE, [&] {
+      const auto definition = nlohmann::json::parse(content);
+      if (ByteLevelBpe::describes(definition)) bpe_.emplace(definition, vocabulary.size, entries_);
+    });
+  } else if (!by_pieces_) {
     require(vocabulary.kind == "words", SEQPORT_BAD_BUNDLE,
             file + ": an unknown kind of vocabulary");
     std::istringstream lines(content);
@@ -87,6 +92,8 @@ void Tokenizer::encode_plain(std::string_view text, Ids& ids) const {
   std::vector<std::string> parts;
   if (vocabulary_.kind == "bytes") {
     for (const uint8_t byte : text) ids.push_back(kFirstByteId + byte);
+  } else if (bpe_) {
+    parts = bpe_->split(text);
   } else if (by_pieces_) {
     require(pieces_.Encode(std::string(text), &parts).ok(), SEQPORT_FAILED, "SentencePiece failed");
   } else {
@@ -112,14 +119,16 @@ int64_t Tokenizer::id_of(const std::string& entry) const {
 
 bool Tokenizer::is_silent(int64_t id) const {
   return size_t(id) >= entries_.size() || contains(vocabulary_.control_ids, id) ||
-         (by_pieces_ && id == vocabulary_.unknown_id);
+         ((by_pieces_ || bpe_) && id == vocabulary_.unknown_id);
 }
 
-std::string Tokenizer::decode(const Ids& ids, bool keep_special_tokens) const {
+std::string Tokenizer::decode(const Ids& ids, bool keep_special_tokens, bool mark_unknown) const {
   if (!readable()) return "";
   std::vector<std::string> parts;
   for (int64_t id : ids) {
-    if (const auto added = added_.find(id); added != added_.end()) {
+    if (mark_unknown && id == vocabulary_.unknown_id) {
+      parts.push_back("\ufffd");
+    } else if (const auto added = added_.find(id); added != added_.end()) {
       if (keep_special_tokens || !added->second->special) parts.push_back(added->second->text);
     } else if (vocabulary_.kind == "ids") {
       parts.push_back(std::to_string(id));
@@ -127,7 +136,7 @@ std::string Tokenizer::decode(const Ids& ids, bool keep_special_tokens) const {
       parts.push_back(entries_[id]);
     }
   }
-  std::string text = join(parts);
+  std::string text = without_nul(join(parts));
   if (!vocabulary_.clean_up_spaces) return text;
   for (const std::string_view spaced :
        {" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"})
@@ -138,10 +147,9 @@ std::string Tokenizer::decode(const Ids& ids, bool keep_special_tokens) const {
 std::string Tokenizer::join(const std::vector<std::string>& parts) const {
   std::string text;
   if (!by_pieces_) {
-    const bool by_bytes = vocabulary_.kind == "bytes";
+    const bool by_bytes = vocabulary_.kind == "bytes" || bpe_;
     for (const auto& part : parts) text += (by_bytes || &part == &parts[0] ? "" : " ") + part;
-    // A NUL would end the text for the caller, so it shows as a bad byte does.
-    return by_bytes ? as_valid_utf8(replaced(text, {"\0", 1}, "\xff")) : text;
+    return by_bytes ? as_valid_utf8(text) : text;
   }
   require(pieces_.Decode(parts, &text).ok(), SEQPORT_FAILED, "SentencePiece failed");
   if (vocabulary_.pieces) {  // a piece of the other language's model keeps its word mark

@@ -5,6 +5,7 @@
 
 #include <unordered_map>
 
+#include "bpe.h"
 #include "manifest.h"
 
 namespace seqport {
@@ -13,9 +14,9 @@ class Tokenizer {
  public:
   Tokenizer(const Manifest& manifest, const Vocabulary& vocabulary);
 
-  bool readable() const { return vocabulary_.kind != "tokenizers"; }
+  bool readable() const { return vocabulary_.kind != "tokenizers" || bpe_; }
   Ids encode(const std::string& text) const;
-  std::string decode(const Ids& ids, bool keep_special_tokens) const;
+  std::string decode(const Ids& ids, bool keep_special_tokens, bool mark_unknown) const;
 
  private:
   void encode_plain(std::string_view text, Ids& ids) const;
@@ -27,6 +28,7 @@ class Tokenizer {
   const Vocabulary vocabulary_;
   const bool by_pieces_;
   sentencepiece::SentencePieceProcessor pieces_;
+  std::optional<ByteLevelBpe> bpe_;
   std::vector<std::string> entries_;  // by id
   std::unordered_map<std::string, int64_t> ids_;
   std::unordered_map<int64_t, const AddedToken*> added_;

@@ -5,13 +5,15 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <cstring>
 #include <fstream>
 #include <future>
 #include <nlohmann/json.hpp>
 #include <regex>
+#include <utility>
 
 #include "denormals.h"
-#include "search.h"
+#include "pattern.h"
 #include "seqport_kernels.h"
 #include "text.h"
 
@@ -19,7 +21,6 @@ namespace seqport {
 namespace {
 
 constexpr size_t kMostBytes = 1 << 20, kLongestTag = 40;
-constexpr int kSelfTestVersion = 1;
 
 // ONNX Runtime counts the machine's cores, whatever affinity and container quota allow.
 int available_cores() {
@@ -38,7 +39,8 @@ int available_cores() {
 Translator::Translator(const std::filesystem::path& bundle, const seqport_open_options& options)
     : manifest(bundle, !options.skip_checksums),
       source_(manifest, manifest.source),
-      target_(manifest, manifest.target) {
+      target_(manifest, manifest.target),
+      options_(options) {
   require(manifest.unsupported.empty(), SEQPORT_UNSUPPORTED,
           "this library lacks the bundle's search setting " + manifest.unsupported);
   const auto [least, most] = std::minmax({options.threads, options.workers});
@@ -46,9 +48,12 @@ Translator::Translator(const std::filesystem::path& bundle, const seqport_open_o
           "threads and workers must be from 0 to 1024, and batch_size at least 0");
   const int threads = options.threads ? options.threads : available_cores();
   workers_ = options.workers ? std::min(options.workers, threads) : threads;
-  threads_ = threads, batch_size_ = options.batch_size;
+  threads_ = threads;
   open_graphs(options.device ? options.device : "auto", threads - workers_ + 1);
   if (graphs_->on_gpu) workers_ = 1;
+  log("device: " + device +
+      (graphs_->is_fused ? std::string(", with kernels for ") + seqport_kernels_instruction_set()
+                         : ""));
 }
 
 void Translator::open_graphs(const std::string& asked, int threads) {
@@ -62,13 +67,14 @@ void Translator::open_graphs(const std::string& asked, int threads) {
       return;
     } catch (const Error& error) {
       if (asked != "auto" || error.status != SEQPORT_UNAVAILABLE) throw;
+      log(std::string(error.what(), std::strcspn(error.what(), "\n")));
     }
   }
   graphs_ = std::make_unique<Graphs>(manifest, std::nullopt, threads);
   device = "cpu";
 }
 
-Ids Translator::encode(std::string text, const Plan& plan) const {
+std::pair<std::string_view, std::string_view> Translator::split_tag(const std::string& text) const {
   require(takes_text(), SEQPORT_UNSUPPORTED,
           "this bundle's tokenizer.json cannot be read from C; translate ids instead");
   require(text.size() <= kMostBytes, SEQPORT_INVALID_ARGUMENT, "longer than 1,048,576 bytes");
@@ -77,12 +83,21 @@ Ids Translator::encode(std::string text, const Plan& plan) const {
   } catch (const nlohmann::json::type_error&) {
     throw Error(SEQPORT_INVALID_ARGUMENT, "not valid UTF-8");
   }
-  Ids ids = plan.before_source;
+  const std::string_view whole = text;
   const auto& [opening, closing] = manifest.tag_marks;
-  if (const size_t end = text.substr(0, kLongestTag).find(closing, opening.size());
-      manifest.target_tag == "source" && text.rfind(opening, 0) == 0 && end != text.npos) {
-    ids = manifest.source_opening(text.substr(opening.size(), end - opening.size()));
-    text.erase(0, end + closing.size());
+  const size_t end = whole.substr(0, kLongestTag).find(closing, opening.size());
+  const bool has_tag =
+      manifest.target_tag == "source" && whole.rfind(opening, 0) == 0 && end != whole.npos;
+  const size_t length = has_tag ? end + closing.size() : 0;
+  return {whole.substr(0, length), whole.substr(length)};
+}
+
+Ids Translator::encode(std::string_view tag, std::string_view given, const Plan& plan) const {
+  const std::string text(given);
+  Ids ids = plan.before_source;
+  if (const auto& [opening, closing] = manifest.tag_marks; !tag.empty()) {
+    const auto code = tag.substr(opening.size(), tag.size() - opening.size() - closing.size());
+    ids = manifest.source_opening(std::string(code));
   }
   if (without_leading_space(text).empty() || source_.encode(text).empty()) return {};
   for (const Ids& part : {source_.encode(manifest.prefix + text), plan.after_source})
@@ -90,7 +105,10 @@ Ids Translator::encode(std::string text, const Plan& plan) const {
   return ids;
 }
 
-// Returns whether it cut the source.
+std::string Translator::decode(const Ids& ids, const Call& call) const {
+  return target_.decode(ids, call.plan.keep_special_tokens, !call.raw);
+}
+
 bool Translator::fit(Ids& ids, const Plan& plan, bool truncate) const {
   const auto is_outside = [&](int64_t id) { return id < 0 || id >= manifest.source.size; };
   require(std::none_of(ids.begin(), ids.end(), is_outside), SEQPORT_INVALID_ARGUMENT,
@@ -117,9 +135,9 @@ std::vector<std::vector<size_t>> Translator::plan_batches(const std::vector<Ids>
   }
   std::stable_sort(order.begin(), order.end(),
                    [&](size_t a, size_t b) { return sources[a].size() > sources[b].size(); });
-  const size_t usual =
-      graphs_->on_gpu ? std::min<size_t>(256, 512 / beams) : std::min<size_t>(64, 128 / beams);
-  const size_t sentences = batch_size_ ? batch_size_ : usual,
+  const size_t hypotheses = graphs_->on_gpu ? 1024 : graphs_->is_fused ? 64 : 128;
+  const size_t sentences = options_.batch_size ? options_.batch_size
+                                               : hypotheses / std::max<size_t>(2, beams),
                tokens = std::max<size_t>((graphs_->on_gpu ? 32 : 48) * sentences, 1024);
   const size_t most = std::min(sentences, (order.size() + workers_ - 1) / workers_);
   std::vector<std::vector<size_t>> batches;
@@ -132,68 +150,106 @@ std::vector<std::vector<size_t>> Translator::plan_batches(const std::vector<Ids>
   return batches;
 }
 
-std::vector<Result> Translator::translate(std::vector<Ids> sources, const Plan& plan,
-                                          bool truncate) const {
-  manifest.admit(plan);
+std::vector<Result> Translator::translate(const std::vector<Ids>& sources, const Call& call) const {
   std::vector<Result> results(sources.size());
-  for (size_t i = 0; i < sources.size(); ++i)
-    results[i].truncated = for_input(i, [&] { return fit(sources[i], plan, truncate); });
-  const auto batches = plan_batches(sources, plan.beams);
-  std::atomic<size_t> next = 0;
+  const auto batches = plan_batches(sources, call.plan.beams);
   const size_t workers = std::clamp<size_t>(batches.size(), 1, workers_);
+  std::atomic<size_t> next = 0;
   const auto work = [&] {
-    seqport_kernels_use_threads(threads_ / workers);
     [[maybe_unused]] const FlushingDenormals flushing;
-    for (size_t turn; (turn = next++) < batches.size();) {
-      std::unique_lock lock(gpu_, std::defer_lock);
-      if (graphs_->on_gpu) lock.lock();
-      std::vector<const Ids*> batch;
-      for (size_t i : batches[turn]) batch.push_back(&sources[i]);
-      Decoding decoding(*graphs_, manifest, batch, plan.beams);
-      auto index = batches[turn].begin();
-      for (auto& [ids, score] : search(decoding, plan, batch.size())) {
-        Result& result = results[*index++];
-        const bool ended = contains(plan.end, ids.back());
-        result.truncated |=
-            !ended || (plan.forced_last_id && int64_t(ids.size()) == plan.max_new_tokens);
-        if (ended) ids.pop_back();
-        result = {target_.decode(ids, plan.keep_special_tokens), ids, score, result.truncated};
-      }
-    }
+    seqport_kernels_use_threads(threads_ / workers);
+    for (size_t turn; (turn = next++) < batches.size();)
+      run_or_halve(batches[turn], sources, call, results);
   };
   std::vector<std::future<void>> others;
-  while (others.size() + 1 < workers) others.push_back(std::async(std::launch::async, work));
+  try {
+    while (others.size() + 1 < workers) others.push_back(std::async(std::launch::async, work));
+  } catch (const std::system_error&) {  // fewer threads do the same work
+  }
   work();
   for (auto& other : others) other.get();
   return results;
 }
 
-void Translator::self_test() const {
-  const auto file = manifest.path("selftest.json");
-  const auto record = blaming(file, SEQPORT_BAD_BUNDLE, [&] {
-    return parse_record(manifest.read("selftest.json"), file, kSelfTestVersion);
-  });
-  require(!record.at("cases").empty(), SEQPORT_BAD_BUNDLE, file + " has no cases; export again");
-  int number = 0;
-  for (const auto& test : record.at("cases")) {
-    const auto expect = [&, name = "self-test case " + std::to_string(++number)](bool holds,
-                                                                                 const char* what) {
-      require(holds, SEQPORT_CHECK_FAILED, name + " fails on " + device + ": other " + what);
-    };
-    Plan plan = manifest.usual;
-    plan.beams = test.at("beams");
-    plan.max_new_tokens = test.at("max_new_tokens");
-    manifest.set_languages(plan, language_at(test, "source_lang"),
-                           language_at(test, "target_lang"));
-    const Ids source = test.at("source_ids").get<Ids>();
-    const Result result = translate({source}, plan, false)[0];
-    expect(!takes_text() || encode(test.at("text"), plan) == source, "source ids");
-    expect(result.ids == test.at("token_ids").get<Ids>(), "tokens");
-    expect(!takes_text() || result.text == test.at("translation"), "text");
-    expect(std::abs(result.score - test.at("score").get<double>()) <=
-               test.at("score_tolerance").get<double>(),
-           "scores");
+// A batch that fails starts again in halves, until the sentence that causes it is alone.
+void Translator::run_or_halve(const Batch& batch, const std::vector<Ids>& sources, const Call& call,
+                              std::vector<Result>& results) const {
+  static const Pattern shortage(
+      "out of memory|Failed to allocate|Available memory of|ALLOC_FAILED|bad_alloc");
+  seqport_error failure;
+  try {
+    return run(batch, sources, call, results);
+  } catch (const Stopped&) {
+    throw;
+  } catch (const Error& error) {
+    failure = {error.status, error.what()};
+  } catch (const std::exception& error) {
+    failure = {SEQPORT_FAILED, as_valid_utf8({error.what(), std::strcspn(error.what(), "\n")})};
+    if (shortage.find(failure.message)) {
+      failure = {SEQPORT_UNAVAILABLE, device + " has not enough memory for one sentence"};
+      log(device + " ran out of memory with " + std::to_string(batch.size()) + " sentence(s)");
+    }
   }
+  if (batch.size() == 1) {
+    results[batch[0]].error = failure;
+    return;
+  }
+  const auto middle = batch.begin() + batch.size() / 2;
+  run_or_halve({batch.begin(), middle}, sources, call, results);
+  run_or_halve({middle, batch.end()}, sources, call, results);
+}
+
+void Translator::run(const Batch& batch, const std::vector<Ids>& sources, const Call& call,
+                     std::vector<Result>& results) const {
+  std::unique_lock lock(gpu_, std::defer_lock);
+  if (graphs_->on_gpu) lock.lock();
+  call.require_time();
+  std::vector<const Ids*> own;
+  for (size_t i : batch) own.push_back(&sources[i]);
+  Decoding decoding(*graphs_, manifest, own, call.plan.beams);
+  size_t length = 0;
+  const auto finished = search(decoding, call.plan, batch.size(), [&](const Ids& ids) {
+    if (call.on_step && ids.size() > std::exchange(length, ids.size())) call.on_step(ids);
+    call.require_time();
+  });
+  for (size_t row = 0; row < batch.size(); ++row) {
+    const auto& found = finished[row];
+    require(!found.empty(), SEQPORT_INVALID_ARGUMENT,
+            "the search options ban every token that could come next");
+    Result& result = results[batch[row]] = result_of(*own[row], found[0], call);
+    for (size_t n = 1; n < std::min<size_t>(found.size(), call.plan.n_best); ++n)
+      result.alternatives.each.push_back(result_of(*own[row], found[n], call));
+  }
+}
+
+Result Translator::result_of(const Ids& source, Hypothesis found, const Call& call) const {
+  const Plan& plan = call.plan;
+  const bool ended = contains(plan.end, found.ids.back());
+  Result result;
+  result.truncated =
+      !ended || (plan.forced_last_id && int64_t(found.ids.size()) == plan.max_new_tokens);
+  if (ended) found.ids.pop_back();
+  result.ids = std::move(found.ids), result.score = found.score,
+  result.text = decode(result.ids, call);
+  if (contains(source, manifest.source.unknown_id.value_or(-1)))
+    result.warn("unknown_source_character");
+  if (contains(result.ids, manifest.target.unknown_id.value_or(-1)) ||
+      result.text.find("\ufffd") != std::string::npos)
+    result.warn("unknown_character");
+  if (takes_text() && !result.truncated && without_leading_space(result.text).empty())
+    result.warn("empty_output");
+  return result;
+}
+
+void Translator::log(const std::string& line) const {
+  if (options_.log) options_.log(options_.log_context, line.c_str());
+}
+
+void Call::require_time() const {
+  if (cancellation && cancellation->is_cancelled)
+    throw Stopped(SEQPORT_CANCELLED, "the call was cancelled");
+  if (deadline && std::chrono::steady_clock::now() > *deadline)
+    throw Stopped(SEQPORT_TIMED_OUT, "the call took longer than timeout_ms");
 }
 
 }  // namespace seqport

@@ -1,21 +1,34 @@
 // A bundle on one device: text to ids, batches, threads, and results in order.
 #pragma once
 
+#include <chrono>
+#include <functional>
 #include <memory>
 #include <mutex>
 
 #include "error.h"
 #include "graphs.h"
-#include "seqport.h"
+#include "results.h"
+#include "search.h"
 #include "tokenizer.h"
 
 namespace seqport {
 
-struct Result {
-  std::string text;
-  Ids ids;
-  double score = 0;
-  bool truncated = false;
+// Ends a whole call, where an Error may belong to one input.
+struct Stopped : Error {
+  using Error::Error;
+};
+
+// What one call asks for.
+struct Call {
+  explicit Call(Plan plan) : plan(std::move(plan)) {}
+  void require_time() const;
+
+  Plan plan;
+  bool raw = true, truncate = false;
+  std::optional<std::chrono::steady_clock::time_point> deadline;
+  const seqport_cancellation* cancellation = nullptr;
+  std::function<void(const Ids&)> on_step;  // for a single source, when its output has grown
 };
 
 class Translator {
@@ -23,33 +36,38 @@ class Translator {
   Translator(const std::filesystem::path& bundle, const seqport_open_options& options);
 
   bool takes_text() const { return source_.readable() && target_.readable(); }
-  Ids encode(std::string text, const Plan& plan) const;
-  std::vector<Result> translate(std::vector<Ids> sources, const Plan& plan, bool truncate) const;
-  void self_test() const;
+  // Checks a text. Returns the language tag that begins it, if any, and the rest.
+  std::pair<std::string_view, std::string_view> split_tag(const std::string& text) const;
+  Ids encode(std::string_view tag, std::string_view text, const Plan& plan) const;
+  std::string decode(const Ids& ids, const Call& call) const;
+  // Checks a source, and returns whether it had to be cut.
+  bool fit(Ids& source, const Plan& plan, bool truncate) const;
+  // The sources must fit. One that fails gets its error as its result.
+  std::vector<Result> translate(const std::vector<Ids>& sources, const Call& call) const;
 
   const Manifest manifest;
   std::string device;
 
  private:
+  using Batch = std::vector<size_t>;
+
   void open_graphs(const std::string& asked, int threads);
-  bool fit(Ids& source, const Plan& plan, bool truncate) const;
-  std::vector<std::vector<size_t>> plan_batches(const std::vector<Ids>& sources,
-                                                int64_t beams) const;
+  std::vector<Batch> plan_batches(const std::vector<Ids>& sources, int64_t beams) const;
+  void run(const Batch& batch, const std::vector<Ids>& sources, const Call& call,
+           std::vector<Result>& results) const;
+  void run_or_halve(const Batch& batch, const std::vector<Ids>& sources, const Call& call,
+                    std::vector<Result>& results) const;
+  Result result_of(const Ids& source, Hypothesis found, const Call& call) const;
+  void log(const std::string& line) const;
 
   const Tokenizer source_, target_;
+  const seqport_open_options options_;  // whose `device` is not kept alive
   std::unique_ptr<Graphs> graphs_;
-  size_t threads_, workers_, batch_size_;
+  size_t threads_, workers_;
   mutable std::mutex gpu_;
 };
 
-// Runs `action` for an input, and names that input in an error.
-template <typename Action>
-auto for_input(size_t index, Action action) {
-  try {
-    return action();
-  } catch (const Error& error) {
-    throw Error(error.status, "input " + std::to_string(index + 1) + ": " + error.what());
-  }
-}
+// Runs the cases of the bundle's selftest.json.
+void self_test(const Translator& translator);
 
 }  // namespace seqport

@@ -11,29 +11,9 @@
 #include <string>
 #include <vector>
 
+#include "checks.h"
+
 namespace {
-
-void check(bool holds, const std::string& what) {
-  if (!holds) std::cerr << "failed: " << what << std::endl, std::exit(1);
-}
-
-void expect(seqport_error* error, seqport_status status, const std::string& cause = "") {
-  const std::string message = seqport_error_message(error);
-  check(seqport_error_status(error) == status && message.find(cause) != message.npos,
-        cause + ", but got: " + message);
-  seqport_error_free(error);
-}
-
-void refused(seqport_error* error, const std::string& cause) {
-  expect(error, SEQPORT_INVALID_ARGUMENT, cause);
-}
-
-seqport_search_options usual(const seqport_translator* translator) {
-  seqport_search_options options{};
-  options.size = sizeof options;
-  expect(seqport_default_search(translator, &options), SEQPORT_OK);
-  return options;
-}
 
 void null_arguments(const char* bundle, const seqport_translator* translator) {
   seqport_translator* other;
@@ -140,7 +120,7 @@ void files_destroyed(const char* bundle, const seqport_translator* translator) {
 }  // namespace
 
 int main(int, char** words) {
-  const seqport_open_options options{sizeof options, "cpu", 2, 0, 0, 0};
+  const seqport_open_options options{sizeof options, "cpu", 2, 0, 0, 0, nullptr, nullptr};
   seqport_translator* translator;
   expect(seqport_open(words[1], &options, &translator), SEQPORT_OK);
   null_arguments(words[1], translator);

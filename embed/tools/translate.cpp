@@ -22,7 +22,8 @@ namespace {
 
 constexpr auto kUsage =
     "usage: seqport-translate BUNDLE [--beams N] [--max-new-tokens N] [--source-lang L] "
-    "[--target-lang L] [--device D] [--threads N] [--keep-special-tokens] [--ids] [--check]";
+    "[--target-lang L] [--device D] [--threads N] [--raw] [--keep-special-tokens] [--ids] "
+    "[--check]";
 constexpr size_t kLinesAtOnce = 2048, kMostBytes = 1 << 20;
 
 [[noreturn]] void fail(const std::string& message, int status = 2) {
@@ -52,6 +53,7 @@ class Flags {
       const std::string word = words[i];
       const auto flag = values_.find(word);
       if (word == "--help" || word == "-h") std::cout << kUsage << std::endl, std::exit(0);
+      if (word == "--version") std::cout << seqport_version() << std::endl, std::exit(0);
       if (flag == values_.end() && (bundle || word[0] == '-'))
         fail("unexpected " + word + "; " + kUsage);
       if (flag == values_.end()) {
@@ -77,13 +79,15 @@ class Flags {
 
  private:
   static bool is_switch(const std::string& flag) {
-    return flag == "--ids" || flag == "--check" || flag == "--keep-special-tokens";
+    return flag == "--ids" || flag == "--check" || flag == "--raw" ||
+           flag == "--keep-special-tokens";
   }
 
-  std::map<std::string, const char*> values_{
-      {"--beams", {}},       {"--max-new-tokens", {}}, {"--source-lang", {}},
-      {"--target-lang", {}}, {"--device", {}},         {"--threads", {}},
-      {"--ids", {}},         {"--check", {}},          {"--keep-special-tokens", {}}};
+  std::map<std::string, const char*> values_{{"--beams", {}},       {"--max-new-tokens", {}},
+                                             {"--source-lang", {}}, {"--target-lang", {}},
+                                             {"--device", {}},      {"--threads", {}},
+                                             {"--ids", {}},         {"--raw", {}},
+                                             {"--check", {}},       {"--keep-special-tokens", {}}};
 };
 
 // Lines from standard input, as they arrive. Only a line feed ends one.
@@ -192,6 +196,8 @@ void write(const seqport_results* results, bool as_ids, size_t first_line) {
     if (seqport_results_truncated(results, i))
       std::cerr << "warning: line " << first_line + i
                 << ": the output was truncated at its length limit\n";
+    if (const std::string codes = seqport_results_warnings(results, i); !codes.empty())
+      std::cerr << "warning: line " << first_line + i << ": " << codes << '\n';
   }
   if (!std::cout.flush()) fail_on("cannot write standard output");
 }
@@ -205,8 +211,9 @@ int main(int count, char** words) {
   if (fcntl(STDIN_FILENO, F_GETFD) < 0 && !flags.text("--check")) fail_on("standard input");
   if (fcntl(STDOUT_FILENO, F_GETFD) < 0) fail_on("cannot write standard output");
   const bool typed = isatty(STDIN_FILENO), as_ids = flags.text("--ids");
-  const seqport_open_options open{
-      sizeof open, flags.text("--device"), flags.number("--threads", 0), typed, 0, 0};
+  seqport_open_options open{};
+  open.size = sizeof open, open.workers = typed;
+  open.device = flags.text("--device"), open.threads = flags.number("--threads", 0);
   seqport_translator* translator;
   succeed(seqport_open(flags.bundle, &open, &translator));
   if (!open.device || !std::strcmp(open.device, "auto"))
@@ -226,6 +233,7 @@ int main(int count, char** words) {
   search.source_lang = flags.text("--source-lang");
   search.target_lang = flags.text("--target-lang");
   search.keep_special_tokens = flags.text("--keep-special-tokens") != nullptr;
+  search.raw = flags.text("--raw") != nullptr, search.n_best = 1;
   Input input;
   std::vector<std::string> lines;
   for (size_t line = 1; !(lines = input.read_lines()).empty(); line += lines.size()) {

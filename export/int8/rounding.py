@@ -49,9 +49,13 @@ def choose_rounding(
         coarse = np.multiply(*to_levels(rows, 1, 255 if rounding == "positive" else 127))
     if _error(rows, coarse, weight) <= row_error:
         return Choice(rounding, steps)
+    if rounding == "blocks" or product.op_type == "Gemm":
+        return None
+    if is_hidden:  # two bytes have room for a loud feature, so the weights can be spared
+        steps = lifted(statistics.input_peaks) ** np.float32(_MOVED / 2)
+        rows, weight = rows / steps, weight * steps[:, None]
     fine = np.multiply(*to_levels(rows, 1, 127 * FINE_STEPS))
-    may_split = rounding != "blocks" and product.op_type != "Gemm"
-    return Choice("split", steps) if may_split and _error(rows, fine, weight) <= row_error else None
+    return Choice("split", steps) if _error(rows, fine, weight) <= row_error else None
 
 
 def weight_of(node: ir.Node) -> Floats:

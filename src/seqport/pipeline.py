@@ -203,22 +203,30 @@ def _verify(
         with Translator(staged, device, workers=1) as translator:
             errors[device] = probes.verify(translator)
             if device == "cpu":
-                selftest = SelfTest.record(translator, probes.texts)
-                selftest.write(staged)
+                selftest = _record_self_test(translator, probes, staged)
                 sample = probes.texts[0], translator.translate(probes.texts[:1], raw=True)[0].text
             selftest.run(translator)
             if device == "cpu" and GENERATE in translator.manifest.files:
                 selftest.run_in_one_call(translator)
             _verify_aligner(checkpoint, translator, probes.texts[-1], heads)
-            if translator.kernels:  # the bundle must also hold where they are not installed
-                with Translator(staged, device, workers=1, kernels=False) as stock:
-                    selftest.run(stock)
     parity = {
         device.partition(":")[0]: MeasuredParity(found.max_error, found.mean_error)
         for device, found in errors.items()
     }
     manifest = dataclasses.replace(translator.manifest, verified_on=tuple(parity), parity=parity)
     return Exported(manifest, errors, sample)
+
+
+def _record_self_test(translator: Translator, probes: Probes, staged: Path) -> SelfTest:
+    """With the kernels, the bundle is also verified as it runs where they are not installed."""
+    if translator.kernels:
+        with Translator(staged, "cpu", workers=1, kernels=False) as stock:
+            probes.verify(stock)
+            selftest = SelfTest.record([translator, stock], probes.texts)
+    else:
+        selftest = SelfTest.record([translator], probes.texts)
+    selftest.write(staged)
+    return selftest
 
 
 def _verify_aligner(

@@ -1,12 +1,14 @@
 """Each example, built against the installed library as its first lines say."""
 
 import os
+import re
 import shutil
 import subprocess
 
 import pytest
 
-from tests.support.embedding import BUILD, output
+import seqport
+from tests.support.embedding import BUILD, output, run
 from tests.support.paths import ROOT
 from tests.support.serving import ask
 
@@ -60,3 +62,29 @@ def test_node(bundle):
     shutil.copy(EXAMPLES / "node/translate.mjs", ".")
     output("npm", "install", "--prefix", ".", "--no-audit", "--no-fund", "koffi@2")
     assert output("node", "translate.mjs", bundle, QUESTION) == ANSWER
+
+
+def test_the_package_works_elsewhere_with_the_build_tree_hidden(bundle, tmp_path):
+    [archive] = BUILD.parent.glob(f"seqport-{seqport.__version__}-*.tar.gz")
+    output("tar", "-xf", archive, "--strip-components", 1)
+    names = " ".join(path.name for path in (tmp_path / "licences").iterdir())
+    assert all(
+        n in names for n in ("onnxruntime", "sentencepiece", "pcre2", "openssl", "hwy", "json")
+    )
+    [lib] = (path.parent for path in tmp_path.rglob("libseqport.so"))
+    needed = re.findall(r"NEEDED +(\S+)", output("objdump", "-p", lib / "libseqport.so"))
+    assert all(re.match(r"lib(c|m|dl|pthread)\.so|ld-linux", name) for name in needed), needed
+    output("cmake", "-S", EXAMPLES / "c", "-B", "c", f"-DCMAKE_PREFIX_PATH={tmp_path}")
+    output("cmake", "--build", "c")
+    output(
+        "go", "build", "-o", "service", EXAMPLES / "go/main.go", PKG_CONFIG_PATH=lib / "pkgconfig"
+    )
+    for path in (
+        each for each in tmp_path.rglob("*") if each.parts[len(tmp_path.parts)] in ("bin", "lib")
+    ):
+        assert not (path.is_symlink() and os.path.isabs(os.readlink(path)))
+        assert path.is_dir() or str(BUILD.parent).encode() not in path.read_bytes()
+    hide = "unshare", "-rm", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', BUILD.parent
+    isolated = (*hide, "env", "-i") if run(*hide, "true").returncode == 0 else ("env", "-i")
+    assert output(*isolated, "bin/seqport-translate", bundle, text=QUESTION) == ANSWER
+    assert output(*isolated, "c/translate", bundle, QUESTION) == ANSWER

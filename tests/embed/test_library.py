@@ -3,9 +3,11 @@
 import json
 import random
 import re
+import subprocess
 
 import pytest
 
+import seqport
 from seqport import Translator
 from seqport.bundle.manifest import Manifest
 from seqport.pipeline import export
@@ -50,9 +52,6 @@ def test_the_self_test_passes_and_text_is_pythons(bundles, name, precision):
     bundle, languages = bundles(name, precision), LANGUAGES.get(name, {})
     assert json.loads((bundle / "selftest.json").read_bytes())["cases"]
     assert "self-test passes on cpu" in output(TOOL, bundle, "--check")
-    if name == "bart":
-        assert "translate ids instead" in refusal(TOOL, bundle, text="Hello")
-        return
     lines = ["4 9\u300017", "30"] if name.startswith("torch") else LINES
     flags = [
         word for key, code in languages.items() for word in (f"--{key.replace('_', '-')}", code)
@@ -61,11 +60,11 @@ def test_the_self_test_passes_and_text_is_pythons(bundles, name, precision):
         results = Translator(bundle, "cpu").translate(
             lines, beams=beams, max_new_tokens=30, raw=True, **languages
         )
-        got = from_c(bundle, lines, "--beams", beams, "--max-new-tokens", 30, *flags)
+        got = from_c(bundle, lines, "--beams", beams, "--max-new-tokens", 30, "--raw", *flags)
         assert got == [one_line(result.text).replace("\0", "\ufffd") for result in results]
 
 
-@pytest.mark.parametrize("family", ["marian", "mbart50", "byt5"])
+@pytest.mark.parametrize("family", ["marian", "mbart50", "byt5", "bart"])
 def test_added_tokens_are_pythons(checkpoints, tmp_path, family):
     model, bundle = (
         fine_tunes.with_added_tokens(checkpoints(family), tmp_path / "model"),
@@ -82,7 +81,9 @@ def test_added_tokens_are_pythons(checkpoints, tmp_path, family):
         results = Translator(bundle).translate(
             fine_tunes.LINES, raw=True, keep_special_tokens=bool(flags)
         )
-        assert from_c(bundle, fine_tunes.LINES, *flags) == [one_line(r.text) for r in results]
+        assert from_c(bundle, fine_tunes.LINES, "--raw", *flags) == [
+            one_line(r.text) for r in results
+        ]
         assert ("<formal>" in results[0].text) == (bool(flags) and family != "mbart50")
 
 
@@ -125,9 +126,7 @@ def test_every_search_default_is_honoured(bundles, tmp_path, seed):
     ]
 
 
-@pytest.mark.parametrize(
-    "change", [{"sample": True}, {"target_prefix": (5,)}, {"n_best": 2, "beams": 2}]
-)
+@pytest.mark.parametrize("change", [{"sample": True}, {"target_prefix": (5,)}])
 def test_or_refused_by_name(bundle, tmp_path, change):
     manifest = Manifest.read(copy := altering.copy(bundle, tmp_path))
     altering.reseal(copy, manifest, search=manifest.search.replace(**change))
@@ -208,6 +207,62 @@ def test_cuda_runs_on_the_double_and_is_an_error_without_one(bundles):
 
 def test_misuse_threads_and_overwritten_files_under_the_sanitizers(bundle, tmp_path):
     assert output(SANITIZED / "misuse", altering.copy(bundle, tmp_path)) == "survived\n"
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_what_a_service_needs_under_the_sanitizers(bundles, precision):
+    assert output(SANITIZED / "service", bundles("en-zh", precision)) == f"{seqport.__version__}\n"
+
+
+@pytest.mark.parametrize(
+    "family",
+    [
+        f if f in ("t5", "bart", "marian") else pytest.param(f, marks=pytest.mark.full)
+        for f in FAMILIES
+    ],
+)
+def test_the_kernels_under_the_sanitizers(bundles, family):
+    tool, sources = SANITIZED / "seqport-translate", tiny.sources(9, 60)
+    flags = [
+        word
+        for key, code in LANGUAGES.get(family, {}).items()
+        for word in (f"--{key.replace('_', '-')}", code)
+    ]
+    text = "".join(" ".join(map(str, ids)) + "\n" for ids in sources)
+    flags += "--ids", "--beams", 3, "--max-new-tokens", 13
+    assert output(tool, bundles(family, "int8"), *flags, text=text) == output(
+        TOOL, bundles(family, "int8"), *flags, text=text
+    )
+
+
+def test_sentences_are_split_and_joined_as_in_python(bundle, translator):
+    lines = ["I like tea. Where is the station?", "Mr. Smith is here.  Go home!", "1. Go.", "42"]
+    assert from_c(bundle, lines) == [result.text for result in translator.translate(lines)]
+    done = run(TOOL, bundle, text="I like \u2603.")
+    assert b"warning: line 1: unknown_source_character" in done.stderr
+
+
+def test_splitting_takes_linear_time_on_odd_text():
+    lines = [
+        unit * (2**19 // len(unit))
+        for unit in (".", "a. ", "A.", "! ", " ", "。", ") ", "1. ", "x")
+    ]
+    done = subprocess.run(
+        [SANITIZED / "split"], input="\n".join(lines).encode(), capture_output=True, timeout=120
+    )
+    assert (done.returncode, done.stdout.count(b"\n")) == (0, len(lines))
+
+
+def test_a_full_gpu_halves_the_batch_then_fails_clearly(bundle):
+    double = ROOT / "build/cuda-double"
+    [library] = double.glob("packages/onnxruntime/capi/libonnxruntime.so.1.*")
+    machine = {"SEQPORT_ONNXRUNTIME": library, "LD_LIBRARY_PATH": double, "DOUBLE_LIMIT": 2**24}
+    command, line = (TOOL, bundle, "--ids", "--max-new-tokens", 2), " ".join(["5"] * 900) + "\n"
+    done = run(*command, text=line * 8, DOUBLE_TRACE=1, **machine)
+    assert max(map(int, re.findall(rb"cudaMalloc (\d+)", done.stderr))) > 2**24
+    assert (done.returncode, done.stdout.count(b"\n")) == (0, 8)
+    done = run(*command, text=line, **machine | {"DOUBLE_LIMIT": 2**21})
+    assert done.returncode == 2
 
 
 def test_no_temporary_folder_is_needed_and_nothing_is_left(bundle, tmp_path):

@@ -2,14 +2,18 @@
 
 import functools
 
+import onnxruntime
 import pytest
 
 from seqport import Translator
 from seqport.eval import evaluate
 from seqport.eval.reports import render
+from seqport.runtime.documents.splitting import paragraphs, sentences
 from tests.support.corpora import T5_PREFIX, generated, lines, share_equal
-from tests.support.embedding import from_c
+from tests.support.embedding import from_c, output
 from tests.support.forms import each_int8_form
+from tests.support.one_call import generate
+from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.full
 
@@ -89,6 +93,32 @@ def test_the_c_library_gives_pythons_text(bundles, beams):
     """int8 is the harder case: it turns the least difference in a float into another rounding."""
     sources, bundle = lines("wmt22-en-de/source.en"), bundles("t5-small", "int8")
     python = [r.text for r in Translator(bundle, "cpu").translate(sources, beams=beams, raw=True)]
-    share = share_equal(from_c(bundle, sources, "--beams", beams), python)
+    share = share_equal(from_c(bundle, sources, "--raw", "--beams", beams), python)
     print(f"{share:.2%} are Python's")
+    assert share >= 0.995
+
+
+def test_c_splits_as_python_does():
+    sources = lines("wmt22-en-de/source.en")
+    python = [
+        "\t".join(line[a:b] for span in paragraphs(line) for a, b in sentences(line, span, "en"))
+        for line in sources
+    ]
+    c = output(ROOT / "build/embed-sanitized/split", text="\n".join(sources)).split("\n")[:-1]
+    print(f"{share_equal(c, python):.2%} are split alike")
+    assert share_equal(c, python) >= 0.98
+
+
+def test_one_call_gives_the_drivers_ids(bundles):
+    translator = Translator(bundle := bundles("t5-small"), "cpu")
+    sources = sorted(
+        (translator.codec.encode(s).ids for s in lines("wmt22-en-de/source.en")), key=len
+    )
+    session = onnxruntime.InferenceSession(bundle / "generate.onnx")
+    batches = (sources[start : start + 32] for start in range(0, len(sources), 32))
+    got = [ids for batch in batches for ids in generate(session, batch, 0, max_new_tokens=200)[0]]
+    share = share_equal(
+        got, [r.token_ids for r in translator.translate(sources, max_new_tokens=200)]
+    )
+    print(f"{share:.2%} are the driver's")
     assert share >= 0.995

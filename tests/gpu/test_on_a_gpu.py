@@ -168,7 +168,7 @@ def test_the_c_library_says_what_python_does(bundles, precision):
     bundle, capi = bundles("en-zh", precision), Path(onnxruntime().__file__).parent / "capi"
     [library] = capi.glob("libonnxruntime.so.1.*")
     expected = Translator(bundle, "cuda").translate(SAMPLE, beams=4, raw=True)
-    flags = "--device", "cuda", "--beams", 4
+    flags = "--device", "cuda", "--raw", "--beams", 4
     done = run(TOOL, bundle, *flags, text="\n".join(SAMPLE), SEQPORT_ONNXRUNTIME=library)
     assert done.returncode == 0, done.stderr
     pairs = zip(done.stdout.decode().splitlines(), expected, strict=True)

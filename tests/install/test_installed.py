@@ -1,7 +1,10 @@
 """The package as users get it: in a new environment, far from the checkout."""
 
+import json
 import os
+import re
 import shutil
+import socket
 import subprocess
 import sys
 import venv
@@ -86,3 +89,36 @@ def test_from_a_wheel_and_from_git(wheel, clone, bundle, tmp_path):
         install(f"seqport[cpu,export] @ {source}")
         run(seqport, "export", EXAMPLE, "-o", f"bundle{number}", cwd=tmp_path)
         assert run(seqport, "translate", f"bundle{number}", cwd=tmp_path, text=QUESTION) == ANSWER
+
+
+def test_the_dockerfiles_commands_in_a_new_environment(clone, bundles, tmp_path):
+    """The image is not built. Its commands run on what .dockerignore lets in, and on loopback."""
+    text, source, app = (ROOT / "Dockerfile").read_text(), tmp_path / "source", tmp_path / "app"
+    source.mkdir()
+    for name in re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M):
+        run("cp", "-a", clone / name, source, cwd=tmp_path)
+    [install] = re.findall(r"^RUN python (.*)", text, re.M)
+    install = (
+        install.replace(" /app", f" {app}")
+        .replace('"/source', f'"{source}')
+        .replace(" /source", f" {source}")
+    )
+    run("sh", "-c", f"RUNTIME=cpu; {sys.executable} {install}", cwd=tmp_path)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    check, start = (
+        json.loads(words.replace("0.0.0.0", "127.0.0.1").replace("5000", port))
+        for words in re.findall(r"^(?:HEALTHCHECK .*CMD|ENTRYPOINT) (.*)", text, re.M)
+    )
+    environment, bundle = (
+        {"PATH": str(app / "bin"), "ORT_DISABLE_TELEMETRY": "1"},
+        bundles("en-zh", "int8"),
+    )
+    assert "kernels    none" not in run(app / "bin/seqport", "check", bundle, cwd=tmp_path)
+    assert subprocess.run(check, env=environment, capture_output=True).returncode == 1
+    with subprocess.Popen([*start, bundle], env=environment, stderr=subprocess.PIPE) as server:
+        try:
+            assert any(b"serving on" in line for line in server.stderr)
+            assert subprocess.run(check, env=environment).returncode == 0
+        finally:
+            server.terminate()

@@ -1,0 +1,42 @@
+// Reading a bundle's files, from a folder or a URL, and holding them to its manifest.
+
+const FORMAT_VERSION = 3;
+
+export const inNode = Boolean(globalThis.process?.versions?.node);
+export const parseJson = (bytes) => JSON.parse(new TextDecoder().decode(bytes));
+
+export async function openBundle(location) {
+  const base = String(location).replace(/\/$/, "");
+  const fromDisk = inNode && !/^https?:/.test(base);
+  const fetchFile = async (name) => {
+    if (fromDisk) {
+      const path = base.startsWith("file:") ? new URL(`${base}/${name}`) : `${base}/${name}`;
+      return (await import("node:fs/promises")).readFile(path);
+    }
+    const response = await fetch(`${base}/${name}`);
+    if (!response.ok) throw new Error(`${base}/${name}: HTTP ${response.status}`);
+    return new Uint8Array(await response.arrayBuffer());
+  };
+
+  const manifest = parseJson(await fetchFile("manifest.json"));
+  if (manifest.format_version > FORMAT_VERSION) {
+    throw new Error(`${base} has format ${manifest.format_version}; upgrade seqport to read it`);
+  }
+  const read = async (name) => {
+    if (!/^\w[\w.-]*$/.test(name) || !Object.hasOwn(manifest.files, name)) {
+      throw new Error(`${base} has no ${name}; export it again, and see what export says of that file`);
+    }
+    const bytes = await fetchFile(name);
+    if ((await sha256(bytes)) !== manifest.files[name].sha256) {
+      throw new Error(`${base}/${name}: damaged (its SHA-256 is not the manifest's)`);
+    }
+    return bytes;
+  };
+  return { manifest, read };
+}
+
+async function sha256(bytes) {
+  if (!crypto.subtle) throw new Error("checksums need a page that is served over HTTPS, or from localhost");
+  const digest = new Uint8Array(await crypto.subtle.digest("SHA-256", bytes));
+  return Array.from(digest, (byte) => byte.toString(16).padStart(2, "0")).join("");
+}

@@ -1,0 +1,147 @@
+// Text in, text out. The whole search is one run of the bundle's generate.onnx.
+import { inNode, openBundle, parseJson } from "./bundle.js";
+import { findSentences, replaceSentences } from "./sentences.js";
+import { openVocabulary } from "./vocabulary.js";
+
+const MOST_BEAMS = 64, MOST_CHARACTERS = 2 ** 20;
+const BATCH_HYPOTHESES = 32, BATCH_TOKENS = 1536;
+
+export class Translator {
+  #bundle; #runtime; #session; #source; #target;
+
+  static async open(location, runtime) {
+    if (inNode) process.env.ORT_DISABLE_TELEMETRY ??= "1";
+    const translator = new Translator();
+    const { manifest, read } = (translator.#bundle = await openBundle(location));
+    const [graph, data] = await Promise.all([read("generate.onnx"), read("weights.bin")]);
+    translator.#source = await openVocabulary(manifest.source_vocabulary, read);
+    translator.#target = await openVocabulary(manifest.target_vocabulary, read);
+    translator.#runtime = runtime;
+    translator.#session = await runtime.InferenceSession.create(graph, {
+      externalData: [{ path: "weights.bin", data }],
+      logSeverityLevel: 3, // it would warn that the two optional inputs are not constants
+    });
+    return translator;
+  }
+
+  async translate(texts, options = {}) {
+    if (!Array.isArray(texts)) throw new TypeError("give a list of texts");
+    const { source_lang: from, target_lang: to, languages } = this.#bundle.manifest;
+    const splits = !options.raw && Boolean(languages || (from && to && from !== to));
+    const documents = texts.map((whole, i) => {
+      try {
+        const { text, encode } = this.#reader(whole, options);
+        const spans = splits ? findSentences(text) : [[0, text.length]];
+        return { text, spans, sources: spans.map((span) => encode(text.slice(...span))) };
+      } catch (error) {
+        throw new Error(`input ${i + 1}: ${error.message}`, { cause: error });
+      }
+    });
+    const outputs = await this.#generate(documents.flatMap(({ sources }) => sources), options);
+    return documents.map(({ text, spans, sources }) => {
+      const own = sources.map((source) => outputs.get(source));
+      const tokenIds = own.flatMap(({ ids }) => ids);
+      const translations = own.map(({ ids }) => this.#target.decode(ids, !options.raw));
+      const signs = {
+        unknown_source_character: sources.flat().includes(this.#source.unknown),
+        unknown_character: tokenIds.includes(this.#target.unknown),
+      };
+      return {
+        text: replaceSentences(text, spans, translations),
+        tokenIds,
+        score: own.reduce((sum, { score }) => sum + score / own.length, 0),
+        truncated: own.some(({ truncated }) => truncated),
+        warnings: Object.keys(signs).filter((code) => signs[code]),
+      };
+    });
+  }
+
+  async selfTest() {
+    const { cases } = parseJson(await this.#bundle.read("selftest.json"));
+    if (!cases.length) throw new Error("selftest.json has no cases; export again");
+    for (const [i, test] of cases.entries()) {
+      const { beams, max_new_tokens: maxNewTokens, source_lang: sourceLang, target_lang: targetLang } = test;
+      const [result] = await this.translate([test.text], { beams, maxNewTokens, sourceLang, targetLang, raw: true });
+      const isClose = Math.abs(result.score - test.score) <= test.score_tolerance;
+      if (result.text !== test.translation || `${result.tokenIds}` !== `${test.token_ids}` || !isClose) {
+        throw new Error(`self-test case ${i + 1} fails`);
+      }
+    }
+  }
+
+  close() {
+    return this.#session.release();
+  }
+
+  // The text without any language tag that begins it, and how to make a source of a part of it.
+  #reader(whole, { sourceLang, targetLang }) {
+    const { manifest } = this.#bundle, { languages, prefix, limits } = manifest;
+    if (typeof whole !== "string" || !whole.isWellFormed()) throw new Error("not valid Unicode text");
+    if (whole.length > MOST_CHARACTERS) throw new Error("longer than 1,048,576 characters");
+    let { before_source: before, after_source: after } = manifest.special_ids;
+    let text = whole, from = sourceLang ?? manifest.source_lang, to = targetLang ?? manifest.target_lang;
+    const idOf = (code) => {
+      if (!Object.hasOwn(languages.ids, code)) throw new Error("give a language that manifest.json lists");
+      return languages.ids[code];
+    };
+    if (languages?.target_tag === "source") {
+      const [opening, closing] = languages.tag_marks, end = text.slice(0, 40).indexOf(closing, opening.length);
+      if (text.startsWith(opening) && end >= 0) [to, text] = [text.slice(opening.length, end), text.slice(end + closing.length)];
+      if (to) before = [...languages.before_tag, idOf(to)];
+    } else if (to !== manifest.target_lang) {
+      throw new Error("this bundle's target language is fixed");
+    }
+    if (languages?.source_tag === "first") before = [idOf(from)];
+    else if (languages?.source_tag === "last") after = [after[0], idOf(from)];
+    else if (from !== manifest.source_lang) throw new Error("this bundle's source language is fixed");
+
+    const encode = (part) => {
+      if (!/[^\p{White_Space}\x1c-\x1f]/u.test(part) || !this.#source.encode(part).length) return [];
+      const ids = [...before, ...this.#source.encode(prefix + part), ...after];
+      if (ids.length > limits.source_tokens) {
+        throw new Error(`${ids.length} tokens, over this bundle's limit of ${limits.source_tokens}`);
+      }
+      return ids;
+    };
+    return { text, encode };
+  }
+
+  // A map from each source to its output. Those of like length share a batch.
+  async #generate(sources, options) {
+    const { search, limits } = this.#bundle.manifest;
+    const beams = within("beams", options.beams ?? search.beams, MOST_BEAMS);
+    const limit = within("maxNewTokens", options.maxNewTokens ?? search.max_new_tokens, limits.new_tokens);
+    const outputs = new Map(sources.map((source) => [source, { ids: [], score: 0, truncated: false }]));
+    const waiting = sources.filter(({ length }) => length).sort((a, b) => b.length - a.length);
+    while (waiting.length) {
+      const batch = waiting.splice(0, Math.max(1, Math.min(BATCH_HYPOTHESES / beams, BATCH_TOKENS / waiting[0].length)));
+      const { token_ids: tokens, lengths, scores } = await this.#session.run(this.#feed(batch, beams, limit));
+      for (const [row, source] of batch.entries()) {
+        if (!Number.isFinite(scores.data[row])) throw new Error("the model gave a score that is not a finite number");
+        const start = row * tokens.dims[1], length = Number(lengths.data[row]);
+        const ids = Array.from(tokens.data.slice(start, start + length), Number);
+        const truncated = length >= limit - (search.forced_last_id !== null);
+        outputs.set(source, { ids, score: scores.data[row], truncated });
+      }
+    }
+    return outputs;
+  }
+
+  #feed(batch, beams, limit) {
+    const { Tensor } = this.#runtime, { pad } = this.#bundle.manifest.special_ids;
+    const shape = [batch.length, batch[0].length];
+    const padded = batch.flatMap((ids) => [...ids, ...Array(shape[1] - ids.length).fill(pad)]);
+    const integers = (values, dims) => new Tensor("int64", BigInt64Array.from(values, (id) => BigInt(id ?? 0)), dims);
+    return {
+      source_ids: integers(padded, shape),
+      source_mask: new Tensor("bool", Uint8Array.from(padded, (id) => id !== pad), shape),
+      beams: integers([beams], [1]),
+      max_new_tokens: integers([limit], [1]),
+    };
+  }
+}
+
+function within(name, value, most) {
+  if (!Number.isInteger(value) || value < 1 || value > most) throw new RangeError(`${name} must be from 1 to ${most}`);
+  return value;
+}

@@ -1,0 +1,85 @@
+// Text to ids and back, as docs/bundle.md specifies it.
+import { Tokenizer } from "@huggingface/tokenizers";
+import { parseJson } from "./bundle.js";
+import { SentencePiece } from "./sentencepiece.js";
+
+const CLEANED_UP = [" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"];
+const FIRST_BYTE_ID = 3;
+
+// Each kind gives `entries` by id, `split` from text to entries, and `join` back.
+const KINDS = {
+  async sentencepiece({ file, pieces }, read) {
+    const model = new SentencePiece(await read(file));
+    return {
+      entries: pieces ? parseJson(await read(pieces)) : model.pieces,
+      split: (text) => model.encode(text),
+      join: (parts) => (pieces ? model.decode(parts).replace(/^ +| +$/g, "") : model.decode(parts)),
+    };
+  },
+  async tokenizers({ file }, read) {
+    const definition = { ...parseJson(await read(file)), post_processor: null, added_tokens: [] };
+    const tokenizer = new Tokenizer(definition, {});
+    return {
+      entries: tokenizer.model.vocab,
+      split: (text) => (text ? tokenizer.tokenize(text) : []),
+      join: (parts) => (parts.length ? tokenizer.decoder(parts) : ""),
+    };
+  },
+  async bytes() {
+    const entries = Array.from({ length: FIRST_BYTE_ID + 256 }, (_, id) => id - FIRST_BYTE_ID);
+    const toBytes = (part) => (typeof part === "string" ? [...new TextEncoder().encode(part)] : part || 0xff);
+    return {
+      entries,
+      split: (text) => [...new TextEncoder().encode(text)],
+      join: (parts) => new TextDecoder("utf-8", { ignoreBOM: true }).decode(Uint8Array.from(parts.flatMap(toBytes))),
+    };
+  },
+  async words({ file }, read) {
+    return {
+      entries: new TextDecoder().decode(await read(file)).split("\n"),
+      split: (text) => text.match(/[^\p{White_Space}\x1c-\x1f]+/gu) ?? [],
+      join: (parts) => parts.join(" "),
+    };
+  },
+};
+
+export async function openVocabulary(vocabulary, read) {
+  if (!Object.hasOwn(KINDS, vocabulary.kind)) {
+    throw new Error("this bundle has no vocabulary; run its generate.onnx on ids");
+  }
+  const { entries, split, join } = await KINDS[vocabulary.kind](vocabulary, read);
+  const { unknown_id: unknown, control_ids: controls, added_tokens: added, space_id: space } = vocabulary;
+  const addedById = new Map(added.map((token) => [token.id, token]));
+  const addedByText = new Map(added.map((token) => [token.text, token]));
+  const ids = new Map(entries.map((entry, id) => [entry, id]).filter(([, id]) => !controls.includes(id)));
+  const literals = [...addedByText.keys()].sort((a, b) => b.length - a.length).map((text) => text.replace(/\W/g, "\\$&"));
+  const addedTokens = new RegExp(`(${literals.join("|") || "(?!)"})`);
+
+  function idOf(entry) {
+    if (!ids.has(entry) && unknown === null) throw new Error("a word is not in the vocabulary, which has no unknown id");
+    return ids.get(entry) ?? unknown;
+  }
+
+  function encode(text) {
+    const parts = text.split(addedTokens); // plain text at the even places
+    return parts.flatMap((part, place) => {
+      if (place % 2) return addedByText.get(part).id;
+      const [before, after] = [parts[place - 1], parts[place + 1]].map((each) => addedByText.get(each));
+      let plain = before?.rstrip ? part.trimStart() : part;
+      if (after?.lstrip) plain = plain.trimEnd();
+      return [...split(plain).map(idOf), ...(after && space !== null && /\s$/.test(plain) ? [space] : [])];
+    });
+  }
+
+  function decode(tokenIds, showUnknown) {
+    const parts = tokenIds.flatMap((id) => {
+      if (id === unknown && vocabulary.kind !== "words") return showUnknown ? "\ufffd" : [];
+      if (addedById.has(id)) return addedById.get(id).special ? [] : addedById.get(id).text;
+      return controls.includes(id) ? [] : (entries[id] ?? []);
+    });
+    const cleanUp = (text, spaced) => text.replaceAll(spaced, spaced.trim());
+    return (vocabulary.clean_up_spaces ? CLEANED_UP : []).reduce(cleanUp, join(parts));
+  }
+
+  return { encode, decode, unknown };
+}

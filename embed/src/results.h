@@ -1,0 +1,44 @@
+// What seqport.h leaves opaque.
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "seqport.h"
+
+struct seqport_error {
+  seqport_status status;
+  std::string message;
+};
+
+struct seqport_cancellation {
+  std::atomic<bool> is_cancelled = false;
+};
+
+namespace seqport {
+struct Result;
+}
+
+struct seqport_results {
+  std::vector<seqport::Result> each;
+};
+
+namespace seqport {
+
+struct Result {
+  std::string text;
+  std::vector<int64_t> ids;
+  double score = 0;
+  bool truncated = false;
+  std::string warnings;
+  seqport_results alternatives;
+  std::optional<seqport_error> error;
+
+  void warn(const std::string& code) {
+    if (warnings.find(code) == warnings.npos) warnings += (warnings.empty() ? "" : " ") + code;
+  }
+};
+
+}  // namespace seqport
