@@ -59,6 +59,8 @@ class Contender:
                 self.precision == "int8" and self.kernels and not (self.low_latency or self.tree)
             )
             return [{"workers": 1} if job.one_by_one and not is_fused else {}]
+        if self.engine == "generate.onnx":
+            return [{}]
         if self.engine != "CTranslate2":
             return [{"batch": 32 // job.beams}]
         if job.one_by_one:

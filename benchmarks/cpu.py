@@ -100,7 +100,8 @@ class Benchmark:
     def _int8_field(self, ours: Contender, peer: Contender) -> list[Contender]:
         stock = dataclasses.replace(ours, kernels=False)
         from_c = [dataclasses.replace(ours, engine="libseqport")] * LIBRARY.exists()
-        return [ours, stock, *from_c, peer]
+        one_call = (dataclasses.replace(each, engine="generate.onnx") for each in (ours, stock))
+        return [ours, stock, *from_c, *([] if self.earlier else one_call), peer]
 
     def _t5(self, fast: list[Contender]) -> Iterator[str]:
         slow = []

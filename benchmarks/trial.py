@@ -97,6 +97,40 @@ def libseqport(trial: Trial) -> Translate:
     return translate
 
 
+def one_call(trial: Trial) -> Translate:
+    """generate.onnx on a plain session, with the kernels unless they are switched off."""
+    import numpy as np
+    import onnxruntime
+
+    from seqport.arrays import batches_by_length, pad
+    from seqport.bundle.snapshot import Snapshot
+    from seqport.runtime.backends.cpu.kernels import kernels_for
+    from seqport.runtime.settings import RunSettings
+    from seqport.text.codec import Codec
+
+    with Snapshot.take(Path(trial.model)) as bundle:
+        codec, job = Codec(bundle.files, bundle.manifest), trial.job
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = trial.threads
+    if kernels := kernels_for(bundle.manifest, RunSettings()):
+        options.register_custom_ops_library(str(kernels.path))
+        options.intra_op_num_threads = 1
+        kernels.use_threads(trial.threads)
+    session = onnxruntime.InferenceSession(f"{trial.model}/generate.onnx", options)
+    search = {"beams": np.array([job.beams]), "max_new_tokens": np.array([job.max_tokens])}
+
+    def translate(lines: list[str]) -> list[tuple[str, int]]:
+        sources, results = [codec.encode(line).ids for line in lines], {}
+        for batch in batches_by_length(list(map(len, sources)), 64 // max(2, job.beams), 4096):
+            ids, mask = pad([sources[i] for i in batch], codec.special.pad)
+            rows, lengths, _ = session.run(None, {"source_ids": ids, "source_mask": mask} | search)
+            for i, row, length in zip(batch, rows.tolist(), lengths.tolist(), strict=True):
+                results[i] = codec.target.decode(row[:length]), min(length + 1, job.max_tokens)
+        return [results[i] for i in range(len(lines))]
+
+    return translate
+
+
 def ctranslate2(trial: Trial) -> Translate:
     # Its converters would load these, and they would count as its memory and its start-up.
     sys.modules.update(dict.fromkeys(["torch", "transformers"]))  # type: ignore[arg-type]
@@ -193,6 +227,7 @@ def _generating(trial: Trial, model: Any) -> Translate:
 ENGINES = {
     "seqport": seqport,
     "libseqport": libseqport,
+    "generate.onnx": one_call,
     "CTranslate2": ctranslate2,
     "Transformers": transformers,
     "Optimum": optimum,

@@ -49,6 +49,6 @@ def _forget_origins(model: ir.Model) -> None:
     values = [*graph.inputs, *graph.initializers.values(), *(v for n in nodes for v in n.outputs)]
     ours = {key: text for key, text in model.metadata_props.items() if key.startswith("seqport.")}
     for item in (model, graph, *nodes, *values):
-        item.metadata_props.clear()  # type: ignore[union-attr]
+        item.metadata_props.clear()  # type: ignore[attr-defined]
     model.metadata_props.update(ours)
     model.producer_name, model.producer_version = "seqport", None

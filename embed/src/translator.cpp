@@ -9,7 +9,6 @@
 #include <fstream>
 #include <future>
 #include <nlohmann/json.hpp>
-#include <regex>
 #include <utility>
 
 #include "denormals.h"
@@ -57,7 +56,7 @@ Translator::Translator(const std::filesystem::path& bundle, const seqport_open_o
 }
 
 void Translator::open_graphs(const std::string& asked, int threads) {
-  require(std::regex_match(asked, std::regex("auto|cpu|cuda(:[0-9]{1,4})?")),
+  require(Pattern(R"(^(auto|cpu|cuda(:[0-9]{1,4})?)\z)").find(as_valid_utf8(asked)).has_value(),
           SEQPORT_INVALID_ARGUMENT, "the device is auto, cpu, cuda or cuda:N");
   if (asked != "cpu") {
     const int gpu = asked.size() > 4 ? std::stoi(asked.substr(5)) : 0;

@@ -63,13 +63,14 @@ void streaming() {
 void stopping() {
   auto options = usual(translator);
   options.min_new_tokens = options.max_new_tokens = 1000;
-  const std::vector endless(20000, "Go.");
+  const std::vector<const char*> endless(20000, "Go.");
   options.timeout_ms = 30;
   Results(endless, options, SEQPORT_TIMED_OUT);
   seqport_cancellation* cancellation = seqport_cancellation_new();
   options.timeout_ms = 0, options.cancellation = cancellation;
-  auto call = std::async(std::launch::async,
-                         [&] { Results(std::vector(64, "Go."), options, SEQPORT_CANCELLED); });
+  auto call = std::async(std::launch::async, [&] {
+    Results(std::vector<const char*>(64, "Go."), options, SEQPORT_CANCELLED);
+  });
   std::this_thread::sleep_for(std::chrono::milliseconds(20));
   seqport_cancel(cancellation);
   call.get();

@@ -151,7 +151,7 @@ def _splice(
     for value in (each for each in copy.inputs if each.uses()):
         given = inputs[str(value.name)]
         if given not in main.inputs:
-            given.dtype, given.shape = value.dtype, _unnamed(value.shape)
+            given.type, given.shape = value.type, _unnamed(value.shape)
         value.replace_all_uses_with(given)
     copy.outputs.clear()
     copy.initializers.clear()

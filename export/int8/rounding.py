@@ -51,9 +51,6 @@ def choose_rounding(
         return Choice(rounding, steps)
     if rounding == "blocks" or product.op_type == "Gemm":
         return None
-    if is_hidden:  # two bytes have room for a loud feature, so the weights can be spared
-        steps = lifted(statistics.input_peaks) ** np.float32(_MOVED / 2)
-        rows, weight = rows / steps, weight * steps[:, None]
     fine = np.multiply(*to_levels(rows, 1, 127 * FINE_STEPS))
     return Choice("split", steps) if _error(rows, fine, weight) <= row_error else None
 

@@ -202,7 +202,11 @@ def test_cuda_runs_on_the_double_and_is_an_error_without_one(bundles):
         machine = {"SEQPORT_ONNXRUNTIME": library, "LD_LIBRARY_PATH": double, **old}
         done = run(TOOL, bundles("en-zh"), "--device", "cuda", **machine)
         assert (done.returncode, cure in done.stderr, len(done.stderr) < 200) == (2, True, True)
-        assert run(TOOL, bundles("en-zh"), text="Go.\n", **machine).stdout.decode() == "走。\n"
+        assert (
+            run(TOOL, bundles("en-zh"), text="Go.\n", **machine).stdout
+            == run(TOOL, bundles("en-zh"), "--device", "cpu", text="Go.\n").stdout
+            != b""
+        )
 
 
 def test_misuse_threads_and_overwritten_files_under_the_sanitizers(bundle, tmp_path):

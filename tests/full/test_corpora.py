@@ -98,15 +98,18 @@ def test_the_c_library_gives_pythons_text(bundles, beams):
     assert share >= 0.995
 
 
-def test_c_splits_as_python_does():
-    sources = lines("wmt22-en-de/source.en")
+@pytest.mark.parametrize(("joined", "least"), [(1, 0.98), (2, 0.95)])
+def test_c_splits_as_python_does(joined, least):
+    """Nearly every line is one sentence, so only joined lines show that it splits at all."""
+    every = lines("wmt22-en-de/source.en")
+    sources = [" ".join(every[n : n + joined]) for n in range(0, len(every), joined)]
     python = [
         "\t".join(line[a:b] for span in paragraphs(line) for a, b in sentences(line, span, "en"))
         for line in sources
     ]
     c = output(ROOT / "build/embed-sanitized/split", text="\n".join(sources)).split("\n")[:-1]
     print(f"{share_equal(c, python):.2%} are split alike")
-    assert share_equal(c, python) >= 0.98
+    assert share_equal(c, python) >= least
 
 
 def test_one_call_gives_the_drivers_ids(bundles):

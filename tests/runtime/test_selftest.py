@@ -15,7 +15,7 @@ def test_other_texts_are_tried_when_every_case_is_unstable(translator, monkeypat
         "noisy_outputs",
         lambda t, sources, *a: [None] if sources[0] in unstable else noisy_outputs(t, sources, *a),
     )
-    recorded = SelfTest.record(translator, texts)
+    recorded = SelfTest.record([translator], texts)
     assert len(recorded.cases) == 8
     assert {case.text for case in recorded.cases}.isdisjoint(texts)
     recorded.run(translator)
