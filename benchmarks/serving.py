@@ -54,7 +54,7 @@ def _throughput(bundle: Path, lines: list[str], threads: int, repeats: int) -> I
     with _server(bundle, threads) as (url, _):
         for _ in range(repeats):
             began = time.perf_counter()
-            offline.translate(lines)
+            offline.translate(lines, split_sentences=False)
             middle = time.perf_counter()
             latencies += [seconds for _, seconds, _ in asyncio.run(_ask(url, "de", lines, 32))]
             rates.append(
@@ -114,7 +114,8 @@ def _beside_large_requests(bundle: Path, lines: list[str], threads: int) -> Iter
 
 
 def _reloading(bundle: Path, lines: list[str], threads: int) -> Iterator[list[str]]:
-    expected = [result.text for result in Translator(bundle, "cpu", threads).translate(lines)]
+    results = Translator(bundle, "cpu", threads).translate(lines, split_sentences=False)
+    expected = [result.text for result in results]
 
     async def under_reloads() -> tuple[list[Answer], str]:
         asking = asyncio.create_task(_ask(url, "de", lines * 2, 32))
@@ -162,7 +163,7 @@ async def _ask(url: str, target: str, lines: list[str], clients: int) -> list[An
         for i, line in numbered:
             began = time.perf_counter()
             async with session.post(
-                f"{url}/translate", json={"q": line, "target": target}
+                f"{url}/translate", json={"q": line, "source": "en", "target": target}
             ) as reply:
                 body = await reply.json()
             answers[i] = reply.status, time.perf_counter() - began, body

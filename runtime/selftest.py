@@ -12,7 +12,7 @@ from seqport.bundle import records
 from seqport.bundle.manifest import GENERATE, SELFTEST, Precision
 from seqport.bundle.snapshot import Snapshot
 from seqport.errors import CheckFailed, SeqportError
-from seqport.runtime.backends.sessions import open_session, session_options
+from seqport.runtime.backends.sessions import create_session, session_options
 from seqport.runtime.diagnostics import noisy_outputs
 from seqport.runtime.settings import available_cores
 from seqport.runtime.translator import Translator
@@ -75,7 +75,8 @@ class SelfTest:
 
     def run_in_one_call(self, translator: Translator) -> None:
         """Hold `generate.onnx` to the same cases, on a stock ONNX Runtime."""
-        session = open_session(translator.bundle, GENERATE, session_options(available_cores()))
+        path = translator.bundle.path / GENERATE
+        session = create_session(path, path, session_options(available_cores()))
         for number, case in enumerate(self.cases, 1):
             ids, mask = pad([case.source_ids], translator.manifest.special_ids.pad)
             search = {

@@ -52,7 +52,8 @@ def choose_rounding(
     if rounding == "blocks" or product.op_type == "Gemm":
         return None
     fine = np.multiply(*to_levels(rows, 1, 127 * FINE_STEPS))
-    return Choice("split", steps) if _error(rows, fine, weight) <= row_error else None
+    # What error is left is the weights', which may then use the inputs' share too.
+    return Choice("split", steps) if _error(rows, fine, weight) <= 2 * row_error else None
 
 
 def weight_of(node: ir.Node) -> Floats:

@@ -1,5 +1,6 @@
 // Text in, text out. The whole search is one run of the bundle's generate.onnx.
 import { inNode, openBundle, parseJson } from "./bundle.js";
+import { withoutDefaults } from "./graph.js";
 import { findSentences, replaceSentences } from "./sentences.js";
 import { openVocabulary } from "./vocabulary.js";
 
@@ -13,13 +14,13 @@ export class Translator {
     if (inNode) process.env.ORT_DISABLE_TELEMETRY ??= "1";
     const translator = new Translator();
     const { manifest, read } = (translator.#bundle = await openBundle(location));
+    if (manifest.int8_form === "low-latency") throw new Error("export this bundle again, without --low-latency");
     const [graph, data] = await Promise.all([read("generate.onnx"), read("weights.bin")]);
     translator.#source = await openVocabulary(manifest.source_vocabulary, read);
     translator.#target = await openVocabulary(manifest.target_vocabulary, read);
     translator.#runtime = runtime;
-    translator.#session = await runtime.InferenceSession.create(graph, {
+    translator.#session = await runtime.InferenceSession.create(withoutDefaults(graph, ["beams", "max_new_tokens"]), {
       externalData: [{ path: "weights.bin", data }],
-      logSeverityLevel: 3, // it would warn that the two optional inputs are not constants
     });
     return translator;
   }

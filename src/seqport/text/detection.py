@@ -1,5 +1,6 @@
 """Telling which language a text is in."""
 
+import threading
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -9,6 +10,7 @@ import regex
 from seqport.text.languages import closest, script_of
 from seqport.text.words import LETTER
 
+_LOADING = threading.Lock()
 _MOST_CHARACTERS = 4000  # more would add time, and no certainty
 _FEWEST_LETTERS = 20  # from which the detector can tell languages of one script apart
 _PRIOR = 20  # how much likelier a plausible language is than another, before reading the text
@@ -17,7 +19,9 @@ _SCRIPTS = {"Hans": "Han", "Hant": "Han", "Jpan": "Han Hira Kana", "Kore": "Hang
 
 def likelihoods(text: str) -> dict[str, float]:
     """Return each language's probability by its code, the likeliest first."""
-    return dict(_identifier().rank(text[:_MOST_CHARACTERS]))
+    with _LOADING:  # or each of a server's first requests would load a model of its own
+        identifier = _identifier()
+    return dict(identifier.rank(text[:_MOST_CHARACTERS]))
 
 
 def detect(text: str, plausible: Sequence[str]) -> tuple[str, float]:
