@@ -73,7 +73,7 @@ class Codec:
         """Text gets the prefix and the markers. Ids are taken as the whole source."""
         with on_line(line):
             ids = self.encode_whole(segment) if isinstance(segment, str) else _from_ids(segment)
-            return (self._fit(ids, truncate) if ids else Source([]))._replace(line=line)
+            return self._fit(ids, truncate, line)
 
     def split_tag(self, text: str) -> tuple[str, str]:
         """Where the target's tag is an input, a text may begin with it: `>>fra<<`, or `<2fr>`."""
@@ -104,19 +104,19 @@ class Codec:
     def _encode_after(self, prefix: str, text: str) -> list[int]:
         return self.source.encode(prefix + text, len(prefix) if self._from_strangers else None)
 
-    def _fit(self, ids: list[int], truncate: bool) -> Source:
+    def _fit(self, ids: list[int], truncate: bool, line: int) -> Source:
         manifest, limit = self.manifest, self.manifest.limits.source_tokens
         _require_within(ids, manifest.source_vocabulary.size)
         if ids.count(manifest.special_ids.pad) == len(ids):  # type: ignore[arg-type]
-            return Source([])
+            return Source([], line=line)
         if len(ids) <= limit:
-            return Source(ids)
+            return Source(ids, line=line)
         if not truncate:
             raise SeqportError(
                 f"{len(ids)} tokens, over this bundle's limit of {limit}; split it, or truncate"
             )
         closing = len(self.special.after_source)
-        return Source(ids[: limit - closing] + ids[len(ids) - closing :], truncated=True)
+        return Source(ids[: limit - closing] + ids[len(ids) - closing :], truncated=True, line=line)
 
 
 def own_code(code: str | None, languages: Languages) -> str | None:
