@@ -25,6 +25,7 @@ from benchmarks import reference_peers as peers
 from benchmarks.tables import markdown
 from seqport import Translator
 from seqport.bundle.manifest import Precision
+from seqport.errors import first_line
 from seqport.model import make_model
 from seqport.model.importers import load_checkpoint
 from seqport.options import ImportOptions
@@ -105,7 +106,14 @@ def main() -> None:
             if (began := time.monotonic()) + needed > deadline:
                 print(f"The time is up, before {table}: {engine}, {cell}")
                 break
-            tables[table][engine][cell] = rate = _rate(prepare())
+            try:
+                rate = _rate(prepare())
+            except (RuntimeError, ValueError) as error:
+                if engine in OURS:
+                    raise
+                print(f"{table}: {engine} cannot run here ({first_line(error)})")
+                continue
+            tables[table][engine][cell] = rate
             slowest = max(slowest, time.monotonic() - began)
             print(f"{table}: {engine}, {cell}: {rate:,.0f} tokens a second", flush=True)
             args.output.write_text(json.dumps(record, indent=2))

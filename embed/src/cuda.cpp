@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <string>
 
 #include "error.h"
@@ -41,6 +42,11 @@ void require_cuda_13_support(int gpu) {
 }  // namespace
 
 void add_cuda(Ort::SessionOptions& options, int gpu) {
+  const auto providers = Ort::GetAvailableProviders();
+  require(std::count(providers.begin(), providers.end(), "CUDAExecutionProvider"),
+          SEQPORT_UNAVAILABLE,
+          "cannot use CUDA: this ONNX Runtime is the CPU build; set SEQPORT_ONNXRUNTIME to a GPU "
+          "build");
   blaming("cannot use CUDA", SEQPORT_UNAVAILABLE, [&] {
     Ort::CUDAProviderOptions cuda;
     cuda.Update({{"device_id", std::to_string(gpu)},

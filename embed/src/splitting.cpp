@@ -7,29 +7,36 @@ namespace {
 
 constexpr size_t kLongestWord = 24;  // bytes that are read behind a full stop
 
-bool ends_with_abbreviation(std::string_view before) {
-  static const Pattern abbreviation(
-      R"((?<![\p{L}\p{N}'’])(?:\p{Lu}|(?:\p{L}\.)+\p{L}|Mrs?|Ms|Mme|Mlle|Messrs|Drs?|Prof|St|Mt|Ft|Jr|Sra?|Rev|Hon)"
-      R"(|Gen|Gov|Sen|Rep|Lt|Col|Capt|Sgt|Inc|Ltd|Co|Corp|Bros|Nos?|Nr|Fig|Vol|Art|Jan|Feb|Aug|Sept?|Oct|Nov|Dec)"
-      R"(|vs?|cf|ca|approx|bzw|vgl|Hr|Fr)\.\z)");
+// Whether the full stop that ends `before` is an abbreviation's, and the sentence goes on in
+// `after`.
+bool carries_on(std::string_view before, std::string_view after) {
+  static const Pattern title(
+      R"((?<![\p{L}\p{N}'’.])(?:\p{Lu}|Mrs?|Ms|Mme|Mlle|Messrs|Drs?|Prof|St|Mt|Ft|Sra?|Rev|Hon|Gen)"
+      R"(|Gov|Sen|Rep|Lt|Col|Capt|Sgt|Hr|Fr|vs?|cf|ca|e\.g|i\.e|bzw|vgl)\.\z)");
+  static const Pattern other(
+      R"((?<![\p{L}\p{N}'’])(?:(?:\p{L}\.)+\p{L}|Jr|Inc|Ltd|Co|Corp|Bros|Nos?|Nr|Fig|Vol|Art|Jan|Feb)"
+      R"(|Aug|Sept?|Oct|Nov|Dec|approx|etc)\.\z)");
+  static const Pattern opening(
+      R"(\A(?:I|He|She|It|We|You|They|The|This|That|There|But|And|In|An?)\b)");
   size_t from = before.size() - std::min(before.size(), kLongestWord);
   while ((before[from] & 0xc0) == 0x80) ++from;
-  return abbreviation.find(before, from).has_value();
+  return title.find(before, from) || (other.find(before, from) && !opening.find(after));
 }
 
 void split_line(std::string_view line, std::vector<std::string_view>& sentences) {
-  // A stop and its closing marks. Before a space, what follows must not carry on in lower case.
+  // Stops and their closing marks. Lower case may follow only a lone stop after a word.
   static const Pattern stop(
       R"([。！？]++[”’」』）"]*+|(?<![.!?…])[.!?…]++(?:["'”’»)\]]| »)*+(?=\s++[^\p{Ll}.!?,;:]))"
-      R"(|(?<=\p{Ll}{2})[.!?](?=\p{Lu}\p{Ll}++ ))");
+      R"(|(?<=\p{Ll}{2})[.!?](?=\s++\p{Ll}|\p{Lu}\p{Ll}++ ))");
   static const Pattern content(R"(\S)");
   size_t start = 0;
-  for (size_t at = 0; const auto found = stop.find(line, at);) {
-    at = end_of(*found, line);
-    const auto following = content.find(line, at);
-    if (!following || ends_with_abbreviation(line.substr(0, at))) continue;
-    sentences.push_back(line.substr(start, at - start));
-    start = following->data() - line.data();
+  for (auto found = stop.find(line); found; found = stop.find(line, end_of(*found, line))) {
+    const size_t end = end_of(*found, line);
+    const auto following = content.find(line, end);
+    const size_t next = following ? following->data() - line.data() : line.size();
+    if (!following || carries_on(line.substr(0, end), line.substr(next))) continue;
+    sentences.push_back(line.substr(start, end - start));
+    start = next;
   }
   sentences.push_back(line.substr(start));
 }

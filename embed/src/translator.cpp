@@ -50,27 +50,30 @@ Translator::Translator(const std::filesystem::path& bundle, const seqport_open_o
   threads_ = threads;
   open_graphs(options.device ? options.device : "auto", threads - workers_ + 1);
   if (graphs_->on_gpu) workers_ = 1;
-  log("device: " + device +
-      (graphs_->is_fused ? std::string(", with kernels for ") + seqport_kernels_instruction_set()
-                         : ""));
 }
 
 void Translator::open_graphs(const std::string& asked, int threads) {
   require(Pattern(R"(^(auto|cpu|cuda(:[0-9]{1,4})?)\z)").find(as_valid_utf8(asked)).has_value(),
           SEQPORT_INVALID_ARGUMENT, "the device is auto, cpu, cuda or cuda:N");
+  std::string reason;
   if (asked != "cpu") {
     const int gpu = asked.size() > 4 ? std::stoi(asked.substr(5)) : 0;
     try {
       graphs_ = std::make_unique<Graphs>(manifest, gpu, threads);
       device = "cuda:" + std::to_string(gpu);
-      return;
+      return log("device: " + device);
     } catch (const Error& error) {
       if (asked != "auto" || error.status != SEQPORT_UNAVAILABLE) throw;
-      log(std::string(error.what(), std::strcspn(error.what(), "\n")));
+      reason = {error.what(), std::strcspn(error.what(), ";\n")};
     }
   }
   graphs_ = std::make_unique<Graphs>(manifest, std::nullopt, threads);
   device = "cpu";
+  log("device: cpu" + (reason.empty() ? "" : " (" + reason + ")"));
+  const std::string wanted = std::getenv("SEQPORT_KERNELS") ? std::getenv("SEQPORT_KERNELS") : "";
+  if (manifest.operators && !graphs_->is_fused && !wanted.empty() && wanted != "off")
+    log("SEQPORT_KERNELS names no instruction set that this processor has; the kernels are not "
+        "used");
 }
 
 std::pair<std::string_view, std::string_view> Translator::split_tag(const std::string& text) const {

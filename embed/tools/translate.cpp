@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
+#include <cstdio>
 #include <cstring>
 #include <deque>
 #include <iostream>
@@ -214,10 +215,14 @@ int main(int count, char** words) {
   seqport_open_options open{};
   open.size = sizeof open, open.workers = typed;
   open.device = flags.text("--device"), open.threads = flags.number("--threads", 0);
+  bool is_auto = !open.device || !std::strcmp(open.device, "auto");
+  open.log_context = &is_auto;
+  open.log = [](void* is_auto, const char* line) {
+    if (*static_cast<bool*>(is_auto) || std::strncmp(line, "device: ", 8))
+      std::fprintf(stderr, "%s\n", line);
+  };
   seqport_translator* translator;
   succeed(seqport_open(flags.bundle, &open, &translator));
-  if (!open.device || !std::strcmp(open.device, "auto"))
-    std::cerr << "device: " << seqport_device(translator) << '\n';
   if (flags.text("--check")) {
     succeed(seqport_self_test(translator));
     std::cout << "the checksums match, and the self-test passes on " << seqport_device(translator)

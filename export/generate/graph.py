@@ -18,6 +18,7 @@ from seqport.export.generate.step import Search, State, Value, call
 from seqport.export.int8.functions import KEY_ZERO, VALUE_ZERO, by_head, define_functions
 from seqport.export.operators import OPSET
 from seqport.export.tracing import IR_VERSION
+from seqport.options import MAX_BEAMS
 
 FLOAT, INT64, BOOL = ir.DataType.FLOAT, ir.DataType.INT64, ir.DataType.BOOL
 Kind = tuple[Any, int]  # a tensor's type and rank
@@ -46,9 +47,8 @@ def generate_graph(encoder: ir.Model, decoder: ir.Model, manifest: Manifest) -> 
     ids, mask = (ir.val(each.name, each.dtype, each.shape) for each in encoder.graph.inputs)
     main = ir.Graph([ids, mask], [], nodes=[], opset_imports={"": OPSET}, name="generate")
     op = Builder(main, "search")
-    beams, limit = (
-        _optional(main, name, getattr(options, name)) for name in ("beams", "max_new_tokens")
-    )
+    beams = _optional(main, "beams", options.beams, MAX_BEAMS)
+    limit = _optional(main, "max_new_tokens", options.max_new_tokens, manifest.limits.new_tokens)
     search = Search(options, special, manifest.target_vocabulary.size, beams, limit)
     memory = _splice(encoder, main, main, {"source_ids": ids, "source_mask": mask})
     if is_int8 := manifest.precision == "int8":
@@ -114,11 +114,13 @@ def generate_graph(encoder: ir.Model, decoder: ir.Model, manifest: Manifest) -> 
     return _finished(main)
 
 
-def _optional(graph: ir.Graph, name: str, default: int) -> Value:
+def _optional(graph: ir.Graph, name: str, default: int, most: int) -> Value:
+    """A graph cannot raise. So a value out of range fails a lookup, whose name says why."""
     value = ir.val(name, INT64, [1], const_value=ir.Tensor(np.array([default]), name=name))
     graph.inputs.append(value)
     graph.register_initializer(value)
-    return value
+    op = Builder(graph, f"{name} must be from 1 to {most}")
+    return op.Gather(op.Range(0, most + 1, 1), op.Where(op.Less(value, 1), most + 1, value))
 
 
 def _loop(

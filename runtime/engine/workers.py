@@ -126,10 +126,11 @@ class Workers:
         with self._lock:
             for crew in self._crews:
                 while self._is_short_handed(crew):
+                    crew.active += 1  # first, since the turn may begin at once
                     if not self._queue_turn(crew):
+                        crew.active -= 1
                         is_stranded |= not crew.active
                         break
-                    crew.active += 1
         if is_stranded:
             self.engine.abort(Unavailable("the worker threads have stopped"))
 

@@ -13,7 +13,7 @@ from tests.support import bundles as altering
 from tests.support import families
 from tests.support.embedding import output
 from tests.support.families import FAMILIES
-from tests.support.paths import FIXTURES, ROOT, SAMPLE
+from tests.support.paths import FIXTURES, ROOT, SAMPLE, SEVERAL_SENTENCES
 
 pytestmark = pytest.mark.js
 
@@ -59,7 +59,7 @@ def test_the_self_test_passes_and_text_is_pythons(bundles, name, precision):
 
 
 def test_sentences_and_layout_are_kept(bundle, translator):
-    texts = ["I like tea. Where is the station?", "Mr. Smith is here.\n\n- Go home!\n", "42", ""]
+    texts = [*SEVERAL_SENTENCES, "Mr. Smith is here.\n\n- Go home!\n", ""]
     assert [r["text"] for r in from_node(bundle, texts)] == [
         r.text for r in translator.translate(texts)
     ]
@@ -69,6 +69,7 @@ def test_sentences_and_layout_are_kept(bundle, translator):
 def test_what_is_refused_is_named(bundle, tmp_path):
     assert "input 2: " in from_node(bundle, ["Go.", "word " * 2000])
     assert "beams must be from 1 to 64" in from_node(bundle, ["Go."], beams=0)
+    assert "is not an option" in from_node(bundle, ["Go."], max_new_tokens=2)
     assert "language is fixed" in from_node(bundle, ["Go."], targetLang="de")
     assert "has no generate.onnx" in from_node(FIXTURES / "formats/2/fp32", [])
     (copy := altering.copy(bundle, tmp_path)).joinpath("weights.bin").write_bytes(b"x")

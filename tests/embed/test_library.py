@@ -17,7 +17,7 @@ from tests.support import bundles as altering
 from tests.support import families, fine_tunes, tiny
 from tests.support.embedding import BUILD, TOOL, from_c, output, run
 from tests.support.families import FAMILIES, LANGUAGES
-from tests.support.paths import FIXTURES, ROOT, SAMPLE
+from tests.support.paths import FIXTURES, ROOT, SAMPLE, SEVERAL_SENTENCES
 from tests.support.searching import option_grid
 from tests.support.shell import BROKEN_STREAMS, converse
 
@@ -200,6 +200,9 @@ def test_cuda_runs_on_the_double_and_is_an_error_without_one(bundles):
         ({"DOUBLE_CARD": 70}, b"Turing"),
     ):
         machine = {"SEQPORT_ONNXRUNTIME": library, "LD_LIBRARY_PATH": double, **old}
+        assert (
+            b"device: cpu (cannot use CUDA: the " in run(TOOL, bundles("en-zh"), **machine).stderr
+        )
         done = run(TOOL, bundles("en-zh"), "--device", "cuda", **machine)
         assert (done.returncode, cure in done.stderr, len(done.stderr) < 200) == (2, True, True)
         assert (
@@ -240,7 +243,7 @@ def test_the_kernels_under_the_sanitizers(bundles, family):
 
 
 def test_sentences_are_split_and_joined_as_in_python(bundle, translator):
-    lines = ["I like tea. Where is the station?", "Mr. Smith is here.  Go home!", "1. Go.", "42"]
+    lines = SEVERAL_SENTENCES
     assert from_c(bundle, lines) == [result.text for result in translator.translate(lines)]
     done = run(TOOL, bundle, text="I like \u2603.")
     assert b"warning: line 1: unknown_source_character" in done.stderr

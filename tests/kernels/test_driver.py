@@ -4,14 +4,16 @@ import dataclasses
 import os
 import sys
 
+import onnxruntime
 import pytest
 
 from seqport import Translator
 from seqport.bundle.manifest import Manifest
 from seqport.runtime import SelfTest
 from tests.support import bundles as altering
-from tests.support.embedding import output
+from tests.support.embedding import output, run
 from tests.support.engines import SteppedEngine, best_ids
+from tests.support.one_call import generate
 from tests.support.paths import SAMPLE
 
 pytestmark = pytest.mark.kernels
@@ -61,3 +63,25 @@ def test_the_environment_chooses_the_instruction_set(bundles, asked):
     command = sys.executable, "-m", "seqport", "check", bundles("en-zh", "int8")
     expected = "avx2" if asked == "avx2" and os.uname().machine == "x86_64" else "none"
     assert f"kernels    {expected}" in output(*command, SEQPORT_KERNELS=asked)
+
+
+def test_a_mistyped_instruction_set_gets_a_warning(bundles):
+    done = run(
+        sys.executable, "-m", "seqport", "check", bundles("en-zh", "int8"), SEQPORT_KERNELS="AVX2"
+    )
+    assert (done.returncode, b"SEQPORT_KERNELS='AVX2' is not" in done.stderr) == (0, True)
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+def test_one_call_on_the_kernels_gives_exactly_the_drivers_ids(bundles, beams):
+    translator, options = (
+        Translator(bundle := bundles("en-zh", "int8")),
+        onnxruntime.SessionOptions(),
+    )
+    options.register_custom_ops_library(str(translator.workers.kernels.path))
+    session = onnxruntime.InferenceSession(bundle / "generate.onnx", options)
+    sources = [translator.codec.encode(line).ids for line in SAMPLE]
+    ids, scores = generate(session, sources, 0, beams=beams)
+    expected = translator.translate(sources, beams=beams)
+    assert ids == [result.token_ids for result in expected]
+    assert scores == pytest.approx([result.score for result in expected], abs=1e-5)

@@ -21,3 +21,14 @@ def corpus(name):
     if not path.exists():
         pytest.skip(f"needs {name}: set DATA to the corpora's folder (see docs/development.md)")
     return path
+
+
+SEVERAL_SENTENCES = [
+    "I like tea. Where is the station?",
+    "Mr. Smith is here.  Go home!",
+    "I like tea. it is good.",
+    "I like tea.It is good.",
+    "She lives in the U.S. He likes tea.",
+    "1. Go.",
+    "42",
+]

@@ -5,12 +5,14 @@ import { findSentences, replaceSentences } from "./sentences.js";
 import { openVocabulary } from "./vocabulary.js";
 
 const MOST_BEAMS = 64, MOST_CHARACTERS = 2 ** 20;
+const OPTIONS = ["beams", "maxNewTokens", "sourceLang", "targetLang", "raw"];
 const BATCH_HYPOTHESES = 32, BATCH_TOKENS = 1536;
 
 export class Translator {
   #bundle; #runtime; #session; #source; #target;
 
   static async open(location, runtime) {
+    if (!runtime?.InferenceSession) throw new TypeError("give onnxruntime-node or onnxruntime-web as the runtime");
     if (inNode) process.env.ORT_DISABLE_TELEMETRY ??= "1";
     const translator = new Translator();
     const { manifest, read } = (translator.#bundle = await openBundle(location));
@@ -27,6 +29,8 @@ export class Translator {
 
   async translate(texts, options = {}) {
     if (!Array.isArray(texts)) throw new TypeError("give a list of texts");
+    const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
+    if (unknown) throw new TypeError(`${unknown} is not an option; they are ${OPTIONS.join(", ")}`);
     const { source_lang: from, target_lang: to, languages } = this.#bundle.manifest;
     const splits = !options.raw && Boolean(languages || (from && to && from !== to));
     const documents = texts.map((whole, i) => {

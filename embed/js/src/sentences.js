@@ -1,21 +1,29 @@
 // Where a text's sentences lie, and how their translations are put back between its white space.
 
-// The platform's rules know no abbreviations, and a model misreads half a sentence.
-const ABBREVIATION = /(?<![\p{L}\p{N}'’])(?:\p{Lu}|(?:\p{L}\.)+\p{L}|Mrs?|Ms|Mme|Drs?|Prof|St|Mt|Jr|Sra?|Rev|Gen|Gov|Sen|Lt|Col|Capt|Inc|No|Nr|Fig|vs?|cf|ca)\.$/u;
-const LIST_MARKER = /^(?:[-*+•>]|#{1,6}) +/;
+// These are the C library's rules. Intl.Segmenter knows no abbreviations, and differs by platform.
+const LINE = /(?:(?:[-*+•‣◦·–>]|#{1,6}|\d{1,3}[.)]|\(?[a-z]\)|\[[ x]\]) +){0,4}(\S(?:[^\t\n\v\f\r\x85\u2028\u2029]*\S)?)/dgu;
+const STOP = /[。！？]+[”’」』）"]*|(?<![.!?…])[.!?…]+(?:["'”’»)\]]| »)*(?=\s+[^\s\p{Ll}.!?,;:])|(?<=\p{Ll}{2})[.!?](?=\s+\p{Ll}|\p{Lu}\p{Ll}+ )/gu;
+const TITLE = /(?<![\p{L}\p{N}'’.])(?:\p{Lu}|Mrs?|Ms|Mme|Mlle|Messrs|Drs?|Prof|St|Mt|Ft|Sra?|Rev|Hon|Gen|Gov|Sen|Rep|Lt|Col|Capt|Sgt|Hr|Fr|vs?|cf|ca|e\.g|i\.e|bzw|vgl)\.$/u;
+const ABBREVIATION = /(?<![\p{L}\p{N}'’])(?:(?:\p{L}\.)+\p{L}|Jr|Inc|Ltd|Co|Corp|Bros|Nos?|Nr|Fig|Vol|Art|Jan|Feb|Aug|Sept?|Oct|Nov|Dec|approx|etc)\.$/u;
+const OPENING = /^(?:I|He|She|It|We|You|They|The|This|That|There|But|And|In|An?)\b/;
 const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\u3000-\u303f\uff00-\uffef]["”’]?$/u;
 
 /** The [start, end] of each sentence that has a letter in it. */
 export function findSentences(text) {
   const spans = [];
-  let carriesOn = false;
-  for (const { segment, index } of new Intl.Segmenter("en", { granularity: "sentence" }).segment(text)) {
-    const body = segment.trim().replace(LIST_MARKER, ""), end = index + segment.trimEnd().length;
-    if (carriesOn) spans.at(-1)[1] = Math.max(spans.at(-1)[1], end);
-    else if (/\p{L}/u.test(body)) spans.push([end - body.length, end]);
-    carriesOn = ABBREVIATION.test(body.slice(-24)) && segment.endsWith(" ");
+  for (const line of text.matchAll(LINE)) {
+    const [first, last] = line.indices[1];
+    let start = first;
+    for (const stop of line[1].matchAll(STOP)) {
+      const end = first + stop.index + stop[0].length, after = text.slice(end, last).trimStart();
+      const before = text.slice(Math.max(first, end - 24), end);
+      if (!after || TITLE.test(before) || (ABBREVIATION.test(before) && !OPENING.test(after))) continue;
+      spans.push([start, end]);
+      start = last - after.length;
+    }
+    spans.push([start, last]);
   }
-  return spans;
+  return spans.filter((span) => /\p{L}/u.test(text.slice(...span)));
 }
 
 export function replaceSentences(text, spans, translations) {

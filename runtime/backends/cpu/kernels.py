@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import os
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -49,6 +50,12 @@ def _installed() -> Kernels | None:
         return None
     library.seqport_kernels_instruction_set.restype = ctypes.c_char_p
     if not (name := library.seqport_kernels_instruction_set()):
+        if (asked := os.environ.get("SEQPORT_KERNELS") or "off") != "off":
+            log.warning(
+                "SEQPORT_KERNELS=%.40r is not off, or an instruction set that this processor has, "
+                "such as avx2; the kernels are not used",
+                asked,
+            )
         return None
     version, use_threads = library.seqport_kernels_version(), library.seqport_kernels_use_threads
     return Kernels(LIBRARY, version, name.decode(), use_threads)
