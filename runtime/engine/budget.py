@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from seqport.runtime.backends.sessions import Device
@@ -48,24 +49,20 @@ class Budget:
 
     @classmethod
     def choose(cls, settings: RunSettings, device: Device, workers: int, is_fused: bool) -> Self:
-        size, tokens = settings.batch_size, settings.batch_tokens
+        budget = partial(
+            cls, workers=workers, batch_size=settings.batch_size, batch_tokens=settings.batch_tokens
+        )
         if is_fused:  # a row pays only for its own length
-            return cls(
-                workers=workers,
-                batch_size=size,
-                batch_tokens=tokens,
+            return budget(
                 hypotheses=_FUSED_HYPOTHESES,
                 merged_hypotheses=math.inf,
                 merged_padding=math.inf,
                 refills=True,
             )
         if device.kind == "cpu":
-            return cls(workers=workers, batch_size=size, batch_tokens=tokens)
-        return cls(
-            workers=workers,
+            return budget()
+        return budget(
             first_window=1,
-            batch_size=size,
-            batch_tokens=tokens,
             hypotheses=1024,
             tokens_per_sentence=32,
             step_cost=256,

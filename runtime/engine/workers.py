@@ -56,13 +56,11 @@ class Workers:
         self.kernels = kernels_for(bundle.manifest, settings)
         if self._on_gpu:
             self._crews = [_Crew(n, turns.thread_of(device), 1) for n, device in enumerate(devices)]
-            count, backends = (
-                len(devices),
-                [
-                    crew.threads.submit(loading.open_on_cuda, bundle, device, settings).result()
-                    for crew, device in zip(self._crews, devices, strict=True)
-                ],
-            )
+            count = len(devices)
+            backends = [
+                crew.threads.submit(loading.open_on_cuda, bundle, device, settings).result()
+                for crew, device in zip(self._crews, devices, strict=True)
+            ]
         else:
             count = min(settings.workers or threads, threads)
             # Each worker computes too, as one of ONNX Runtime's threads. Kernels bring their own.
