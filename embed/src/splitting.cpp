@@ -11,13 +11,16 @@ constexpr size_t kLongestWord = 24;  // bytes that are read behind a full stop
 // `after`.
 bool carries_on(std::string_view before, std::string_view after) {
   static const Pattern title(
-      R"((?<![\p{L}\p{N}'’.])(?:\p{Lu}|Mrs?|Ms|Mme|Mlle|Messrs|Drs?|Prof|St|Mt|Ft|Sra?|Rev|Hon|Gen)"
-      R"(|Gov|Sen|Rep|Lt|Col|Capt|Sgt|Hr|Fr|vs?|cf|ca|e\.g|i\.e|bzw|vgl)\.\z)");
+      R"((?<![\p{L}\p{N}'’.])(?:Mrs?|Ms|Mme|Mlle|Messrs|Drs?|Prof|Mt|Sra?|Rev|Hon|Gen|Gov|Sen|Rep)"
+      R"(|Lt|Col|Capt|Sgt|Hr|Fr|vs?|cf|ca|e\.g|i\.e|z\. ?B|bzw|vgl)\.\z)");
+  // These may also end a sentence: initials, other abbreviations, and German's ordinals.
   static const Pattern other(
-      R"((?<![\p{L}\p{N}'’])(?:(?:\p{L}\.)+\p{L}|Jr|Inc|Ltd|Co|Corp|Bros|Nos?|Nr|Fig|Vol|Art|Jan|Feb)"
-      R"(|Aug|Sept?|Oct|Nov|Dec|approx|etc)\.\z)");
+      R"((?<![\p{L}\p{N}'’])(?:(?:\p{L}\.)*\p{L}|St|Ft|Jr|Inc|Ltd|Co|Corp|Bros|Nos?|Nr|Fig|Vol|Art)"
+      R"(|Jan|Feb|Aug|Sept?|Oct|Nov|Dec|approx|etc|(?:[Aa]m|[Ii]m|vom|zum|de[mnr]) \d{1,2})\.\z)");
   static const Pattern opening(
-      R"(\A(?:I|He|She|It|We|You|They|The|This|That|There|But|And|In|An?)\b)");
+      R"(\A(?:I|He|She|It|We|You|They|The|This|That|These|Those|There|Then|An?|My|Our|Your|His|Her)"
+      R"(|Their|But|And|So|If|In|On|At|As|For|After|Wh(?:at|en|ere|o|y)|How|However|Is|Are|Does|Did)"
+      R"(|Can|Please|Der|Die|Das|Ich|Er|Es|Wir|Sie)[ ,'’])");
   size_t from = before.size() - std::min(before.size(), kLongestWord);
   while ((before[from] & 0xc0) == 0x80) ++from;
   return title.find(before, from) || (other.find(before, from) && !opening.find(after));
@@ -26,7 +29,8 @@ bool carries_on(std::string_view before, std::string_view after) {
 void split_line(std::string_view line, std::vector<std::string_view>& sentences) {
   // Stops and their closing marks. Lower case may follow only a lone stop after a word.
   static const Pattern stop(
-      R"([。！？]++[”’」』）"]*+|(?<![.!?…])[.!?…]++(?:["'”’»)\]]| »)*+(?=\s++[^\p{Ll}.!?,;:]))"
+      R"([。！？｡।॥؟۔։።፧။។]++[”’」』）"»]*+)"
+      R"(|(?<![.!?…])[.!?…]++(?:["'”’»)\]]| »)*+(?=\s++[^\p{Ll}.!?,;:]))"
       R"(|(?<=\p{Ll}{2})[.!?](?=\s++\p{Ll}|\p{Lu}\p{Ll}++ ))");
   static const Pattern content(R"(\S)");
   size_t start = 0;

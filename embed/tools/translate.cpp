@@ -51,7 +51,8 @@ class Flags {
  public:
   Flags(int count, char** words) {
     for (int i = 1; i < count; ++i) {
-      const std::string word = words[i];
+      const char* attached = words[i][0] == '-' ? std::strchr(words[i], '=') : nullptr;
+      const std::string word(words[i], attached ? attached - words[i] : std::strlen(words[i]));
       const auto flag = values_.find(word);
       if (word == "--help" || word == "-h") std::cout << kUsage << std::endl, std::exit(0);
       if (word == "--version") std::cout << seqport_version() << std::endl, std::exit(0);
@@ -59,6 +60,9 @@ class Flags {
         fail("unexpected " + word + "; " + kUsage);
       if (flag == values_.end()) {
         bundle = words[i];
+      } else if (attached) {
+        if (is_switch(word)) fail(word + " takes no value");
+        flag->second = attached + 1;
       } else if (!(flag->second = is_switch(word) ? words[i] : words[++i])) {
         fail(word + " needs a value");
       }

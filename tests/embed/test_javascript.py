@@ -13,11 +13,12 @@ from tests.support import bundles as altering
 from tests.support import families
 from tests.support.embedding import output
 from tests.support.families import FAMILIES
-from tests.support.paths import FIXTURES, ROOT, SAMPLE, SEVERAL_SENTENCES
+from tests.support.paths import FIXTURES, ROOT, SAMPLE, SENTENCES, SEVERAL_SENTENCES
 
 pytestmark = pytest.mark.js
 
 PACKAGE = ROOT / "embed/js"
+QUICK = "t5", "mt5", "pegasus", "bart", "marian", "byt5"  # one for each kind of tokenizer
 LINES = [
     *SAMPLE[:12],
     "",
@@ -38,11 +39,11 @@ def from_node(bundle, texts, **options):
     ("name", "precision"),
     [
         *(("en-zh", precision) for precision in ("fp32", "int8")),
-        *((name, "fp32") for name in ("t5", "bart", "marian", "byt5")),
+        *((name, "fp32") for name in QUICK),
         *(
             pytest.param(name, "fp32", marks=pytest.mark.full)
             for name in FAMILIES
-            if name not in ("t5", "bart", "marian", "byt5") and not name.startswith("torch")
+            if name not in QUICK and not name.startswith("torch")
         ),
     ],
 )
@@ -64,6 +65,11 @@ def test_sentences_and_layout_are_kept(bundle, translator):
         r.text for r in translator.translate(texts)
     ]
     assert "unknown_source_character" in from_node(bundle, ["I like \u2603."])[0]["warnings"]
+
+
+def test_where_sentences_end():
+    found = output("node", PACKAGE / "test/split.js", text="\n".join(map(" ".join, SENTENCES)))
+    assert json.loads(found) == SENTENCES
 
 
 def test_what_is_refused_is_named(bundle, tmp_path):

@@ -17,7 +17,7 @@ from tests.support import bundles as altering
 from tests.support import families, fine_tunes, tiny
 from tests.support.embedding import BUILD, TOOL, from_c, output, run
 from tests.support.families import FAMILIES, LANGUAGES
-from tests.support.paths import FIXTURES, ROOT, SAMPLE, SEVERAL_SENTENCES
+from tests.support.paths import FIXTURES, ROOT, SAMPLE, SENTENCES, SEVERAL_SENTENCES
 from tests.support.searching import option_grid
 from tests.support.shell import BROKEN_STREAMS, converse
 
@@ -247,6 +247,11 @@ def test_sentences_are_split_and_joined_as_in_python(bundle, translator):
     assert from_c(bundle, lines) == [result.text for result in translator.translate(lines)]
     done = run(TOOL, bundle, text="I like \u2603.")
     assert b"warning: line 1: unknown_source_character" in done.stderr
+
+
+def test_where_sentences_end():
+    found = output(SANITIZED / "split", text="\n".join(map(" ".join, SENTENCES)))
+    assert [line.split("\t") for line in found.splitlines()] == SENTENCES
 
 
 def test_splitting_takes_linear_time_on_odd_text():

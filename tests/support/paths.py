@@ -32,3 +32,17 @@ SEVERAL_SENTENCES = [
     "1. Go.",
     "42",
 ]
+# Each text's sentences, which the C library and the npm package must both find.
+SENTENCES = [
+    ["Take vitamin C.", "It helps."],
+    ["I live on Main St.", "The shop is near St. Paul's."],
+    ["So do I.", "My sister does not."],
+    ["J. K. Rowling met John F. A. Smith.", "Ask Dr. He about it."],
+    ["He lives in the U.S.", "Where is the U.S. Senate?"],
+    ["Am 3. Mai kam z. B. Tom nach Hause.", "Es regnete."],
+    ["मैं घर हूँ।", "तुम कहाँ हो?"],
+    ["كيف حالك؟", "أنا بخير."],
+    ["میں گھر ہوں۔", "تم کہاں ہو؟"],
+    ["እኔ ቤት ነኝ።", "አንተ የት ነህ"],
+    ["我饿了。", "你呢？"],
+]

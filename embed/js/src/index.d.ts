@@ -16,7 +16,7 @@ export interface Result {
   score: number;
   /** Whether the output met the length limit. */
   truncated: boolean;
-  warnings: ("unknown_source_character" | "unknown_character")[];
+  warnings: ("unknown_source_character" | "unknown_character" | "empty_output")[];
 }
 
 export class Translator {

@@ -50,6 +50,7 @@ export class Translator {
       const signs = {
         unknown_source_character: sources.flat().includes(this.#source.unknown),
         unknown_character: tokenIds.includes(this.#target.unknown),
+        empty_output: splits && translations.some((each) => !each.trim()),
       };
       return {
         text: replaceSentences(text, spans, translations),

@@ -8,7 +8,7 @@ const UNIGRAM = 1, BPE = 2;
 const MARK = "\u2581";
 
 const field = (id, type, usual) => ({ id, type, options: { default: usual } });
-const ModelProto = protobuf.Root.fromJSON({
+const schema = protobuf.Root.fromJSON({
   nested: {
     Piece: { fields: { text: field(1, "string"), score: field(2, "float"), kind: field(3, "int32", NORMAL) } },
     Trainer: { fields: { kind: field(3, "int32", UNIGRAM), marksEnds: field(24, "bool") } },
@@ -27,13 +27,14 @@ const ModelProto = protobuf.Root.fromJSON({
       },
     },
   },
-}).lookupType("Model");
+}).nested;
 
 export class SentencePiece {
   #normalizer; #table; #model; #ordinary; #hasBytes;
 
   constructor(bytes) {
-    const { pieces, trainer, normalizer } = ModelProto.decode(bytes);
+    const given = schema.Model.decode(bytes), { pieces } = given;
+    const trainer = given.trainer ?? schema.Trainer.create(), normalizer = given.normalizer ?? schema.Normalizer.create();
     if (![UNIGRAM, BPE].includes(trainer.kind) || trainer.marksEnds) {
       throw new Error("this kind of SentencePiece model cannot be read from JavaScript");
     }
@@ -67,13 +68,27 @@ export class SentencePiece {
   }
 
   decode(pieces) {
-    const parts = pieces.map((piece) => {
+    const { squeezes, marksStart } = this.#normalizer, bytes = [];
+    for (const [place, piece] of pieces.entries()) {
       const byte = this.#hasBytes && /^<0x([0-9A-F]{2})>$/.exec(piece);
-      return byte ? [parseInt(byte[1], 16)] : [...new TextEncoder().encode(piece)];
-    });
-    const text = new TextDecoder().decode(Uint8Array.from(parts.flat())).replaceAll(MARK, " ");
-    return text.replace(this.#normalizer.squeezes ? /^ +/ : this.#normalizer.marksStart ? /^ / : /^/, "");
+      const opens = (squeezes ? !bytes.length : marksStart && !place) && piece.startsWith(MARK);
+      const text = piece.slice(opens ? 1 : 0).replaceAll(MARK, " ");
+      bytes.push(...(byte ? [parseInt(byte[1], 16)] : new TextEncoder().encode(text)));
+    }
+    return spell(Uint8Array.from(bytes));
   }
+}
+
+// SentencePiece gives U+FFFD for each byte of a broken character, where TextDecoder gives one for all.
+function spell(bytes) {
+  const decoder = new TextDecoder("utf-8", { ignoreBOM: true }), encoder = new TextEncoder();
+  let text = "";
+  for (let at = 0; at < bytes.length; ) {
+    const [character] = decoder.decode(bytes.subarray(at, at + 4)), own = encoder.encode(character);
+    at += own.every((byte, i) => byte === bytes[at + i]) ? own.length : 1;
+    text += character;
+  }
+  return text;
 }
 
 const bytePiece = (byte) => `<0x${byte.toString(16).toUpperCase().padStart(2, "0")}>`;
