@@ -33,7 +33,7 @@ class RunSettings:
     cuda_graphs: bool = setting(True, "Launch each step as one CUDA graph.")
     tf32: bool = setting(False, "Allow TF32 in an fp32 bundle on CUDA.")
     gpu_memory_mb: int | None = setting(
-        None, "A limit on each GPU's memory.", default_text="none", above=0
+        None, "A limit on each GPU's memory.", default_text="none", above=0, at_most=2**24
     )
 
     def __post_init__(self) -> None:

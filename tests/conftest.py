@@ -17,7 +17,7 @@ from seqport.cli import main
 from seqport.model import CustomModel
 from seqport.pipeline import export
 from tests.support import from_scratch, tiny
-from tests.support.families import FAMILIES
+from tests.support.families import FAMILIES, UNTIED_T5S, softened
 from tests.support.forms import FORMS
 from tests.support.paths import EXAMPLE, TINY
 
@@ -68,6 +68,8 @@ def bundles(once, checkpoints):
                 model, flags = CustomModel.from_module(module), IDS
             else:
                 model, flags = checkpoints(name), (GIVEN | MADE)[name][1]
+            if precision == "int8" and name in UNTIED_T5S:
+                model = softened(model, folder / "checkpoint")
             flags = flags | FORMS.get(precision, {"precision": precision})
             export(model, folder / name, device="cpu", **flags)
             return folder / name

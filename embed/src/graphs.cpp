@@ -101,11 +101,14 @@ Type type_of(const Ort::Value& state) { return state.GetTensorTypeAndShapeInfo()
 
 }  // namespace
 
-Graphs::Graphs(const Manifest& manifest, std::optional<int> gpu, int threads)
+Graphs::Graphs(const Manifest& manifest, std::optional<int> gpu, int threads, int workers)
     : on_gpu(gpu),
       is_fused(manifest.operators == SEQPORT_OPERATORS && seqport_kernels_instruction_set()) {
   runtime();
-  auto options = with_threads(gpu || is_fused ? 1 : threads);
+  // Each worker computes too, as one of the pool. The kernels bring their own threads, but leave
+  // the pool the careful form's fp32.
+  const int pool = !is_fused ? threads - workers + 1 : manifest.is_careful ? threads : 1;
+  auto options = with_threads(gpu ? 1 : pool);
   host = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
   if (gpu) {
     require(manifest.precision != "int8", SEQPORT_UNAVAILABLE,
@@ -117,6 +120,7 @@ Graphs::Graphs(const Manifest& manifest, std::optional<int> gpu, int threads)
     allocator_ = Ort::Allocator(rearranger_, device);
   } else if (is_fused) {
     Ort::ThrowOnError(RegisterCustomOps(options, base));
+    options.AddConfigEntry("session.intra_op.allow_spinning", "0");
   } else if (manifest.files.count("saturation.onnx") && saturates(manifest)) {
     options.AddConfigEntry("session.x64quantprecision", "1");
   }

@@ -13,7 +13,7 @@ using Type = ONNXTensorElementDataType;
 class Graphs {
  public:
   // `gpu` is a CUDA device's number.
-  Graphs(const Manifest& manifest, std::optional<int> gpu, int threads);
+  Graphs(const Manifest& manifest, std::optional<int> gpu, int threads, int workers);
 
   // A tensor of the memory or the cache is [rows, lanes..., length, width].
   Ids state_shape(int64_t rows, int64_t length) const;

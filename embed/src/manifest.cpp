@@ -148,6 +148,7 @@ Manifest::Manifest(const std::filesystem::path& bundle, bool checksums) : folder
     precision = data.at("precision");
     if (const auto found = data.value("operators", nlohmann::json()); !found.is_null())
       operators = found;
+    is_careful = data.value("int8_form", nlohmann::json()) == "careful";
     prefix = data.at("prefix");
     source_lang = language_at(data, "source_lang");
     target_lang = language_at(data, "target_lang");

@@ -77,6 +77,7 @@ struct Manifest {
   Ids before_tag;
   Vocabulary source, target;
   std::optional<int64_t> pad;
+  bool is_careful = false;           // the form of int8 that may keep layers in fp32
   std::optional<int64_t> operators;  // the version of the kernels that may run its functions
   int64_t source_limit, new_token_limit;
   Plan usual;

@@ -28,10 +28,9 @@ bool carries_on(std::string_view before, std::string_view after) {
 
 void split_line(std::string_view line, std::vector<std::string_view>& sentences) {
   // Stops and their closing marks. Lower case may follow only a lone stop after a word.
-  static const Pattern stop(
-      R"([。！？｡।॥؟۔։።፧။។]++[”’」』）"»]*+)"
-      R"(|(?<![.!?…])[.!?…]++(?:["'”’»)\]]| »)*+(?=\s++[^\p{Ll}.!?,;:]))"
-      R"(|(?<=\p{Ll}{2})[.!?](?=\s++\p{Ll}|\p{Lu}\p{Ll}++ ))");
+  static const Pattern stop(R"([。！？｡।॥؟۔։።፧။។]++[”’」』）"»]*+)"
+                            R"(|(?<![.!?…])[.!?…]++(?:["'”’»)\]]| »)*+(?=\s++[^\p{Ll}.!?,;:]))"
+                            R"(|(?<=\p{Ll}{2})[.!?](?=\s++\p{Ll}|\p{Lu}\p{Ll}++ ))");
   static const Pattern content(R"(\S)");
   size_t start = 0;
   for (auto found = stop.find(line); found; found = stop.find(line, end_of(*found, line))) {

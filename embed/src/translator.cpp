@@ -48,18 +48,18 @@ Translator::Translator(const std::filesystem::path& bundle, const seqport_open_o
   const int threads = options.threads ? options.threads : available_cores();
   workers_ = options.workers ? std::min(options.workers, threads) : threads;
   threads_ = threads;
-  open_graphs(options.device ? options.device : "auto", threads - workers_ + 1);
+  open_graphs(options.device ? options.device : "auto");
   if (graphs_->on_gpu) workers_ = 1;
 }
 
-void Translator::open_graphs(const std::string& asked, int threads) {
+void Translator::open_graphs(const std::string& asked) {
   require(Pattern(R"(^(auto|cpu|cuda(:[0-9]{1,4})?)\z)").find(as_valid_utf8(asked)).has_value(),
           SEQPORT_INVALID_ARGUMENT, "the device is auto, cpu, cuda or cuda:N");
   std::string reason;
   if (asked != "cpu") {
     const int gpu = asked.size() > 4 ? std::stoi(asked.substr(5)) : 0;
     try {
-      graphs_ = std::make_unique<Graphs>(manifest, gpu, threads);
+      graphs_ = std::make_unique<Graphs>(manifest, gpu, threads_, workers_);
       device = "cuda:" + std::to_string(gpu);
       return log("device: " + device);
     } catch (const Error& error) {
@@ -67,7 +67,7 @@ void Translator::open_graphs(const std::string& asked, int threads) {
       reason = {error.what(), std::strcspn(error.what(), ";\n")};
     }
   }
-  graphs_ = std::make_unique<Graphs>(manifest, std::nullopt, threads);
+  graphs_ = std::make_unique<Graphs>(manifest, std::nullopt, threads_, workers_);
   device = "cpu";
   log("device: cpu" + (reason.empty() ? "" : " (" + reason + ")"));
   const std::string wanted = std::getenv("SEQPORT_KERNELS") ? std::getenv("SEQPORT_KERNELS") : "";

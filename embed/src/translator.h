@@ -51,7 +51,7 @@ class Translator {
  private:
   using Batch = std::vector<size_t>;
 
-  void open_graphs(const std::string& asked, int threads);
+  void open_graphs(const std::string& asked);
   std::vector<Batch> plan_batches(const std::vector<Ids>& sources, int64_t beams) const;
   void run(const Batch& batch, const std::vector<Ids>& sources, const Call& call,
            std::vector<Result>& results) const;

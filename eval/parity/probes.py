@@ -81,9 +81,10 @@ class Probes:
         precision = translator.manifest.precision
         errors, tolerance = self.measure(translator), TOLERANCES[precision]
         if not errors.within(tolerance):
+            cure = "" if precision == "fp32" else "; export it in fp32"
             raise CheckFailed(
                 f"the {precision} export does not match the eager model on "
-                f"{translator.device}: {errors.describe(tolerance)}"
+                f"{translator.device}: {errors.describe(tolerance)}{cure}"
             )
         return errors
 

@@ -8,6 +8,7 @@ namespace seqport::kernels {
 namespace {
 
 constexpr size_t kPartWork = 1 << 12;  // products; less is not worth another thread
+constexpr size_t kSlotsAhead = 8;      // floats lie too far apart for the processor to foresee
 
 // The sizes that the queries, the bias and the state must agree on.
 struct Layout {
@@ -92,6 +93,7 @@ void FloatAttention::compute(Ort::KernelContext& context) const {
     const size_t start = row * layout.slots * layout.width + number * layout.size;
     head.keys = keys.data + start, head.values = values.data + start;
     head.slot_stride = layout.width, head.score_step = 1;
+    head.fetch_ahead = kSlotsAhead * layout.width;
     simd().attend_float(head, space);
   });
 }
@@ -113,8 +115,7 @@ void Int8Attention::compute(Ort::KernelContext& context) const {
     head.keys = key_cache.write(row, number), head.values = value_cache.write(row, number);
     head.slot_stride = layout.size, head.score_step = *score_step.data;
     head.value_steps = value_steps.data + number * layout.size;
-    head.next_head =
-        number + 1 < layout.heads || row + 1 < layout.batch ? layout.slots * layout.size : 0;
+    head.fetch_ahead = layout.slots * layout.size;  // to the next head
     simd().attend_int8(head, space);
   });
 }

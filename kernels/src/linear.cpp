@@ -124,7 +124,8 @@ void Linear::compute(Ort::KernelContext& context) const {
         std::transform(y + at, y + at + columns_, residual.data + at, y + at, std::plus());
     }
     all.residual = y;
-    all.bias = scratch<float, Linear>(round_up(columns_, kColumnBlock));  // zeros
+    const size_t padded = round_up(columns_, kColumnBlock);
+    all.bias = std::fill_n(scratch<float, Linear>(padded), padded, 0.f) - padded;
   }
   const size_t blocks = (all.count * all.depth + kRowBlockBytes - 1) / kRowBlockBytes,
                block = (all.count + blocks - 1) / blocks,

@@ -13,7 +13,6 @@
   ~(HWY_AVX3_DL | HWY_AVX3 | HWY_AVX2 | HWY_NEON_BF16 | HWY_NEON_WITHOUT_AES | HWY_EMU128 | \
     HWY_SCALAR)
 #define HWY_TARGET_INCLUDE "simd.cpp"
-#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 

@@ -80,7 +80,7 @@ struct Head {
   const float* bias;  // [count][slots]
   float score_step;
   const float* value_steps;  // null for floats
-  size_t next_head = 0;      // from these keys to those that are read next, which are fetched early
+  size_t fetch_ahead = 0;    // from a key or value to one that will soon be read
 };
 
 struct Simd {

@@ -6,7 +6,7 @@
 
 #include <cstddef>
 #include <functional>
-#include <vector>
+#include <memory>
 
 namespace seqport::kernels {
 
@@ -16,13 +16,14 @@ void use_threads(int count);
 // Calls `work(first, last)` on consecutive parts of [0, count), none much smaller than `grain`.
 void in_parallel(size_t count, size_t grain, const std::function<void(size_t, size_t)>& work);
 
-// Space that the calling thread keeps from call to call. `Purpose` tells its buffers apart.
+// Space that the calling thread keeps from call to call. `Purpose` tells its buffers apart. It is
+// not cleared, so the pages that are never written cost nothing.
 template <typename T, typename Purpose>
 T* scratch(size_t count) {
-  thread_local std::vector<T> buffer;
-  if (buffer.size() < count || buffer.size() > 4 * count + (1 << 22))
-    buffer = std::vector<T>(count);
-  return buffer.data();
+  thread_local std::unique_ptr<T[]> buffer;
+  thread_local size_t size = 0;
+  if (size < count || size > 4 * count + (1 << 22)) buffer.reset(new T[count]), size = count;
+  return buffer.get();
 }
 
 }  // namespace seqport::kernels

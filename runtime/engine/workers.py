@@ -7,10 +7,10 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
+from seqport.bundle.manifest import Manifest
 from seqport.bundle.snapshot import Snapshot
 from seqport.errors import DecodingFailed, SeqportError, Unavailable, first_line
 from seqport.runtime.backends import loading
@@ -33,14 +33,18 @@ _TIME_SLICE = 0.02  # seconds, after which a GPU's thread turns to any other eng
 _WARM_ROWS = 64
 
 
-@dataclass
 class _Crew:
-    """The threads of one device."""
+    """The threads of one device, each an executor of its own.
 
-    place: int
-    threads: ThreadPoolExecutor
-    size: int
-    active: int = 0
+    The one that rested last works next. So lone requests share one thread's warm scratch space.
+    """
+
+    def __init__(self, place: int, threads: list[ThreadPoolExecutor]) -> None:
+        self.place, self.threads, self.idle = place, threads, list(threads)
+
+    @property
+    def active(self) -> int:
+        return len(self.threads) - len(self.idle)
 
 
 class Workers:
@@ -55,21 +59,22 @@ class Workers:
         self._threads = threads = settings.threads or available_cores()
         self.kernels = kernels_for(bundle.manifest, settings)
         if self._on_gpu:
-            self._crews = [_Crew(n, turns.thread_of(device), 1) for n, device in enumerate(devices)]
+            self._crews = [_Crew(n, [turns.thread_of(each)]) for n, each in enumerate(devices)]
             count = len(devices)
             backends = [
-                crew.threads.submit(loading.open_on_cuda, bundle, device, settings).result()
-                for crew, device in zip(self._crews, devices, strict=True)
+                self.call(partial(loading.open_on_cuda, bundle, device, settings), place)
+                for place, device in enumerate(devices)
             ]
         else:
             count = min(settings.workers or threads, threads)
-            # Each worker computes too, as one of ONNX Runtime's threads. Kernels bring their own.
-            threads = 1 if self.kernels else threads - count + 1
+            threads = _pool_size(bundle.manifest, threads, count, bool(self.kernels))
             backends = [loading.open_on_cpu(bundle, threads, self.kernels)]
-            self._crews = [_Crew(0, _start_threads(count), count)]
+            self._crews = [_Crew(0, _start_threads(count))]
         self.aligner = loading.aligner_of(bundle, threads, self.kernels)
         budget = Budget.choose(settings, devices[0], count, is_fused=bool(self.kernels))
-        self.engine = Engine(backends, name_of(devices), budget)
+        limit = self._on_gpu and settings.gpu_memory_mb
+        name = name_of(devices) + (f" (held to {limit:,} MB)" if limit else "")
+        self.engine = Engine(backends, name, budget)
         self._lock, self._submissions = threading.Lock(), 0
 
     def submit(self, sequences: list[Sequence]) -> None:
@@ -80,7 +85,7 @@ class Workers:
 
     def call(self, function: Callable[[], T], place: int = 0) -> T:
         """Run a function on a thread that may use the device."""
-        return self._crews[place].threads.submit(function).result()
+        return self._crews[place].threads[0].submit(function).result()
 
     def warm_up(self, tasks: list[Task]) -> None:
         """On each GPU, take the first step of batches of every usual size, one turn at a time."""
@@ -98,7 +103,8 @@ class Workers:
             if self._on_gpu:
                 self.call(self._free_last_backend, crew.place)
             else:
-                crew.threads.shutdown()
+                for thread in crew.threads:
+                    thread.shutdown()
                 self._free_last_backend()
         self.aligner.close()
 
@@ -117,29 +123,28 @@ class Workers:
             batch.close()
 
     def _is_short_handed(self, crew: _Crew) -> bool:
-        return crew.active < crew.size and crew.active < self.engine.parallelism(crew.place)
+        return bool(crew.idle) and crew.active < self.engine.parallelism(crew.place)
 
     def _wake(self) -> None:
         is_stranded = False
         with self._lock:
             for crew in self._crews:
                 while self._is_short_handed(crew):
-                    crew.active += 1  # first, since the turn may begin at once
-                    if not self._queue_turn(crew):
-                        crew.active -= 1
+                    if not self._queue_turn(crew, thread := crew.idle.pop()):
+                        crew.idle.append(thread)
                         is_stranded |= not crew.active
                         break
         if is_stranded:
             self.engine.abort(Unavailable("the worker threads have stopped"))
 
-    def _queue_turn(self, crew: _Crew) -> bool:
+    def _queue_turn(self, crew: _Crew, thread: ThreadPoolExecutor) -> bool:
         try:
-            crew.threads.submit(self._work, crew)
+            thread.submit(self._work, crew, thread)
         except (RuntimeError, MemoryError):  # the former once the pool or Python shuts down
             return False
         return True
 
-    def _work(self, crew: _Crew) -> None:
+    def _work(self, crew: _Crew, thread: ThreadPoolExecutor) -> None:
         engine, deadline = self.engine, time.monotonic() + _TIME_SLICE
         try:
             while True:
@@ -149,30 +154,34 @@ class Workers:
                 if not engine.step(crew.place):
                     with self._lock:
                         if submissions == self._submissions:  # else one may have just missed us
-                            crew.active -= 1
+                            crew.idle.append(thread)
                             return
                 elif any(map(self._is_short_handed, self._crews)):
                     self._wake()
                 is_over = self._on_gpu and (time.monotonic() > deadline or turns.is_wanted_alone())
-                if is_over and self._queue_turn(crew):
+                if is_over and self._queue_turn(crew, thread):
                     return
         except Exception as error:  # in the engine's own bookkeeping; no caller may hang
             with self._lock:
-                crew.active -= 1
+                crew.idle.append(thread)
             kind = Unavailable if is_out_of_memory(error) else DecodingFailed
             engine.abort(kind(f"the engine failed: {first_line(error)}"))
             log.exception("the engine failed")
 
 
-def _start_threads(count: int) -> ThreadPoolExecutor:
+def _pool_size(manifest: Manifest, threads: int, workers: int, is_fused: bool) -> int:
+    """ONNX Runtime's threads. The kernels bring their own, but leave it the careful form's fp32."""
+    if is_fused:
+        return threads if manifest.int8_form == "careful" else 1
+    return threads - workers + 1  # each worker computes too, as one of them
+
+
+def _start_threads(count: int) -> list[ThreadPoolExecutor]:
     """Start them all now, since there may be no memory for their stacks later."""
-    pool = ThreadPoolExecutor(count, "seqport", flush_denormals)
-    started = threading.Event()
+    threads = [ThreadPoolExecutor(1, "seqport") for _ in range(count)]
     try:
-        for _ in range(count):
-            pool.submit(started.wait)
+        for thread in threads:
+            thread.submit(flush_denormals)
     except RuntimeError as error:
         raise SeqportError(f"cannot start {count} worker threads: {error}") from error
-    finally:
-        started.set()
-    return pool
+    return threads

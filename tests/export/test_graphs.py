@@ -191,3 +191,10 @@ def test_outlying_channels_stay_in_fp32(tmp_path, low_latency):
     graph = onnx.load(tmp_path / "bundle/decoder.onnx", load_external_data=False).graph
     floats = [n.name for n in graph.node if n.op_type == "MatMul" and "attention" not in n.name]
     assert floats == ["decoder.layers.1.ffn.w2/MatMul"]
+
+
+@pytest.mark.full
+def test_a_model_that_int8_would_harm_is_refused(cli, checkpoints, tmp_path):
+    outcome = cli("export", checkpoints("t5-v1.1"), "-o", tmp_path / "b", "--precision", "int8")
+    assert (outcome.status, (tmp_path / "b").exists()) == (1, False)
+    assert outcome.err.endswith("; export it in fp32\n")

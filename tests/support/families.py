@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import shutil
 
 import pytest
 import tokenizers
@@ -162,6 +163,16 @@ def untied_t5(folder, kind, absent=(), **changes):
     torch.save(weights, folder / "pytorch_model.bin")
 
 
+def softened(checkpoint, folder):
+    """A copy of an untied T5 with its queries at the scale that T5 is trained from.
+
+    Without that, attention is so sharp that 8-bit weights alone pass int8's tolerance in PyTorch.
+    """
+    weights = torch.load(path := shutil.copytree(checkpoint, folder) / "pytorch_model.bin")
+    torch.save({k: v / 8**0.5 if k.endswith(".q.weight") else v for k, v in weights.items()}, path)
+    return folder
+
+
 def gated_t5(folder, kind, size=200, **pieces):
     """As Transformers 5 saves it: an output matrix of its own, and only a `tokenizer.json`."""
     untied_t5(folder, kind, vocab_size=size + 8)
@@ -233,6 +244,7 @@ FAMILIES = {
     "torch-post-norm": (tutorial, IDS | {"norm_first": False}),
     "torch-pre-norm": (lambda folder: tutorial(folder, **PRE_NORM), IDS | PRE_NORM),
 }
+UNTIED_T5S = "t5-v1.1", "mt5", "umt5", "byt5", "madlad"
 # The NLLB bundle leaves its languages to each call.
 LANGUAGES = {"nllb": {"source_lang": "eng_Latn", "target_lang": "deu_Latn"}}
 

@@ -19,6 +19,8 @@ HWY_INLINE Vector widen(const T* from) {
 // One block of queries. Its members point into the scratch space.
 template <size_t kCount, typename Key, typename Value>
 struct Block {
+  static constexpr bool kIsFloat = std::is_same_v<Value, float>;
+
   const Head<Key, Value>& head;
   const float* bias;
   size_t size, room;  // a padded head, and a padded row of weights
@@ -37,14 +39,22 @@ struct Block {
     });
   }
 
+  // The address may lie past the state.
+  template <typename T>
+  HWY_INLINE void fetch_later(const T* chunk) const {
+    const auto later = reinterpret_cast<uintptr_t>(chunk) + head.fetch_ahead * sizeof(T);
+    for (size_t line = 0; line < kChunk * sizeof(T); line += 64)
+      __builtin_prefetch(reinterpret_cast<const char*>(later + line));
+  }
+
   HWY_INLINE void score() {
     for (size_t i = 0; i < seen; ++i) {
       const size_t slot = visible[i], at = slot * head.slot_stride;
       Vector dots[kCount];
       UNROLLED for (auto& dot : dots) dot = hn::Zero(f32);
       for (size_t chunk = 0; chunk < size; chunk += kChunk) {
-        hwy::Prefetch(head.values + at + chunk);
-        __builtin_prefetch(head.keys + at + chunk + head.next_head);
+        fetch_later(head.keys + at + chunk);
+        if (!kIsFloat) fetch_later(head.values + at + chunk);
         UNROLLED for (size_t c = 0; c < kChunk; c += kLanes) {
           const auto key = widen(head.keys + at + chunk + c);
           UNROLLED for (size_t q = 0; q < kCount; ++q) {
@@ -74,14 +84,22 @@ struct Block {
       hn::StoreU(hn::Mul(hn::LoadU(f32, row + at), inverse), f32, row + at);
   }
 
-  // In 255ths, by rounding the running total, as the operator's body does.
-  HWY_INLINE void round_to_shares(float* row) const {
-    float total = 0, given = 0;
+  // In 255ths, by rounding the running total, as the operator's body does. Slots that get no share
+  // are then no longer visible.
+  HWY_INLINE void round_to_shares() {
+    float totals[kCount] = {}, given[kCount] = {};
+    size_t kept = 0;
     for (size_t i = 0; i < seen; ++i) {
-      const float due = std::rint((total += row[i]) * 255);
-      row[i] = due - given;
-      given = due;
+      float shares = 0;
+      UNROLLED for (size_t q = 0; q < kCount; ++q) {
+        const float due = std::rint((totals[q] += weights[q * room + i]) * 255);
+        shares += weights[q * room + kept] = due - given[q];
+        given[q] = due;
+      }
+      visible[kept] = visible[i];
+      kept += shares != 0;
     }
+    seen = kept;
   }
 
   HWY_INLINE void mix() {
@@ -90,9 +108,10 @@ struct Block {
       Vector sums[kCount * kVectors];
       UNROLLED for (auto& sum : sums) sum = hn::Zero(f32);
       for (size_t i = 0; i < seen; ++i) {
+        const Value* values = head.values + visible[i] * head.slot_stride + chunk;
+        if (kIsFloat) fetch_later(values);  // any sooner, and their stride would evict them
         UNROLLED for (size_t v = 0; v < kVectors; ++v) {
-          const auto value =
-              widen(head.values + visible[i] * head.slot_stride + chunk + v * kLanes);
+          const auto value = widen(values + v * kLanes);
           UNROLLED for (size_t q = 0; q < kCount; ++q) {
             auto& sum = sums[q * kVectors + v];
             sum = hn::MulAdd(value, hn::Set(f32, weights[q * room + i]), sum);
@@ -128,10 +147,8 @@ void attend_block(const Head<Key, Value>& head, size_t first, float* scratch) {
   }
   block.find_visible();
   block.score();
-  for (size_t q = 0; q < kCount; ++q) {
-    block.softmax(weights + q * room);
-    if (steps) block.round_to_shares(weights + q * room);
-  }
+  for (size_t q = 0; q < kCount; ++q) block.softmax(weights + q * room);
+  if (steps) block.round_to_shares();
   block.mix();
   for (size_t q = 0; q < kCount; ++q) {
     each_vector(head.size, [&](size_t at, size_t n) HWY_ATTR {
