@@ -249,6 +249,12 @@ def test_sentences_are_split_and_joined_as_in_python(bundle, translator):
     assert b"warning: line 1: unknown_source_character" in done.stderr
 
 
+def test_a_flags_value_may_follow_an_equals_sign(bundle, translator):
+    [expected] = translator.translate(SAMPLE[:1], max_new_tokens=2)
+    assert output(TOOL, bundle, "--max-new-tokens=2", text=SAMPLE[0]) == expected.text + "\n"
+    assert "--raw takes no value" in refusal(TOOL, bundle, "--raw=0")
+
+
 def test_where_sentences_end():
     found = output(SANITIZED / "split", text="\n".join(map(" ".join, SENTENCES)))
     assert [line.split("\t") for line in found.splitlines()] == SENTENCES
