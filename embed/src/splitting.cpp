@@ -16,21 +16,26 @@ bool carries_on(std::string_view before, std::string_view after) {
   // These may also end a sentence: initials, other abbreviations, and German's ordinals.
   static const Pattern other(
       R"((?<![\p{L}\p{N}'’])(?:(?:\p{L}\.)*\p{L}|St|Ft|Jr|Inc|Ltd|Co|Corp|Bros|Nos?|Nr|Fig|Vol|Art)"
-      R"(|Jan|Feb|Aug|Sept?|Oct|Nov|Dec|approx|etc|(?:[Aa]m|[Ii]m|vom|zum|de[mnr]) \d{1,2})\.\z)");
+      R"(|Jan|Feb|Aug|Sept?|Oct|Nov|Dec|approx|(?:[Aa]m|[Ii]m|vom|zum|de[mnr]) \d{1,2})\.\z)");
   static const Pattern opening(
       R"(\A(?:I|He|She|It|We|You|They|The|This|That|These|Those|There|Then|An?|My|Our|Your|His|Her)"
       R"(|Their|But|And|So|If|In|On|At|As|For|After|Wh(?:at|en|ere|o|y)|How|However|Is|Are|Does|Did)"
       R"(|Can|Please|Der|Die|Das|Ich|Er|Es|Wir|Sie)[ ,'’])");
+  static const Pattern hour(R"(\b[ap]\.m\.\z)"), day(R"(\A(?:\p{L}+day|\p{Lu}{2}|\P{Lu}))");
   size_t from = before.size() - std::min(before.size(), kLongestWord);
   while ((before[from] & 0xc0) == 0x80) ++from;
+  if (hour.find(before, from)) return day.find(after).has_value();
   return title.find(before, from) || (other.find(before, from) && !opening.find(after));
 }
 
 void split_line(std::string_view line, std::vector<std::string_view>& sentences) {
-  // Stops and their closing marks. Lower case may follow only a lone stop after a word.
-  static const Pattern stop(R"([。！？｡।॥؟۔։።፧။។]++[”’」』）"»]*+)"
-                            R"(|(?<![.!?…])[.!?…]++(?:["'”’»)\]]| »)*+(?=\s++[^\p{Ll}.!?,;:]))"
-                            R"(|(?<=\p{Ll}{2})[.!?](?=\s++\p{Ll}|\p{Lu}\p{Ll}++ ))");
+  // Stops and their closing marks. Lower case may follow only a lone stop after a word. A
+  // footnote's mark stands alone, and so is copied.
+  static const Pattern stop(
+      R"([。！？｡।॥؟۔։።፧။។]++[”’」』）"»]*+)"
+      R"(|(?<![.!?…])[.!?…]++(?:["'”’»)\]*_]| »)*+(?=\s++(?:[^\p{Ll}.!?,;:]|[:;]\S)))"
+      R"(|[.!?](?=(?:\[\d{1,3}\])++(?!\s*+\p{Ll}))|(?<=[.!?])(?:\[\d{1,3}\])++(?!\s*+\p{Ll}))"
+      R"(|(?<=\p{Ll}{2})[.!?](?=\s++\p{Ll}|\p{Lu}\p{Ll}++ ))");
   static const Pattern content(R"(\S)");
   size_t start = 0;
   for (auto found = stop.find(line); found; found = stop.find(line, end_of(*found, line))) {

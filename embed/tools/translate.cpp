@@ -145,7 +145,7 @@ class Input {
         std::cerr << "warning: " << where << ": a CR inside a line does not end it\n";
     }
     if (too_long) fail(where + ": longer than 1,048,576 bytes");
-    if (line.find('\0') != line.npos) fail(where + ": not UTF-8 text");
+    if (line.find('\0') != line.npos) fail(where + ": not UTF-8 text, or it holds a NUL");
     return line.rfind("\xef\xbb\xbf", 0) == 0 ? line.substr(3) : line;
   }
 

@@ -176,4 +176,5 @@ def _blank(text: str, span: Protected) -> str:
         return "\f" * (span.end - span.start)
     filler = " " if span.kind == "ornament" else "x" if span.text[0].islower() else "X"
     blank = filler * (span.end - span.start)
-    return "_" if len(blank) == 1 and blank != " " else blank  # one letter would be an initial
+    # One letter would be an initial, and one digit an ordinal.
+    return "½" if len(blank) == 1 and blank != " " else blank

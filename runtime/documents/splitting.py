@@ -15,7 +15,11 @@ _MARKER = re.compile(r"(?:(?:[-*+•‣◦·–>]|#{1,6}|\d{1,3}[.)]|\(?[a-z]\)|
 _ENDS_A_SENTENCE = re.compile(r"[.!?…。！？][\"'”’»)\]」』]*$")
 _ENDS_UNSPACED = regex.compile(rf"[{UNSPACED}，、]")
 _QUOTES = re.compile('["“”„«»「」『』]')
-_CLOSING = re.compile(r'[”」』]+|["“»«]+(?= |$)| »')
+_CLOSING = re.compile(r'[”」』]+|["“»«*_]+(?= |$)| »')
+# A footnote's mark or a bullet lies between sentences, and belongs to neither.
+_DIVIDER = regex.compile(r"(?<=[.!?])(?:\[\d{1,3}\])++(?!\s*+\p{Ll})|(?<= )•(?= )")
+# sentencex reads on past a bracketed sentence, and past "!!!".
+_OVERLOOKED = regex.compile(r"(?:(?<=\p{Ll}{3})[.!?][)\]]|[!?]{2})(?= +\p{Lu})")
 _STOP = re.compile(r"[^\w\s,'’\"“”()-][\s\S]")  # without this, a text is one sentence
 _WRAPPED = 45  # columns; a shorter line was seldom broken for its length
 _WINDOW = 1000  # characters; sentencex takes quadratic time over unclosed brackets
@@ -34,11 +38,18 @@ def paragraphs(text: str) -> Iterator[Span]:
 
 
 def sentences(text: str, span: Span, language: str) -> Iterator[Span]:
+    dividers = (edge for found in _DIVIDER.finditer(text, *span) for edge in found.span())
+    edges = [span[0], *dividers, span[1]]
+    for stretch in zip(edges[::2], edges[1::2], strict=True):
+        yield from _sentences_between_dividers(text, stretch, language)
+
+
+def _sentences_between_dividers(text: str, span: Span, language: str) -> Iterator[Span]:
     start, (at, end) = span[0], span
     while at < end:
         window = re.sub(r"\s", " ", text[at : min(at + _WINDOW, end)])
         ends = list(_sentence_ends(window, language))[:-1] if _STOP.search(window) else []
-        for each in ends:
+        for each in sorted({*ends, *(found.end() for found in _OVERLOOKED.finditer(window))}):
             yield from stripped(text, start, at + each)
             start = at + each
         # What follows the last boundary is read again, with the text after it.

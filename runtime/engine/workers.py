@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 _TIME_SLICE = 0.02  # seconds, after which a GPU's thread turns to any other engine
 _WARM_ROWS = 64
+_this_thread = threading.local()
 
 
 class _Crew:
@@ -99,6 +100,9 @@ class Workers:
     def close(self) -> None:
         """Fail what is unfinished, wait for the current steps, and free the sessions."""
         self.engine.close()
+        if getattr(_this_thread, "is_worker", False):  # a callback cannot wait for its own step
+            threading.Thread(target=self.close).start()
+            return
         for crew in reversed(self._crews[: len(self.engine.backends)]):
             if self._on_gpu:
                 self.call(self._free_last_backend, crew.place)
@@ -145,6 +149,7 @@ class Workers:
         return True
 
     def _work(self, crew: _Crew, thread: ThreadPoolExecutor) -> None:
+        _this_thread.is_worker = True
         engine, deadline = self.engine, time.monotonic() + _TIME_SLICE
         try:
             while True:

@@ -70,6 +70,8 @@ def test_sentences_and_layout_are_kept(bundle, translator):
 def test_where_sentences_end():
     found = output("node", PACKAGE / "test/split.js", text="\n".join(map(" ".join, SENTENCES)))
     assert json.loads(found) == SENTENCES
+    found = output("node", PACKAGE / "test/split.js", text="Go.[1] Stop.[2][3]")
+    assert json.loads(found) == [["Go.", "Stop."]]
 
 
 def test_what_is_refused_is_named(bundle, tmp_path):

@@ -258,12 +258,13 @@ def test_a_flags_value_may_follow_an_equals_sign(bundle, translator):
 def test_where_sentences_end():
     found = output(SANITIZED / "split", text="\n".join(map(" ".join, SENTENCES)))
     assert [line.split("\t") for line in found.splitlines()] == SENTENCES
+    assert output(SANITIZED / "split", text="Go.[1] Stop.[2][3]") == "Go.\t[1]\tStop.\t[2][3]\n"
 
 
 def test_splitting_takes_linear_time_on_odd_text():
     lines = [
         unit * (2**19 // len(unit))
-        for unit in (".", "a. ", "A.", "! ", " ", "。", ") ", "1. ", "x")
+        for unit in (".", "a. ", "A.", "! ", " ", "。", ") ", "1. ", "x", ".[1]", "[1]")
     ]
     done = subprocess.run(
         [SANITIZED / "split"], input="\n".join(lines).encode(), capture_output=True, timeout=120

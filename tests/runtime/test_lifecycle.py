@@ -2,8 +2,10 @@
 
 import asyncio
 import concurrent.futures
+import queue
 import subprocess
 import sys
+import threading
 import weakref
 
 import pytest
@@ -49,6 +51,17 @@ def test_cancelling_a_future_ends_its_work(bundle):
     assert concurrent.futures.wait([future], timeout=60).done == {future}
     translator.workers.call(lambda: None)
     assert (len(steps) <= 1, translator.load) == (True, 0)
+
+
+def test_a_callback_may_close_the_translator(bundle):
+    translator, gate, closed = Translator(bundle, "cpu"), threading.Event(), queue.Queue()
+    translator.observe_batches(lambda _: gate.wait(60))
+    future = translator.submit(SAMPLE[0])
+    future.add_done_callback(lambda _: closed.put(translator.close()))
+    gate.set()
+    assert closed.get(timeout=60) is None
+    with pytest.raises(SeqportError, match="closed"):
+        translator.translate(["Hi"])
 
 
 def test_closing_fails_what_is_unfinished_and_frees_the_model(bundle):

@@ -75,14 +75,17 @@ export class Translator {
     }
   }
 
-  close() {
-    return this.#session.release();
+  async close() {
+    const session = this.#session;
+    this.#session = null;
+    await session?.release();
   }
 
   // The text without any language tag that begins it, and how to make a source of a part of it.
   #reader(whole, { sourceLang, targetLang }) {
     const { manifest } = this.#bundle, { languages, prefix, limits } = manifest;
-    if (typeof whole !== "string" || !whole.isWellFormed()) throw new Error("not valid Unicode text");
+    if (typeof whole !== "string") throw new Error("not a string");
+    if (!whole.isWellFormed()) throw new Error("not valid Unicode text");
     if (whole.length > MOST_CHARACTERS) throw new Error("longer than 1,048,576 characters");
     let { before_source: before, after_source: after } = manifest.special_ids;
     let text = whole, from = sourceLang ?? manifest.source_lang, to = targetLang ?? manifest.target_lang;
@@ -95,11 +98,11 @@ export class Translator {
       if (text.startsWith(opening) && end >= 0) [to, text] = [text.slice(opening.length, end), text.slice(end + closing.length)];
       if (to) before = [...languages.before_tag, idOf(to)];
     } else if (to !== manifest.target_lang) {
-      throw new Error("this bundle's target language is fixed");
+      throw new Error(`this bundle's target language is fixed, as ${manifest.target_lang}`);
     }
     if (languages?.source_tag === "first") before = [idOf(from)];
     else if (languages?.source_tag === "last") after = [after[0], idOf(from)];
-    else if (from !== manifest.source_lang) throw new Error("this bundle's source language is fixed");
+    else if (from !== manifest.source_lang) throw new Error(`this bundle's source language is fixed, as ${manifest.source_lang}`);
 
     const encode = (part) => {
       if (!/[^\p{White_Space}\x1c-\x1f]/u.test(part) || !this.#source.encode(part).length) return [];
@@ -121,6 +124,7 @@ export class Translator {
     const waiting = sources.filter(({ length }) => length).sort((a, b) => b.length - a.length);
     while (waiting.length) {
       const batch = waiting.splice(0, Math.max(1, Math.min(BATCH_HYPOTHESES / beams, BATCH_TOKENS / waiting[0].length)));
+      if (!this.#session) throw new Error("the translator is closed");
       const { token_ids: tokens, lengths, scores } = await this.#session.run(this.#feed(batch, beams, limit));
       for (const [row, source] of batch.entries()) {
         if (!Number.isFinite(scores.data[row])) throw new Error("the model gave a score that is not a finite number");

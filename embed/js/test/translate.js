@@ -9,6 +9,7 @@ try {
   await translator.selfTest();
   console.log(JSON.stringify(await translator.translate(texts, options)));
   await translator.close();
+  await translator.close(); // which does no harm
 } catch (error) {
   console.log(JSON.stringify(String(error)));
 }

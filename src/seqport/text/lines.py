@@ -118,5 +118,6 @@ def decode_line(raw: bytes, name: str, number: int) -> str:
     except UnicodeDecodeError:
         line = None
     if line is None or "\0" in line:  # UTF-16 without a BOM decodes, with NULs
-        raise SeqportError(f"{name}, line {number}: not UTF-8 text; save the file as UTF-8")
+        cause = "not UTF-8 text" + (", or it holds a NUL" if line else "")
+        raise SeqportError(f"{name}, line {number}: {cause}; save the file as UTF-8")
     return line.rstrip("\r\n")

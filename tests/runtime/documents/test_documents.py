@@ -84,6 +84,8 @@ def test_ids_cannot_be_split(translator):
     ("language", "sentences"),
     [
         ("eng_Latn", ['He said "Go home.', "It is late.", 'I am tired."', '"Why?" he asked.']),
+        ("eng_Latn", ["(The door was open.)", "We went in.", "[It was dark.]", "Yes!!!", "I won."]),
+        ("eng_Latn", ["**Warning.**", "It is wet.", "_It bites._", "We saw (why?) it."]),
         ("acm_Arab", ["This is one.", "That is another."]),
         ("deu_Latn", ["Er kam z. B. am 3. Mai.", "Gut."]),
     ],
@@ -93,6 +95,12 @@ def test_where_sentences_end(language, sentences):
         text = " ".join(sentences * times)
         found = splitting.sentences(text, (0, len(text)), identify(language)[0])
         assert [text[start:end] for start, end in found] == sentences * times
+
+
+def test_footnote_marks_and_bullets_are_in_no_sentence():
+    text = "It ended.[1] Many died.[2][3] Buy milk • Pay rent[4]"
+    found = [text[start:end] for start, end in splitting.sentences(text, (0, len(text)), "en")]
+    assert found == ["It ended.", "Many died.", "Buy milk", "Pay rent[4]"]
 
 
 def test_codes_are_shortened_as_people_write_them():
