@@ -1,6 +1,7 @@
 """`generate.onnx` on a plain session, against the driver, which is held to generate()."""
 
 import dataclasses
+import itertools
 import random
 
 import numpy as np
@@ -19,20 +20,28 @@ from tests.support.paths import SAMPLE
 from tests.support.searching import option_grid
 
 
+def margin(translator, source, *outputs):
+    """How far apart the driver scores two outputs' tokens, at the step where they part."""
+    step = next(n for n, (a, b) in enumerate(itertools.zip_longest(*outputs)) if a != b)
+    first, second = translator.score([source] * 2, outputs)
+    return abs(first.token_log_probabilities[step] - second.token_log_probabilities[step])
+
+
 def assert_as_the_driver(translator, session, sources, options):
-    expected = translator.translate(sources, options)
+    """A narrow precision rounds otherwise inside a loop, so one row may part at a near-tie."""
+    expected, manifest = translator.translate(sources, options), translator.manifest
     search = {"beams": options.beams, "max_new_tokens": options.max_new_tokens}
+    close = {"fp32": 1e-3, "fp16": 0.02, "int8": 0.05}[manifest.precision]
     for rows in slice(None), slice(1):
-        ids, scores = generate(
-            session, sources[rows], translator.manifest.special_ids.pad, **search
-        )
-        # Its cache has another layout, so a narrow precision may break a near-tie the other way.
-        others = sum(own != result.token_ids for own, result in zip(ids, expected, strict=False))
-        assert others <= (translator.manifest.precision != "fp32")
-        close = {"fp32": 1e-3, "fp16": 0.02, "int8": 0.05}[translator.manifest.precision]
-        assert scores == pytest.approx(
-            [result.score for result in expected[rows]], rel=close, abs=close
-        )
+        found = generate(session, sources[rows], manifest.special_ids.pad, **search)
+        others = 0
+        for ids, score, source, result in zip(*found, sources, expected, strict=False):
+            others += ids != result.token_ids
+            if ids != result.token_ids and options.beams == 1:  # it then goes its own way
+                assert margin(translator, source, ids, result.token_ids) <= close
+            else:
+                assert score == pytest.approx(result.score, rel=close, abs=close)
+        assert others <= (manifest.precision != "fp32")
 
 
 @pytest.mark.parametrize(
