@@ -15,8 +15,9 @@ bool carries_on(std::string_view before, std::string_view after) {
       R"(|Lt|Col|Capt|Sgt|Hr|Fr|vs?|cf|ca|e\.g|i\.e|z\. ?B|bzw|vgl)\.\z)");
   // These may also end a sentence: initials, other abbreviations, and German's ordinals.
   static const Pattern other(
-      R"((?<![\p{L}\p{N}'’])(?:(?:\p{L}\.)*\p{L}|St|Ft|Jr|Inc|Ltd|Co|Corp|Bros|Nos?|Nr|Fig|Vol|Art)"
-      R"(|Jan|Feb|Aug|Sept?|Oct|Nov|Dec|approx|(?:[Aa]m|[Ii]m|vom|zum|de[mnr]) \d{1,2})\.\z)");
+      R"((?<![\p{L}\p{N}'’])(?:(?:\p{L}\.)+\p{L}|[\p{Lu}z]|St|Ft|Jr|Inc|Ltd|Co|Corp|Bros|Nos?|Nr)"
+      R"(|Fig|Vol|Art|Jan|Feb|Aug|Sept?|Oct|Nov|Dec|approx)"
+      R"(|(?:(?<!I )[Aa]m|[Ii]m|vom|zum|de[mnr]) \d{1,2})\.\z)");
   static const Pattern opening(
       R"(\A(?:I|He|She|It|We|You|They|The|This|That|These|Those|There|Then|An?|My|Our|Your|His|Her)"
       R"(|Their|But|And|So|If|In|On|At|As|For|After|Wh(?:at|en|ere|o|y)|How|However|Is|Are|Does|Did)"

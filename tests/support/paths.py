@@ -43,6 +43,7 @@ SENTENCES = [
     ["The sun is out.", ":) We go swimming."],
     ["(The door was open.)", "We went in."],
     ["**Warning.**", "The floor is wet."],
+    ["I am 25.", "Tom solved it for x.", "Mary did not."],
     ["Am 3. Mai kam z. B. Tom nach Hause.", "Es regnete."],
     ["मैं घर हूँ।", "तुम कहाँ हो?"],
     ["كيف حالك؟", "أنا بخير."],

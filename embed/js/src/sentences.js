@@ -4,7 +4,7 @@
 const LINE = /(?:(?:[-*+•‣◦·–>]|#{1,6}|\d{1,3}[.)]|\(?[a-z]\)|\[[ x]\]) +){0,4}(\S(?:[^\t\n\v\f\r\x85\u2028\u2029]*\S)?)/dgu;
 const STOP = /[。！？｡।॥؟۔։።፧။។]+[”’」』）"»]*|(?<![.!?…])[.!?…]+(?:["'”’»)\]*_]| »)*(?=\s+(?:[^\s\p{Ll}.!?,;:]|[:;]\S))|[.!?](?=(?:\[\d{1,3}\])+(?!\[\d|\s*\p{Ll}))|(?<=[.!?])(?:\[\d{1,3}\])+(?!\[\d|\s*\p{Ll})|(?<=\p{Ll}{2})[.!?](?=\s+\p{Ll}|\p{Lu}\p{Ll}+ )/gu;
 const TITLE = /(?<![\p{L}\p{N}'’.])(?:Mrs?|Ms|Mme|Mlle|Messrs|Drs?|Prof|Mt|Sra?|Rev|Hon|Gen|Gov|Sen|Rep|Lt|Col|Capt|Sgt|Hr|Fr|vs?|cf|ca|e\.g|i\.e|z\. ?B|bzw|vgl)\.$/u;
-const ABBREVIATION = /(?<![\p{L}\p{N}'’])(?:(?:\p{L}\.)*\p{L}|St|Ft|Jr|Inc|Ltd|Co|Corp|Bros|Nos?|Nr|Fig|Vol|Art|Jan|Feb|Aug|Sept?|Oct|Nov|Dec|approx|(?:[Aa]m|[Ii]m|vom|zum|de[mnr]) \d{1,2})\.$/u;
+const ABBREVIATION = /(?<![\p{L}\p{N}'’])(?:(?:\p{L}\.)+\p{L}|[\p{Lu}z]|St|Ft|Jr|Inc|Ltd|Co|Corp|Bros|Nos?|Nr|Fig|Vol|Art|Jan|Feb|Aug|Sept?|Oct|Nov|Dec|approx|(?:(?<!I )[Aa]m|[Ii]m|vom|zum|de[mnr]) \d{1,2})\.$/u;
 const OPENING = /^(?:I|He|She|It|We|You|They|The|This|That|These|Those|There|Then|An?|My|Our|Your|His|Her|Their|But|And|So|If|In|On|At|As|For|After|Wh(?:at|en|ere|o|y)|How|However|Is|Are|Does|Did|Can|Please|Der|Die|Das|Ich|Er|Es|Wir|Sie)[ ,'’]/;
 const HOUR = /\b[ap]\.m\.$/, DAY = /^(?:\p{L}+day|\p{Lu}{2}|\P{Lu})/u;
 const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\u3000-\u303f\uff00-\uffef]["”’]?$/u;
