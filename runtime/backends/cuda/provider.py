@@ -21,13 +21,13 @@ _REDIRECTING = threading.Lock()  # overlapping redirections would lose standard 
 
 def find_gpus(name: str, precision: Precision) -> list[Device]:
     """Return the GPUs that `name` means, or raise `DeviceUnavailable` with the cause and cure."""
-    if CUDA_PROVIDER not in onnxruntime().get_available_providers():
-        raise DeviceUnavailable(
-            "this ONNX Runtime is the CPU build; uninstall onnxruntime and install seqport[cuda]"
-        )
     if precision == "int8":
         raise DeviceUnavailable(
             "CUDA lacks an int8 bundle's operators; export with --precision fp16 for a GPU"
+        )
+    if CUDA_PROVIDER not in onnxruntime().get_available_providers():
+        raise DeviceUnavailable(
+            "this ONNX Runtime is the CPU build; uninstall onnxruntime and install seqport[cuda]"
         )
     numbers = (name.partition(":")[2] or "0").split(",")
     devices, driver = [Device("cuda", n) for n in dict.fromkeys(map(int, numbers))], _open_driver()
