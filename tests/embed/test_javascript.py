@@ -57,6 +57,9 @@ def test_the_self_test_passes_and_text_is_pythons(bundles, name, precision):
     assert [(r["text"], r["tokenIds"], r["truncated"]) for r in got] == [
         (r.text, r.token_ids, r.truncated) for r in expected
     ]
+    assert ["empty_output" in r["warnings"] for r in got] == [
+        "empty_output" in r.warnings for r in expected
+    ]
 
 
 def test_sentences_and_layout_are_kept(bundle, translator):

@@ -50,7 +50,7 @@ export class Translator {
       const signs = {
         unknown_source_character: sources.flat().includes(this.#source.unknown),
         unknown_character: tokenIds.includes(this.#target.unknown),
-        empty_output: splits && translations.some((each) => !each.trim()),
+        empty_output: sources.some((source, i) => source.length && !own[i].truncated && !translations[i].trim()),
       };
       return {
         text: replaceSentences(text, spans, translations),
