@@ -85,7 +85,8 @@ def _open_on_cpu(bundle: Snapshot, name: str, threads: int, kernels: Kernels | N
     options = session_options(threads)
     if kernels:
         options.register_custom_ops_library(str(kernels.path))
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # theirs do
+        # The kernels' threads spin between operators, and a second spinning pool would slow them.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if SATURATION in bundle.files:
         [saturates] = open_session(bundle, SATURATION, session_options()).run(None, {})
         if saturates:  # use unsigned weights, whose kernel is exact everywhere and half as fast

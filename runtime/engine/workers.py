@@ -175,7 +175,7 @@ class Workers:
 
 
 def _pool_size(manifest: Manifest, threads: int, workers: int, is_fused: bool) -> int:
-    """ONNX Runtime's threads. The kernels bring their own, but leave it the careful form's fp32."""
+    """Count ONNX Runtime's threads. With the kernels, only the careful form's fp32 needs more."""
     if is_fused:
         return threads if manifest.int8_form == "careful" else 1
     return threads - workers + 1  # each worker computes too, as one of them

@@ -28,14 +28,14 @@ def margin(translator, source, *outputs):
 
 
 def assert_as_the_driver(translator, session, sources, options):
-    """A narrow precision rounds otherwise inside a loop, so one row may part at a near-tie."""
+    """In fp16 and int8 the two round differently, so one row may diverge at a near-tie."""
     expected, manifest = translator.translate(sources, options), translator.manifest
     search = {"beams": options.beams, "max_new_tokens": options.max_new_tokens}
     close = {"fp32": 1e-3, "fp16": 0.02, "int8": 0.05}[manifest.precision]
     for rows in slice(None), slice(1):
         found = generate(session, sources[rows], manifest.special_ids.pad, **search)
         others = 0
-        for ids, score, source, result in zip(*found, sources, expected, strict=False):
+        for ids, score, source, result in zip(*found, sources[rows], expected[rows], strict=True):
             others += ids != result.token_ids
             if ids != result.token_ids and options.beams == 1:  # it then goes its own way
                 assert margin(translator, source, ids, result.token_ids) <= close
