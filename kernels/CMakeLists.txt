@@ -30,18 +30,26 @@ obtain_header(HIGHWAY_INCLUDE hwy/x86_cpuid.h highway libhwy=1.4)  # older versi
 find_package(Threads REQUIRED)
 
 add_library(seqport_operators OBJECT
-  src/attention.cpp src/library.cpp src/linear.cpp src/rank.cpp src/simd.cpp src/team.cpp)
+  src/attention.cpp src/library.cpp src/linear.cpp src/processor.cpp src/rank.cpp src/simd.cpp
+  src/team.cpp)
 set_target_properties(seqport_operators PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(seqport_operators PUBLIC include PRIVATE src)
 target_include_directories(seqport_operators SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE} ${HIGHWAY_INCLUDE})
 # Fusing a product with a sum in some copies of a loop would make a row depend on its batch.
-target_compile_options(seqport_operators PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno)
+set(options -Wall -Wextra -ffp-contract=off -fno-math-errno)
+target_compile_options(seqport_operators PRIVATE ${options})
 target_link_libraries(seqport_operators PUBLIC Threads::Threads)
 
-add_executable(simd_test EXCLUDE_FROM_ALL tests/simd_test.cpp src/simd.cpp)
-target_include_directories(simd_test PRIVATE src)
-target_include_directories(simd_test SYSTEM PRIVATE ${HIGHWAY_INCLUDE})
-target_compile_options(simd_test PRIVATE -ffp-contract=off)
+# The tests need no ONNX Runtime, so they link the inner loops alone.
+add_library(inner_loops OBJECT EXCLUDE_FROM_ALL src/simd.cpp)
+set_target_properties(inner_loops PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(inner_loops PUBLIC src)
+target_include_directories(inner_loops SYSTEM PRIVATE ${HIGHWAY_INCLUDE})
+target_compile_options(inner_loops PUBLIC ${options})
+add_executable(simd_test EXCLUDE_FROM_ALL tests/simd_test.cpp src/processor.cpp)
+add_executable(dispatch_test EXCLUDE_FROM_ALL tests/dispatch_test.cpp)
+target_link_libraries(simd_test PRIVATE inner_loops)
+target_link_libraries(dispatch_test PRIVATE inner_loops)
 
 add_library(seqport_kernels MODULE)
 target_link_libraries(seqport_kernels PRIVATE seqport_operators)

@@ -7,7 +7,10 @@ constexpr hn::Repartition<int8_t, Sums> i8;
 constexpr hn::Repartition<int16_t, Sums> i16;
 constexpr size_t kColumnLanes = hn::MaxLanes(i32), kLine = kPanelColumns * kQuad;
 // Without VNNI, x86 adds each two products in 16 bits, and needs a second multiplication to widen.
-constexpr bool kAddsPairs = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
+constexpr bool kAddsPairs = HWY_ARCH_X86 && !kHasDotProduct;
+// Arm's dot product cannot mix signs, so 128 is added to each weight. That makes all of a row's
+// sums too large by the same excess, which is summed beside them and subtracted at the end.
+constexpr bool kHasExcess = HWY_ARCH_ARM && kHasDotProduct;
 constexpr size_t kTileVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 constexpr size_t kTileRows = kAddsPairs ? 5 : HWY_ARCH_X86 ? 6 : 4, kNarrowRows = 3;
 constexpr size_t kTileColumns = kTileVectors * kColumnLanes;
@@ -39,17 +42,46 @@ HWY_INLINE auto add_narrow(hn::Vec<decltype(i16)> sums, hn::Vec<decltype(i16)> p
 // Exact, because export keeps neighbouring weights small enough, and `sum_panel` checks that.
 HWY_INLINE auto pairs_of(Levels x, Weights w) { return hn::SatWidenMulPairwiseAdd(i16, x, w); }
 
-// Adds each column's four products.
+// In assembly, since the compiler's target has no dot product. Nothing else in the library then
+// needs more than that target.
+HWY_INLINE Total add_dot_products(Total sums, [[maybe_unused]] Levels x,
+                                  [[maybe_unused]] Weights w) {
+#if HWY_TARGET == HWY_AVX3
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(x.raw), "v"(w.raw));
+#elif HWY_ARCH_ARM_A64
+  const auto unsigned_weights = hn::Xor(hn::BitCast(u8, w), hn::Set(u8, 0x80));
+  asm(
+#ifndef __ARM_FEATURE_DOTPROD
+      // This holds for the rest of the file, so it must include whatever else the target may have.
+      ".arch armv8.4-a+sve\n"
+#endif
+      "udot %0.4s, %1.16b, %2.16b"
+      : "+w"(sums.raw)
+      : "w"(x.raw), "w"(unsigned_weights.raw));
+#endif
+  return sums;
+}
+
+// Adds each column's four products, and any excess.
 HWY_INLINE Total add_products(Total sums, Levels x, Weights w) {
-#if HWY_TARGET == HWY_AVX3_DL
-  auto raw = sums.raw;
-  asm("vpdpbusd %2, %1, %0" : "+v"(raw) : "v"(x.raw), "v"(w.raw));
-  return {raw};
-#elif HWY_ARCH_X86
+  if constexpr (kHasDotProduct) return add_dot_products(sums, x, w);
+#if HWY_ARCH_X86
   return add_pairs(sums, pairs_of(x, w), hn::Set(i16, 1));
 #else
   return hn::SumOfMulQuadAccumulate(i32, x, w, sums);
 #endif
+}
+
+// The excess is the sum that weights of zero get.
+HWY_INLINE Total add_excess(Total excess, Levels x) {
+  return kHasExcess ? add_products(excess, x, hn::Zero(i8)) : excess;
+}
+
+// In unsigned lanes, since a long row's sums may have wrapped around with their excess.
+HWY_INLINE Total without_excess(Total sums, Total excess) {
+  if constexpr (!kHasExcess) return sums;
+  const hn::RebindToUnsigned<Sums> u32;
+  return hn::BitCast(i32, hn::Sub(hn::BitCast(u32, sums), hn::BitCast(u32, excess)));
 }
 
 HWY_INLINE Levels spread(const void* quad) {
@@ -103,6 +135,7 @@ template <Form kForm>
 HWY_INLINE void add_listed(const Product& p, size_t row, const int8_t* w,
                            Total (&sums)[kTileVectors]) {
   const Quad* quad = p.quads + row * quad_room(p.depth);
+  auto excess = hn::Zero(i32);
   for (const Quad* end = quad + p.listed[row]; quad < end; ++quad) {
     const int8_t* own = w + quad->at;
     if (kForm == Form::sparse)
@@ -114,7 +147,9 @@ HWY_INLINE void add_listed(const Product& p, size_t row, const int8_t* w,
                                       : add_pairs(sums[v], pairs_of(x, weights),
                                                   hn::BitCast(i16, spread(&quad->signs)));
     }
+    if (kForm == Form::sparse) excess = add_excess(excess, x);
   }
+  UNROLLED for (auto& sum : sums) sum = without_excess(sum, excess);
 }
 
 // Completes one row of a tile's sums, scales it, and writes it.
@@ -155,7 +190,8 @@ HWY_NOINLINE void tile(const Product& given, size_t row, size_t column, size_t f
   const int8_t* w = given.panels + column * depth;
   const uint8_t *x = given.rows + row * depth, *end = x + depth;
   uintptr_t next = ahead.address;
-  Total sums[kRows][kTileVectors];
+  Total sums[kRows][kTileVectors], excesses[kRows];
+  UNROLLED for (auto& excess : excesses) excess = hn::Zero(i32);
   UNROLLED for (size_t v = 0; v < kTileVectors; ++v) {
     const auto offsets = hn::LoadU(i32, given.offsets + column + v * kColumnLanes);
     UNROLLED for (auto& own : sums) own[v] = hn::ShiftRight<kForm == Form::narrow>(offsets);
@@ -170,6 +206,7 @@ HWY_NOINLINE void tile(const Product& given, size_t row, size_t column, size_t f
       }
       UNROLLED for (size_t r = 0; r < kRows; ++r) {
         const auto levels = spread(x + r * depth + line * kQuad);
+        excesses[r] = add_excess(excesses[r], levels);
         UNROLLED for (size_t v = 0; v < kTileVectors; ++v) {
           if constexpr (kForm == Form::narrow) {
             const auto more = pairs_of(levels, weights[v]);
@@ -188,7 +225,7 @@ HWY_NOINLINE void tile(const Product& given, size_t row, size_t column, size_t f
   alignas(64) int32_t totals[kRows][kTileColumns];
   UNROLLED for (size_t r = 0; r < kRows; ++r) {
     UNROLLED for (size_t v = 0; v < kTileVectors; ++v) {
-      hn::Store(sums[r][v], i32, totals[r] + v * kColumnLanes);
+      hn::Store(without_excess(sums[r][v], excesses[r]), i32, totals[r] + v * kColumnLanes);
     }
   }
   const Product p = given;  // a copy, which stores cannot alias

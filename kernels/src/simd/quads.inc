@@ -1,6 +1,6 @@
 // Listing the few levels of a row that its form leaves out of the dense loop.
 
-constexpr float kMostSparse = HWY_TARGET == HWY_AVX3_DL ? 0.25f : 0.6f;
+constexpr float kMostSparse = HWY_ARCH_X86 && kHasDotProduct ? 0.25f : 0.6f;
 constexpr float kMostNarrow = kAddsPairs ? 0.12f : 0;
 constexpr int32_t kPlus = 0x00010001, kMinus = -1;
 
