@@ -43,7 +43,7 @@ help: ## list these targets
 export: $(ENV) ## export and verify MODEL; also takes PRECISION, BUNDLE and ARGS
 	mkdir -p build
 	$(MAKE) kernels >build/kernels.log 2>&1 || \
-		echo "the CPU kernels were not built, so int8 will be slower; see build/kernels.log" >&2
+		echo "the kernels were not built, so int8 and fp16 will be slower; see build/kernels.log" >&2
 	$(PY) -m seqport export "$(MODEL)" -o "$(BUNDLE)" --precision $(PRECISION) --device $(DEVICE) $(ARGS)
 	$(if $(SOURCE),$(EVAL))
 
@@ -62,7 +62,7 @@ page: $(NODE_MODULES) ## a static site in build/page that translates with BUNDLE
 	[ -e "$(BUNDLE)" ] || $(MAKE) export SOURCE=
 	node embed/js/example/build.js "$(BUNDLE)" build/page
 
-kernels: .venv/.kernels ## the fused CPU kernels, into .venv; export tries this too
+kernels: .venv/.kernels ## the fused kernels, into .venv; export tries this too
 
 test: $(ENV) ## the tests that need no download
 	$(PY) $(PYTEST)
@@ -70,14 +70,14 @@ test: $(ENV) ## the tests that need no download
 test-exhaustive: $(ENV) ## every family, style of module and planted fault
 	$(PY) $(PYTEST) -m exhaustive
 
-test-kernels: kernels ## the kernels against their ONNX bodies, under sanitizers, and on emulated Arm
+test-kernels: kernels ## the kernels against their ONNX bodies, under sanitizers, and on every instruction set
 	$(PY) $(PYTEST) -m kernels
 	$(PY) $(PYTEST) -k 'int8 or low-latency'
 
 test-hub: $(ENV) ## short tests on t5-small
 	$(PY) $(PYTEST) -m hub
 
-test-cuda: $(DOUBLE)/libcudart.so.13 ## the CUDA driver, over a stand-in for the CUDA libraries
+test-cuda: kernels $(DOUBLE)/libcudart.so.13 ## the CUDA driver, over a stand-in for the CUDA libraries
 	$(ON_DOUBLE) $(PY) $(PYTEST) -m double
 
 test-embed: kernels $(DOUBLE)/libcudart.so.13 ## the C library, under sanitizers too, and its five examples
@@ -104,7 +104,7 @@ lint: $(ENV) ## ruff, mypy, the import rules and clang-format
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy
 	.venv/bin/lint-imports
-	find embed kernels -name node_modules -prune -o -regex '.*\.\(c\|h\|cpp\|inc\)' -print | xargs .venv/bin/clang-format --dry-run -Werror
+	find embed kernels -name node_modules -prune -o -regex '.*\.\(c\|h\|cpp\|inc\|cu\)' -print | xargs .venv/bin/clang-format --dry-run -Werror
 
 bench: ## compare with other engines; takes DATA, DEVICE=cuda and ARGS
 ifneq ($(filter cuda%,$(DEVICE)),)
@@ -150,7 +150,8 @@ $(NODE_MODULES): embed/js/package-lock.json
 
 $(DOUBLE)/packages: constraints.txt | $(ENV)
 	rm -rf $@
-	$(PIP) --no-deps --target $@ onnxruntime-gpu 'nvidia-cuda-runtime==13.0.*' 'nvidia-cuda-crt==13.0.*'
+	$(PIP) --no-deps --target $@ onnxruntime-gpu cuda-bindings cuda-pathfinder \
+		$(foreach part,runtime crt nvrtc,'nvidia-cuda-$(part)==13.0.*')
 
-$(DOUBLE)/libcudart.so.13: tests/cuda/double.c tests/cuda/build_double.py $(DOUBLE)/packages
-	$(PY) tests/cuda/build_double.py $(DOUBLE)/packages $(DOUBLE)
+$(DOUBLE)/libcudart.so.13: $(wildcard tests/cuda/double/*.* kernels/src/cuda/*) $(DOUBLE)/packages
+	$(PY) tests/cuda/double/build.py $(DOUBLE)/packages $(DOUBLE)

@@ -104,7 +104,7 @@ def one_call(trial: Trial) -> Translate:
 
     from seqport.arrays import batches_by_length, pad
     from seqport.bundle.snapshot import Snapshot
-    from seqport.runtime.backends.cpu.kernels import kernels_for
+    from seqport.runtime.backends.kernels import kernels_for
     from seqport.runtime.settings import RunSettings
     from seqport.text.codec import Codec
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from onnx_ir.passes import common
 
 RUNTIME_DOMAIN = "com.microsoft"
+KERNEL_DOMAIN = "seqport"
 
 
 class Builder:

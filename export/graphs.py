@@ -10,9 +10,10 @@ from seqport.bundle.manifest import ALIGNER, DECODER, ENCODER, GENERATE, REARRAN
 from seqport.export import int8, storage
 from seqport.export.aligner import aligner_graph
 from seqport.export.builder import tidy
-from seqport.export.fp16 import folding, fusion, halving
+from seqport.export.fp16 import folding, fusion, halving, padding
+from seqport.export.fp16.functions import fuse_for_cuda
+from seqport.export.functions import define_functions
 from seqport.export.generate.graph import generate_graph
-from seqport.export.int8.functions import define_functions
 from seqport.export.merging import merge_products
 from seqport.export.operators import traceable
 from seqport.export.position_bias import look_up_position_bias
@@ -55,6 +56,8 @@ def write_graphs(
     joined = (
         {GENERATE: generate_graph(models[ENCODER], models[DECODER], manifest)} if one_call else {}
     )
+    if precision == "fp16":  # last, so that the graphs derived from the decoder stay plain
+        fuse_for_cuda(models[DECODER], model.config)
     for each in models.values():
         define_functions(each)
     storage.save(models | joined, folder)
@@ -81,4 +84,5 @@ def _in_fp16(
         fusion.fuse_residual_norms(model.graph)
         tidy(model)
     halving.halve(models, Samples(pairs, manifest.special_ids.pad, folder))
+    padding.pad_vocabulary(models[ENCODER].graph, models[DECODER].graph)
     return models

@@ -6,12 +6,12 @@ import onnx_ir as ir
 from seqport.export.builder import Builder
 
 _BLOCK = 128
-_OUTPUTS: tuple[tuple[str, str | int], ...] = (
-    ("top_ids", "candidates"),
-    ("top_logits", "candidates"),
-    ("wanted_logits", "wanted"),
-    ("log_normalizer", 1),
-)
+OUTPUTS: dict[str, str | int] = {  # with the width of each
+    "top_ids": "candidates",
+    "top_logits": "candidates",
+    "wanted_logits": "wanted",
+    "log_normalizer": 1,
+}
 
 
 def add_ranking(graph: ir.Graph, vocabulary: int, by_blocks: bool) -> None:
@@ -28,20 +28,25 @@ def add_ranking(graph: ir.Graph, vocabulary: int, by_blocks: bool) -> None:
         )
         graph.outputs.remove(logits)
     else:
-        ranked = rank(op, logits, k, wanted_ids, vocabulary, by_blocks)
+        ranked = rank(op, logits, k, wanted_ids, vocabulary if by_blocks else None)
     first = int(logits in graph.outputs)
-    for place, (value, (name, width)) in enumerate(zip(ranked, _OUTPUTS, strict=True), first):
+    for place, (value, (name, width)) in enumerate(
+        zip(ranked, OUTPUTS.items(), strict=True), first
+    ):
         value.name, value.shape = name, ir.Shape(["hypotheses", width])
         value.dtype = ir.DataType.INT64 if name == "top_ids" else ir.DataType.FLOAT
         graph.outputs.insert(place, value)
 
 
 def rank(
-    op: Builder, logits: ir.Value, k: ir.Value, wanted: ir.Value, vocabulary: int, by_blocks: bool
+    op: Builder, logits: ir.Value, k: ir.Value, wanted: ir.Value, blocks_of: int | None = None
 ) -> list[ir.Value]:
-    """`by_blocks` is for the CPU alone: on CUDA its ReduceMax would need cuDNN."""
+    """Given the vocabulary's size as `blocks_of`, find the best by blocks.
+
+    That is for the CPU alone: on CUDA its ReduceMax would need cuDNN.
+    """
     top_logits, top_ids = (
-        _top_by_blocks(op, logits, k, vocabulary) if by_blocks else op.TopK(logits, k, outputs=2)
+        _top_by_blocks(op, logits, k, blocks_of) if blocks_of else op.TopK(logits, k, outputs=2)
     )
     # LogSoftmax is one fused kernel on both devices, and ReduceLogSumExp is on neither.
     normalizers = op.Sub(top_logits, op.GatherElements(op.LogSoftmax(logits), top_ids, axis=1))

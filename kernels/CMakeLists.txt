@@ -29,16 +29,34 @@ obtain_header(ONNXRUNTIME_INCLUDE onnxruntime_cxx_api.h headers "onnxruntime-cpp
 obtain_header(HIGHWAY_INCLUDE hwy/x86_cpuid.h highway libhwy=1.4)  # older versions lack this file
 find_package(Threads REQUIRED)
 
+# The CUDA kernels are embedded as text, and NVRTC compiles them where they run.
+foreach(part arguments.h half.cu common.cu attention.cu norm.cu rank.cu)
+  file(READ src/cuda/${part} text)
+  string(APPEND DEVICE_CODE "${text}")
+endforeach()
+configure_file(src/cuda/source.h.in cuda_source.h @ONLY)
+
+# A bundle that another build verified is tested again when it opens.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})
+set(build "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} ${CMAKE_CXX_FLAGS}")
+foreach(source ${sources})
+  file(SHA256 ${source} hash)
+  string(SHA256 build "${build}${hash}")
+endforeach()
+string(SUBSTRING ${build} 0 12 build)
+set_source_files_properties(src/library.cpp PROPERTIES COMPILE_DEFINITIONS SEQPORT_BUILD="${build}")
+
 add_library(seqport_operators OBJECT
   src/attention.cpp src/library.cpp src/linear.cpp src/processor.cpp src/rank.cpp src/simd.cpp
-  src/team.cpp)
+  src/team.cpp src/cuda/module.cpp src/cuda/operators.cpp)
 set_target_properties(seqport_operators PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_include_directories(seqport_operators PUBLIC include PRIVATE src)
+target_include_directories(seqport_operators PUBLIC include PRIVATE src ${PROJECT_BINARY_DIR})
 target_include_directories(seqport_operators SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE} ${HIGHWAY_INCLUDE})
 # Fusing a product with a sum in some copies of a loop would make a row depend on its batch.
 set(options -Wall -Wextra -ffp-contract=off -fno-math-errno)
 target_compile_options(seqport_operators PRIVATE ${options})
-target_link_libraries(seqport_operators PUBLIC Threads::Threads)
+target_link_libraries(seqport_operators PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 # The tests need no ONNX Runtime, so they link the inner loops alone.
 add_library(inner_loops OBJECT EXCLUDE_FROM_ALL src/simd.cpp)

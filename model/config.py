@@ -89,6 +89,12 @@ class Config:
         """The width of a token's keys, and of its values."""
         return self.d_attention // self.groups
 
+    @property
+    def widest_activation(self) -> int:
+        """The most values that a layer gives for a token, even with its products merged."""
+        feed_forward = 2 * self.d_ff if self.gated else self.d_ff
+        return max(self.d_model, self.d_attention + 2 * self.d_cache, feed_forward)
+
 
 def _choices(kind: object) -> tuple[object, ...]:
     if kind is bool:

@@ -16,7 +16,7 @@ from typing import Any, Self
 from seqport.bundle.snapshot import Snapshot
 from seqport.errors import SeqportError, TooLarge
 from seqport.options import SearchOptions, TextOptions
-from seqport.runtime.backends.cpu.kernels import kernels_for
+from seqport.runtime.backends.kernels import kernels_for
 from seqport.runtime.backends.loading import choose_devices
 from seqport.runtime.backends.sessions import name_of
 from seqport.runtime.documents.document import translate_segment

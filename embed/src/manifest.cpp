@@ -12,7 +12,7 @@ namespace {
 
 using nlohmann::json;
 
-constexpr int kFormatVersion = 3;
+constexpr int kFormatVersion = 4;
 constexpr int64_t kMostTokens = 16384, kMostBeams = 64;
 
 template <typename T>

@@ -11,17 +11,14 @@ _WITH_SUM = {
 
 
 def fuse_residual_norms(graph: ir.Graph) -> None:
-    """Fuse each norm with the residual sum before it, and with that branch's last bias.
-
-    ONNX Runtime does this itself only for a layer norm whose sum nothing else reads.
-    """
+    """Fuse each norm with the residual sum before it, and with that branch's last bias."""
     for norm in [node for node in graph if node.op_type in _WITH_SUM]:
         total = first_input(norm)
         adder = total.producer()
         if adder is None or adder.op_type != "Add" or ".layers." not in scope_of(adder):
             continue
         is_layer_norm = norm.op_type == "LayerNormalization"
-        if any(v.uses() for v in norm.outputs[1:]) or (is_layer_norm and len(total.uses()) == 1):
+        if any(v.uses() for v in norm.outputs[1:]):
             continue
         (skip, branch), bias = adder.inputs, None
         if branch and (last := branch.producer()) and last.op_type == "Add":

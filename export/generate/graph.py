@@ -12,10 +12,12 @@ from onnx_ir.passes import common
 from onnxscript import OnnxFunction
 
 from seqport.bundle.manifest import Manifest
+from seqport.export import ranking
 from seqport.export.builder import Builder, InnerBuilder, beside, replace, tidy
+from seqport.export.functions import define_functions
 from seqport.export.generate import script
 from seqport.export.generate.step import Search, State, Value, call
-from seqport.export.int8.functions import KEY_ZERO, VALUE_ZERO, by_head, define_functions
+from seqport.export.int8.functions import KEY_ZERO, VALUE_ZERO, by_head
 from seqport.export.operators import OPSET
 from seqport.export.tracing import IR_VERSION
 from seqport.options import MAX_BEAMS
@@ -23,7 +25,6 @@ from seqport.options import MAX_BEAMS
 FLOAT, INT64, BOOL = ir.DataType.FLOAT, ir.DataType.INT64, ir.DataType.BOOL
 Kind = tuple[Any, int]  # a tensor's type and rank
 _STATE_TYPES = (INT64, 3), (FLOAT, 2), (BOOL, 3), (INT64, 2), (INT64, 2), (FLOAT, 2)
-_RANKING = "top_ids", "top_logits", "wanted_logits", "log_normalizer"
 
 
 def unsupported_default(manifest: Manifest) -> str | None:
@@ -67,7 +68,7 @@ def generate_graph(encoder: ir.Model, decoder: ir.Model, manifest: Manifest) -> 
         def decode(inputs: dict[str, Value]) -> list[Value]:
             inputs |= source | dict(zip(caches, carried[6:count], strict=True))
             outputs.update(_splice(step_graph, op.graph, main, inputs))
-            return [outputs[name] for name in _RANKING]
+            return [outputs[name] for name in ranking.OUTPUTS]
 
         state, going, most = search.step(op, state, decode)
         return [most, *state, *(outputs[f"next_{name}"] for name in caches), going]

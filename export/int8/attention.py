@@ -11,9 +11,9 @@ import numpy as np
 import onnx_ir as ir
 
 from seqport.arrays import Floats
-from seqport.export.builder import Builder, array_of, beside, replace, scope_of
+from seqport.export.builder import KERNEL_DOMAIN, Builder, array_of, beside, replace, scope_of
 from seqport.export.int8.calibration import MARGIN, LayerStatistics, lifted
-from seqport.export.int8.functions import DOMAIN, KEY_ZERO, SHARES, VALUE_ZERO, by_head
+from seqport.export.int8.functions import KEY_ZERO, SHARES, VALUE_ZERO, by_head
 from seqport.export.int8.products import products_of
 from seqport.export.merging import bias_after
 from seqport.model.config import Config
@@ -69,7 +69,7 @@ def _divide_output(product: ir.Node, steps: Floats) -> None:
 def fuse_float_attention(graph: ir.Graph) -> None:
     for node in [node for node in graph if node.op_type == "Attention"]:
         heads = node.attributes.get_int("q_num_heads")
-        fused = beside(node).FloatAttention(*node.inputs[:4], heads=heads, domain=DOMAIN)
+        fused = beside(node).FloatAttention(*node.inputs[:4], heads=heads, domain=KERNEL_DOMAIN)
         replace(node.outputs[0], fused)
 
 
@@ -82,7 +82,7 @@ def _fuse(node: ir.Node, heads: int, score_step: float, value_steps: Floats) -> 
         (operands[1], new_keys, slots), (operands[2], new_values, _) = (w.inputs for w in writes)
         operands += [new_keys, new_values, slots]
     fused = beside(node).Int8Attention(
-        *operands, heads=heads, domain=DOMAIN, outputs=1 + len(writes)
+        *operands, heads=heads, domain=KERNEL_DOMAIN, outputs=1 + len(writes)
     )
     for old, new in zip((node, *writes), fused if writes else [fused], strict=True):
         replace(old.outputs[0], new)

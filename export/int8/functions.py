@@ -1,21 +1,17 @@
-"""The fused operators, as model-local functions. docs/kernels.md lists their signatures.
+"""int8's fused operators, as model-local functions. docs/kernels.md lists their signatures.
 
 A stock ONNX Runtime runs these bodies. They are also the specification of the kernels.
 """
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
-from onnx_ir.passes import common
 
 from seqport.arrays import Floats
-from seqport.export.builder import RUNTIME_DOMAIN, Builder, InnerBuilder
-from seqport.export.operators import OPSET
+from seqport.export.builder import RUNTIME_DOMAIN, Builder
 from seqport.export.ranking import rank
 
-DOMAIN = "seqport"
 SHARES = 255  # of one query's attention
 FINE_STEPS = 126  # in one step of a split row
 PANEL_COLUMNS, QUAD, _COLUMN_BLOCK = 16, 4, 64
@@ -82,7 +78,7 @@ def linear(
 def ranked_linear(op: Builder, *operands: Any, vocabulary: int, **attributes: Any) -> list[Value]:
     *projection, k, wanted_ids = operands
     [logits] = linear(op, *projection, **attributes)
-    return rank(op, logits, k, wanted_ids, vocabulary, by_blocks=True)
+    return rank(op, logits, k, wanted_ids, blocks_of=vocabulary)
 
 
 def float_attention(op: Builder, *operands: Value, heads: int) -> list[Value]:
@@ -128,34 +124,3 @@ def by_head(op: Builder, x: Value, zero: np.integer, heads: int) -> Value:
     """[batch, length, width] floats -> [batch, heads, length, size] bytes"""
     rounded = op.QuantizeLinear(x, _ONE, zero)
     return op.Transpose(op.Reshape(rounded, [0, 0, heads, -1]), perm=[0, 2, 1, 3])
-
-
-_BODIES: dict[str, Callable[..., Sequence[Value]]] = {
-    "Linear": linear,
-    "Rank": ranked_linear,
-    "FloatAttention": float_attention,
-    "Int8Attention": int8_attention,
-}
-
-
-def define_functions(model: ir.Model) -> None:
-    """Give each fused node a body. Nodes with other attributes or inputs get another overload."""
-    overloads: dict[object, str] = {}
-    for node in (node for node in model.graph.all_nodes() if node.domain == DOMAIN):
-        attributes = {name: each.value for name, each in node.attributes.items()}
-        given = [each is not None for each in node.inputs]
-        if (key := (node.op_type, *attributes.items(), *given)) not in overloads:
-            overloads[key] = f"form{len(overloads)}"
-            inputs = [ir.Value(name=f"input{number}") for number in range(len(given))]
-            body = ir.Graph(inputs, [], nodes=[], opset_imports={"": OPSET}, name=node.op_type)
-            operands = (each if used else None for each, used in zip(inputs, given, strict=True))
-            op = InnerBuilder(body, node.op_type)
-            body.outputs.extend(_BODIES[node.op_type](op, *operands, **attributes))
-            declared = [ir.Attr(name, each.type, None) for name, each in node.attributes.items()]
-            function = ir.Function(
-                DOMAIN, node.op_type, overloads[key], graph=body, attributes=declared
-            )
-            model.functions[function.identifier()] = function
-            model.opset_imports.update(body.opset_imports)
-        node.overload = overloads[key]
-    common.NameFixPass()(model)

@@ -8,9 +8,17 @@ import numpy as np
 import onnx_ir as ir
 
 from seqport.arrays import Floats
-from seqport.export.builder import RUNTIME_DOMAIN, array_of, beside, first_input, replace, scope_of
+from seqport.export.builder import (
+    KERNEL_DOMAIN,
+    RUNTIME_DOMAIN,
+    array_of,
+    beside,
+    first_input,
+    replace,
+    scope_of,
+)
 from seqport.export.int8.calibration import LayerStatistics
-from seqport.export.int8.functions import DOMAIN, PANEL_COLUMNS, QUAD, in_panels
+from seqport.export.int8.functions import PANEL_COLUMNS, QUAD, in_panels
 from seqport.export.int8.rounding import (
     Choice,
     Rounding,
@@ -84,7 +92,7 @@ def _fused_product(node: ir.Node, choice: Choice) -> None:
         mask,
     )
     attributes = {"inputs": len(matrix), "norm": norm, "epsilon": epsilon}
-    fused = op.Linear(*operands, **attributes, rounding=choice.rounding, domain=DOMAIN)
+    fused = op.Linear(*operands, **attributes, rounding=choice.rounding, domain=KERNEL_DOMAIN)
     replace(end.outputs[0], fused)
 
 

@@ -1,4 +1,4 @@
-"""seqport's fused CPU operators: give `LIBRARY` to `register_custom_ops_library`."""
+"""seqport's fused operators: give `LIBRARY` to `register_custom_ops_library`."""
 
 from pathlib import Path
 

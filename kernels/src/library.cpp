@@ -1,6 +1,10 @@
 // The operators' signatures, and their registration with ONNX Runtime.
+#include <cstdlib>
+#include <cstring>
 #include <mutex>
 
+#include "cuda/module.h"
+#include "cuda/operators.h"
 #include "operators.h"
 #include "seqport_kernels.h"
 #include "team.h"
@@ -11,6 +15,7 @@ namespace {
 struct Port {
   Type type;
   bool is_optional = false;
+  bool is_on_host = false;  // even if the operator runs on a GPU
   OrtCustomOpInputOutputCharacteristic characteristic() const {
     return is_optional ? INPUT_OUTPUT_OPTIONAL : INPUT_OUTPUT_REQUIRED;
   }
@@ -43,14 +48,19 @@ struct Kernel {
 
 template <typename Computation>
 struct Operator : Ort::CustomOpBase<Operator<Computation>, Kernel<Computation>, true> {
-  Operator(const char* name, std::vector<Port> inputs, std::vector<Port> outputs)
-      : name(name), inputs(std::move(inputs)), outputs(std::move(outputs)) {}
+  Operator(const char* name, std::vector<Port> inputs, std::vector<Port> outputs,
+           const char* provider = "CPUExecutionProvider")
+      : name(name), provider(provider), inputs(std::move(inputs)), outputs(std::move(outputs)) {}
 
   OrtStatusPtr CreateKernelV2(const OrtApi&, const OrtKernelInfo* info, void** kernel) const {
     return status_of(
         [&] { *kernel = new Kernel<Computation>{Computation(Ort::ConstKernelInfo(info))}; });
   }
   const char* GetName() const { return name; }
+  const char* GetExecutionProviderType() const { return provider; }
+  OrtMemType GetInputMemoryType(size_t i) const {
+    return inputs[i].is_on_host ? OrtMemTypeCPUInput : OrtMemTypeDefault;
+  }
   size_t GetInputTypeCount() const { return inputs.size(); }
   size_t GetOutputTypeCount() const { return outputs.size(); }
   Type GetInputType(size_t i) const { return inputs[i].type; }
@@ -58,19 +68,39 @@ struct Operator : Ort::CustomOpBase<Operator<Computation>, Kernel<Computation>, 
   auto GetInputCharacteristic(size_t i) const { return inputs[i].characteristic(); }
   auto GetOutputCharacteristic(size_t i) const { return outputs[i].characteristic(); }
 
-  const char* name;
+  const char *name, *provider;
   std::vector<Port> inputs, outputs;
 };
 
+bool is_turned_off() {
+  const char* asked = std::getenv("SEQPORT_KERNELS");
+  return asked && !std::strcmp(asked, "off");
+}
+
 struct Domain {
   static constexpr Port f = kGiven<float>, maybe = kOptional<float>, ids = kGiven<int64_t>;
+  static constexpr Port half = kGiven<Ort::Float16_t>, maybe_half = kOptional<Ort::Float16_t>;
+  static constexpr Port count{kType<int64_t>, /*is_optional=*/false, /*is_on_host=*/true};
+  static constexpr const char* kCuda = "CUDAExecutionProvider";
 
   Domain() {
+    domain.Add(&half_attention);
+    domain.Add(&half_norm);
+    domain.Add(&half_rank);
+    if (!instruction_set()) return;
     for (const OrtCustomOp* each :
          std::initializer_list<const OrtCustomOp*>{&linear, &rank, &floats, &bytes})
       domain.Add(each);
   }
 
+  Operator<cuda::HalfAttention> half_attention{"HalfAttention",
+                                               {half, half, half, half, kOptional<int64_t>},
+                                               {half, maybe_half, maybe_half},
+                                               kCuda};
+  Operator<cuda::HalfNorm> half_norm{
+      "HalfNorm", {half, half, half, maybe_half, maybe_half}, {half, maybe_half}, kCuda};
+  Operator<cuda::HalfRank> half_rank{
+      "HalfRank", {half, maybe_half, count, ids}, {ids, f, f, f}, kCuda};
   Operator<Linear> linear{
       "Linear", {f, kGiven<int8_t>, f, maybe, maybe, maybe, maybe, kOptional<bool>}, {f}};
   Operator<Rank> rank{
@@ -93,14 +123,27 @@ OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const OrtApiBase* base)
   std::call_once(once, [&] { Ort::InitApi(base->GetApi(ORT_API_VERSION)); });
   return status_of([&] {
     static Domain* const operators = new Domain;  // never destroyed, since sessions point into it
-    if (instruction_set()) Ort::UnownedSessionOptions(options).Add(operators->domain);
+    if (!is_turned_off()) Ort::UnownedSessionOptions(options).Add(operators->domain);
   });
 }
 
 int seqport_kernels_version() { return SEQPORT_OPERATORS; }
 
+const char* seqport_kernels_build() { return SEQPORT_BUILD; }
+
 const char* seqport_kernels_instruction_set() {
   return instruction_set() ? instruction_set()->name : nullptr;
+}
+
+const char* seqport_kernels_load_cuda(int gpu) {
+  thread_local std::string reason;
+  try {
+    check(!is_turned_off(), "SEQPORT_KERNELS is off");
+    cuda::load_kernels(gpu);
+    return nullptr;
+  } catch (const std::exception& error) {
+    return (reason = error.what()).c_str();
+  }
 }
 
 void seqport_kernels_use_threads(int count) { use_threads(count); }

@@ -12,6 +12,8 @@ from seqport.arrays import Bools, Floats, Ids, Ints, row_starts, select_beams
 from seqport.errors import CheckFailed
 from seqport.runtime.backends.graphs import Graphs, Step
 
+_GREEDY_CANDIDATES = 4  # a search that asks for more is sampling, or bans many tokens
+
 
 class Candidates(NamedTuple):
     """A logit minus its row's `log_normalizer` is a log-probability."""
@@ -79,7 +81,7 @@ class DecoderState(ABC):
         inputs["target_mask"][rows] = self._claim_slots(step.shape.slots)
         if wanted is not None:
             inputs["wanted_ids"][rows, :, :width] = wanted
-        step.run()
+        self._run(step, is_greedy=self.beams == 1 and wanted is None and k <= _GREEDY_CANDIDATES)
         self._positions += 1
         self._next_slots += self.beams
         outputs = step.outputs
@@ -122,6 +124,10 @@ class DecoderState(ABC):
     @abstractmethod
     def close(self) -> None:
         """Hand any shared buffers back to the backend."""
+
+    def _run(self, step: Step, is_greedy: bool) -> None:
+        """`is_greedy` hints that each row's next token will be its best one."""
+        step.run()
 
     def _claim_slots(self, slots: int) -> Bools:
         """Give each beam a slot of its own, beside those that it inherits."""

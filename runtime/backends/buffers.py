@@ -46,6 +46,11 @@ class View:
         axes = tuple(inferred if size == -1 else size for size in shape)
         return View(self.block, self.dtype, axes, self.offset)
 
+    def part(self, start: int, stop: int) -> "View":
+        """A range of the first axis."""
+        offset = self.offset + start * (self.size // self.shape[0])
+        return View(self.block, self.dtype, (stop - start, *self.shape[1:]), offset)
+
     def unstack(self) -> Iterator["View"]:
         """Yield the tensors along the first axis."""
         count, shape = self.shape[0], self.shape[1:]
@@ -59,6 +64,7 @@ class HostBlock:
     def __init__(self, array: NDArray[Any]) -> None:
         self.array = array
         self.address: int = array.ctypes.data
+        self.size = array.nbytes
 
     @classmethod
     def view(cls, array: NDArray[Any]) -> View:
@@ -78,6 +84,11 @@ class Packet:
             name: self.host.array[self._spans[name]].view(dtype).reshape(shape)
             for name, (dtype, shape) in layout.items()
         }
+
+    def copy(self) -> "Packet":
+        other = Packet({name: (array.dtype, array.shape) for name, array in self.arrays.items()})
+        other.host.array[:] = self.host.array
+        return other
 
     def views(self, block: Block, offset: int = 0) -> dict[str, View]:
         """Where the tensors lie in a copy of the packet."""

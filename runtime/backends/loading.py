@@ -11,30 +11,26 @@ from seqport.bundle.manifest import (
     Manifest,
 )
 from seqport.bundle.snapshot import Snapshot
-from seqport.errors import SeqportError, first_line
+from seqport.errors import SeqportError
 from seqport.runtime.backends.aligner import Aligner
 from seqport.runtime.backends.backend import Backend
 from seqport.runtime.backends.cpu.backend import CpuBackend
-from seqport.runtime.backends.cpu.kernels import Kernels
 from seqport.runtime.backends.cuda import provider
 from seqport.runtime.backends.cuda.backend import CudaBackend
-from seqport.runtime.backends.cuda.capture import Recorder
 from seqport.runtime.backends.cuda.stream import stream_of
 from seqport.runtime.backends.graphs import Graphs
+from seqport.runtime.backends.kernels import Kernels
 from seqport.runtime.backends.sessions import (
     CPU,
     Device,
     DeviceUnavailable,
     Session,
     open_session,
-    runtime_version,
     session_options,
 )
 from seqport.runtime.settings import RunSettings
 
 log = logging.getLogger(__name__)
-
-_CAPTURE: dict[str, object] = {"enable_cuda_graph": 1}
 
 
 def choose_devices(name: str, manifest: Manifest) -> list[Device]:
@@ -61,24 +57,20 @@ def aligner_of(bundle: Snapshot, threads: int, kernels: Kernels | None) -> Align
     return Aligner(lambda: _open_on_cpu(bundle, ALIGNER, threads, kernels))
 
 
-def open_on_cuda(bundle: Snapshot, device: Device, settings: RunSettings) -> Backend:
-    # Before 1.32, a Gemm may free memory that a CUDA graph holds.
-    recorder = Recorder(settings.cuda_graphs and runtime_version() >= (1, 32))
+def open_on_cuda(
+    bundle: Snapshot, device: Device, settings: RunSettings, kernels: Kernels | None
+) -> Backend:
     arena, buffers = _divide_memory(bundle.manifest, settings.gpu_memory_mb)
     stream = stream_of(device)
-    options = provider.provider_options(device, stream.handle, settings, arena)
+    cuda = provider.provider_options(device, stream.handle, settings, arena)
 
     def open_graph(name: str) -> Session:
-        if name == DECODER and recorder.is_on:
-            try:
-                return open_session(bundle, name, session_options(), options | _CAPTURE)
-            except SeqportError as error:
-                session = open_session(bundle, name, session_options(), options)
-                recorder.give_up(first_line(error))
-                return session
-        return open_session(bundle, name, session_options(), options)
+        options = session_options()
+        if kernels:
+            options.register_custom_ops_library(str(kernels.path))
+        return open_session(bundle, name, options, cuda)
 
-    return CudaBackend(open_graph, bundle.manifest, stream, recorder, buffers)
+    return CudaBackend(open_graph, bundle.manifest, stream, settings.cuda_graphs, buffers)
 
 
 def _open_on_cpu(bundle: Snapshot, name: str, threads: int, kernels: Kernels | None) -> Session:

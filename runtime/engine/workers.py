@@ -15,8 +15,8 @@ from seqport.bundle.snapshot import Snapshot
 from seqport.errors import DecodingFailed, SeqportError, Unavailable, first_line
 from seqport.runtime.backends import loading
 from seqport.runtime.backends.cpu.denormals import flush_denormals
-from seqport.runtime.backends.cpu.kernels import kernels_for
 from seqport.runtime.backends.cuda import turns
+from seqport.runtime.backends.kernels import kernels_for
 from seqport.runtime.backends.sessions import CPU, Device, is_out_of_memory, name_of
 from seqport.runtime.engine.batch import Batch
 from seqport.runtime.engine.budget import Budget
@@ -58,12 +58,14 @@ class Workers:
     def __init__(self, bundle: Snapshot, devices: list[Device], settings: RunSettings) -> None:
         self.process_id, self._on_gpu = os.getpid(), devices != [CPU]
         self._threads = threads = settings.threads or available_cores()
-        self.kernels = kernels_for(bundle.manifest, settings)
+        self.kernels = kernels_for(bundle.manifest, settings, devices)
         if self._on_gpu:
             self._crews = [_Crew(n, [turns.thread_of(each)]) for n, each in enumerate(devices)]
             count = len(devices)
             backends = [
-                self.call(partial(loading.open_on_cuda, bundle, device, settings), place)
+                self.call(
+                    partial(loading.open_on_cuda, bundle, device, settings, self.kernels), place
+                )
                 for place, device in enumerate(devices)
             ]
         else:
@@ -72,7 +74,9 @@ class Workers:
             backends = [loading.open_on_cpu(bundle, threads, self.kernels)]
             self._crews = [_Crew(0, _start_threads(count))]
         self.aligner = loading.aligner_of(bundle, threads, self.kernels)
-        budget = Budget.choose(settings, devices[0], count, is_fused=bool(self.kernels))
+        budget = Budget.choose(
+            settings, devices[0], count, is_fused=bool(self.kernels) and not self._on_gpu
+        )
         limit = self._on_gpu and settings.gpu_memory_mb
         name = name_of(devices) + (f" (held to {limit:,} MB)" if limit else "")
         self.engine = Engine(backends, name, budget)
@@ -163,7 +167,7 @@ class Workers:
                             return
                 elif any(map(self._is_short_handed, self._crews)):
                     self._wake()
-                is_over = self._on_gpu and (time.monotonic() > deadline or turns.is_wanted_alone())
+                is_over = self._on_gpu and time.monotonic() > deadline
                 if is_over and self._queue_turn(crew, thread):
                     return
         except Exception as error:  # in the engine's own bookkeeping; no caller may hang

@@ -22,6 +22,7 @@ from seqport.bundle.manifest import (
     MeasuredParity,
     Origin,
     Precision,
+    Widths,
 )
 from seqport.errors import CheckFailed, SeqportError
 from seqport.eval.parity.errors import COMFORTABLE_INT8, TOLERANCES, Errors, Tolerance
@@ -106,6 +107,8 @@ def export(
         manifest = dataclasses.replace(
             manifest, **{"int8_form": "low-latency"} if low_latency else fused
         )
+    elif precision == "fp16":
+        manifest = dataclasses.replace(manifest, operators=OPERATORS_VERSION)
     devices = dict.fromkeys(["cpu", str(choose_devices(settings.device, manifest)[0])])
     with replacing_folder(Path(bundle)) as staged:
         for name, content in checkpoint.files.items():
@@ -135,7 +138,8 @@ def _anchored(location: str | os.PathLike[str]) -> str:
 def _describe(
     checkpoint: Checkpoint, origin: Origin, precision: Precision, source_tokens: int | None
 ) -> Manifest:
-    positions = min(checkpoint.model.config.max_positions or HIGHEST_LIMIT, HIGHEST_LIMIT)
+    config = checkpoint.model.config
+    positions = min(config.max_positions or HIGHEST_LIMIT, HIGHEST_LIMIT)
     special = checkpoint.special_ids
     fewest = len(special.before_source) + len(special.after_source) + 1
     if source_tokens is not None and not fewest <= source_tokens <= positions:
@@ -158,6 +162,7 @@ def _describe(
         target_vocabulary=checkpoint.target_vocabulary,
         special_ids=special,
         limits=limits,
+        widths=Widths(config.heads, config.widest_activation),
         search=checkpoint.search.replace(
             max_new_tokens=min(checkpoint.search.max_new_tokens, limits.new_tokens)
         ),

@@ -6,6 +6,7 @@ Each claim is a function, so that it can also be seen to fail on a driver broken
 import ctypes
 import re
 import shutil
+import weakref
 from functools import partial
 
 import numpy as np
@@ -18,14 +19,16 @@ from seqport.bundle.manifest import Manifest
 from seqport.model import make_model
 from seqport.pipeline import export
 from seqport.runtime.backends import graphs, loading, sessions
-from seqport.runtime.backends.buffers import Binding, View
-from seqport.runtime.backends.cuda import capture, provider
+from seqport.runtime.backends.buffers import Binding, HostBlock, View
+from seqport.runtime.backends.cuda import capture, driver, provider
+from seqport.runtime.backends.cuda.state import CudaState
+from seqport.runtime.backends.cuda.step import DeviceStep
 from seqport.runtime.backends.cuda.stream import Stream, stream_of
 from seqport.serve.service import Service
 from seqport.serve.settings import ServerSettings
 from tests.support import bundles as altering
 from tests.support import tiny
-from tests.support.double import SOURCES, traced
+from tests.support.double import SOURCES, double, traced, until
 from tests.support.engines import backend_of
 
 pytestmark = pytest.mark.double
@@ -91,7 +94,6 @@ def a_warm_step_allocates_nothing(bundle):
 def a_warm_step_copies_only_its_two_packets(bundle):
     trace = warm_step(bundle, cuda_graphs=False)
     assert any(call.startswith("kernel") for call in trace)
-    assert not [call for call in trace if call.startswith("BAD")]
     moved = [(way, size) for way, size in copies(trace) if way != "D2D" or size > 256]
     assert [way for way, _ in moved] == ["H2D", "D2H"], "another copy"
     assert all(size < 1024 for _, size in moved), "another copy"
@@ -134,9 +136,10 @@ def test_the_driver(bundles, monkeypatch, model, precision):
 
 
 @pytest.mark.parametrize(
-    ("model", "beams", "most"), [("base", 1, 120), ("base", 4, 119), ("t5", 1, 122), ("t5", 4, 121)]
+    ("model", "beams", "stock", "fused"),
+    [("base", 1, 120, 83), ("base", 4, 119, 82), ("t5", 1, 122, 85), ("t5", 4, 121, 84)],
 )
-def test_the_launches_of_an_uncaptured_step(once, model, beams, most):
+def test_the_launches_of_an_uncaptured_step(once, model, beams, stock, fused):
     """The count follows from the layers, their biases and the vocabulary, and not the widths."""
 
     def make(folder):
@@ -150,10 +153,11 @@ def test_the_launches_of_an_uncaptured_step(once, model, beams, most):
         export(source, folder / "bundle", precision="fp16", device="cpu", **flags)
         return folder / "bundle"
 
-    trace = warm_step(once(f"launches-{model}", make), beams=beams, cuda_graphs=False)
-    assert (
-        100 < sum(bool(re.search("kernel|emm|Matmul|D2D|Memset", call)) for call in trace) <= most
-    )
+    for kernels, most in (False, stock), (True, fused):
+        settings = {"beams": beams, "cuda_graphs": False, "kernels": kernels}
+        trace = warm_step(once(f"launches-{model}", make), **settings)
+        launches = sum(bool(re.search("kernel|emm|Matmul|D2D|Memset", call)) for call in trace)
+        assert 0.8 * most < launches <= most
 
 
 def test_caught_operators_on_the_cpu(bundles, monkeypatch, tmp_path):
@@ -208,14 +212,14 @@ def test_caught_stale_tokens(bundle, monkeypatch, fault):
     if fault == "never uploaded":
         monkeypatch.setattr(Stream, "upload", lambda *_: None)
     else:
-        monkeypatch.setattr(capture.DeviceStep, "_place_packets", graphs.Step._place_packets)
-        monkeypatch.setattr(capture.DeviceStep, "run", lambda step: None)
+        monkeypatch.setattr(DeviceStep, "_place_packets", graphs.Step._place_packets)
+        monkeypatch.setattr(CudaState, "_run", lambda *_, **__: None)
     with pytest.raises(AssertionError, match="stale tokens"):
         new_tokens_reach_the_device(bundle)
 
 
 def test_caught_never_capturing(bundle, monkeypatch):
-    monkeypatch.setattr(loading, "Recorder", lambda _: capture.Recorder(False))
+    monkeypatch.setattr(capture.Recorder, "is_due", lambda _: False)
     with pytest.raises(AssertionError, match="more launches"):
         a_captured_step_is_one_launch(bundle)
 
@@ -231,10 +235,75 @@ def test_merging_batches_stays_on_the_device(bundle):
     first, second = (backend_of(translator).start(s, BEAMS, 32) for s in (SOURCES, [[5] * 100]))
     translator.workers.call(lambda: (first.encode(), second.encode()))
     trace = traced(lambda: translator.workers.call(lambda: first.merge(second)))
-    assert not [call for call in trace if call.startswith("BAD")]
     assert {way for way, _ in copies(trace)} == {"H2D"}
     # Indices, and the ids and mask of 4 rows of 128; one token's memory alone takes 3,072 bytes.
     assert max(size for _, size in copies(trace)) <= 4 * 128 * (8 + 1)
+
+
+@each_bundle
+def test_a_warm_sentence_launches_only_graphs(bundles, model, precision):
+    translate = partial(Translator(bundles(model, precision), "cuda").translate, SOURCES[:1])
+    translate(max_new_tokens=9)
+    calls = [call.split()[0] for call in traced(partial(translate, max_new_tokens=9))]
+    assert calls.count("cudaGraphLaunch") == 1 + 9  # the encoder, and each step once
+    assert "kernel" not in calls
+
+
+def test_a_spoiled_capture_is_tried_again(bundle):
+    """As when the host program waits for the whole device, on another thread."""
+    double().double_spoil(2)  # the encoder's, and the first step's
+    translate = partial(Translator(bundle, "cuda").translate, SOURCES[:1], max_new_tokens=1)
+    translate()
+    assert "cudaGraphLaunch" not in traced(translate)
+    for _ in range(capture.FIRST_PAUSE):
+        translate()
+    assert traced(translate).count("cudaGraphLaunch") == 2
+
+
+def test_host_arrays_are_kept_until_the_next_wait(bundle):
+    def uploads():
+        stream, host = stream_of(sessions.Device("cuda")), HostBlock(np.zeros(8))
+        block, array = stream.allocate(64), weakref.ref(host.array)
+        stream.upload(block.address, host)
+        del host
+        is_kept = array() is not None
+        stream.wait()
+        return is_kept, array()
+
+    assert Translator(bundle, "cuda").workers.call(uploads) == (True, None)
+
+
+@pytest.mark.parametrize("call", ["cudaMalloc", "cudaFree", "a host copy"])
+def test_caught_during_a_capture(bundle, faults, call):
+    def capture_it():
+        stream = stream_of(sessions.Device("cuda"))
+        block, kept = stream.allocate(64), []
+        address = int(driver.checked(driver.bindings().cuMemAlloc(64)))
+        actions = {
+            "cudaMalloc": lambda: kept.append(stream.allocate(64)),
+            "cudaFree": lambda: driver.bindings().cuMemFree(address),
+            "a host copy": lambda: stream.upload(block.address, HostBlock(np.zeros(8))),
+        }
+        try:
+            stream.capture(actions[call])
+        except driver.CudaError as error:
+            return str(error)
+
+    refusal = Translator(bundle, "cuda").workers.call(capture_it)
+    assert faults() == [f"during a capture: {call}"]
+    assert refusal == ("it would use the host's memory" if call == "a host copy" else None)
+
+
+def test_a_block_that_is_dropped_during_a_capture_is_freed_after_it(bundle):
+    def capture_it():
+        stream = stream_of(sessions.Device("cuda"))
+        blocks = [stream.allocate(12345)]
+        stream.capture(blocks.clear)
+
+    translator = Translator(bundle, "cuda")
+    held = double().double_held()
+    translator.workers.call(capture_it)
+    until(lambda: double().double_held() <= held)
 
 
 def test_a_server_is_warm_before_it_is_ready(bundle):

@@ -20,7 +20,6 @@ from seqport.runtime.backends.cuda import capture
 from seqport.runtime.backends.sessions import onnxruntime
 from tests.support import tiny
 from tests.support.embedding import TOOL, run
-from tests.support.engines import backend_of
 from tests.support.families import FAMILIES, LANGUAGES
 from tests.support.paths import EXAMPLE, SAMPLE
 from tests.support.searching import without_end
@@ -156,10 +155,11 @@ def test_a_memory_limit_changes_only_the_batches(bundle, translator, cuda_graphs
 
 
 def test_no_capture_fails(bundle, monkeypatch):
-    monkeypatch.setattr(capture.Recorder, "give_up", lambda _, reason: pytest.fail(reason))
-    translator = Translator(bundle, "cuda")
-    translator.translate(SAMPLE, beams=4)
-    assert backend_of(translator)._recorder.used > 0
+    failures, captures = [], []
+    monkeypatch.setattr(capture.Recorder, "failed", lambda _, error: failures.append(error))
+    monkeypatch.setattr(capture.Recorder, "succeeded", captures.append)
+    Translator(bundle, "cuda").translate(SAMPLE, beams=4)
+    assert (failures, len(set(captures))) == ([], 2)  # the encoder's recorder, and the decoder's
 
 
 @pytest.mark.skipif(not TOOL.exists(), reason="needs the C library: make embed")

@@ -6,8 +6,9 @@ import onnx_ir as ir
 import onnxruntime
 import pytest
 
-from seqport.export.builder import Builder
-from seqport.export.int8.functions import DOMAIN, define_functions, in_panels
+from seqport.export.builder import KERNEL_DOMAIN, Builder
+from seqport.export.functions import define_functions
+from seqport.export.int8.functions import in_panels
 from seqport.export.int8.rounding import to_paired_levels
 
 pytestmark = pytest.mark.kernels
@@ -27,7 +28,7 @@ def sessions(name, operands, fed, types=(FLOAT,), **attributes):
     graph = ir.Graph(list(inputs.values()), [], nodes=[], opset_imports={"": 24}, name="test")
     arguments = (inputs.get(n, value) for n, value in operands.items())
     made = getattr(Builder(graph, "test"), name)(
-        *arguments, domain=DOMAIN, outputs=len(types), **attributes
+        *arguments, domain=KERNEL_DOMAIN, outputs=len(types), **attributes
     )
     for value, dtype in zip(made if len(types) > 1 else [made], types, strict=True):
         value.dtype = dtype

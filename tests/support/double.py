@@ -1,6 +1,9 @@
 """Reading the stand-in for the CUDA libraries."""
 
 import ctypes
+import time
+
+import pytest
 
 SOURCES = [[3, 4, 5], [6, 7], [8]]
 
@@ -16,3 +19,26 @@ def traced(action):
     double().double_start()
     action()
     return double().double_trace().decode().splitlines()
+
+
+@pytest.fixture(autouse=True)
+def faults(tmp_path_factory, monkeypatch):
+    """Fails a test in which the double saw a fault, in any process. Calling it takes them."""
+    file = tmp_path_factory.mktemp("double") / "faults"
+    monkeypatch.setenv("DOUBLE_FAULTS", str(file))
+
+    def take():
+        found = file.read_text().splitlines() if file.exists() else []
+        file.unlink(missing_ok=True)
+        return found
+
+    yield take
+    assert take() == []
+
+
+def until(holds):
+    """Wait for what another thread will do soon."""
+    deadline = time.monotonic() + 30
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)

@@ -1,6 +1,5 @@
 """Reaching a translator's engine, and stepping one by hand."""
 
-import contextlib
 import ctypes
 import dataclasses
 
@@ -8,7 +7,6 @@ import numpy as np
 
 from seqport import Translator
 from seqport.runtime.backends.cuda.backend import CudaBackend
-from seqport.runtime.backends.cuda.capture import Recorder
 from seqport.runtime.backends.cuda.stream import DeviceBlock
 from seqport.runtime.backends.sessions import CPU, open_session, session_options
 from seqport.runtime.engine.engine import Engine
@@ -22,12 +20,17 @@ def backend_of(translator):
 class HostStream:
     """A CUDA stream's work, done at once in host memory that starts as NaNs."""
 
-    device, capturing = CPU, contextlib.nullcontext
-    upload = download = staticmethod(ctypes.memmove)
+    device = CPU
 
     def allocate(self, size):
         array = np.full(size, 0xFF, np.uint8)
         return DeviceBlock(CPU, array.ctypes.data, size, lambda: array)
+
+    def upload(self, address, host):
+        ctypes.memmove(address, host.address, host.size)
+
+    def download(self, host, address):
+        ctypes.memmove(host.address, address, host.size)
 
     def zero(self, address, size):
         ctypes.memset(address, 0, size)
@@ -35,8 +38,11 @@ class HostStream:
     def wait(self):
         pass
 
+    def capture(self, queue_work):
+        return queue_work
 
-def with_cuda_logic(bundle, recorder=None, memory_limit=None):
+
+def with_cuda_logic(bundle, cuda_graphs=True, memory_limit=None):
     """A translator whose CUDA backend runs on the CPU provider, where values are real."""
     translator = Translator(bundle, "cpu", workers=1)
     snapshot = translator.bundle
@@ -44,7 +50,7 @@ def with_cuda_logic(bundle, recorder=None, memory_limit=None):
         lambda name: open_session(snapshot, name, session_options()),
         translator.manifest,
         HostStream(),
-        recorder or Recorder(is_on=True),
+        cuda_graphs,
         memory_limit,
     )
     return translator

@@ -1,6 +1,6 @@
 // Reading a bundle's files, from a folder or a URL, and holding them to its manifest.
 
-const FORMAT_VERSION = 3;
+const FORMAT_VERSION = 4;
 
 export const inNode = Boolean(globalThis.process?.versions?.node);
 export const parseJson = (bytes) => JSON.parse(new TextDecoder().decode(bytes));

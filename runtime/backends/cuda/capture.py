@@ -1,104 +1,100 @@
-"""A step on the device. Its hundred or so kernels are recorded once, as a CUDA graph."""
+"""Running a session on the device. Its hundred or so kernels are recorded once, as a CUDA graph."""
 
 import logging
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seqport.errors import first_line
-from seqport.runtime.backends.buffers import Block
-from seqport.runtime.backends.cuda.pool import Pool
-from seqport.runtime.backends.cuda.stream import Stream
-from seqport.runtime.backends.graphs import Step
+from seqport.runtime.backends.buffers import Binding, HostBlock, Packet, View
+from seqport.runtime.backends.cuda.driver import CudaError
+from seqport.runtime.backends.cuda.stream import Replay, Stream
 from seqport.runtime.backends.sessions import is_out_of_memory, onnxruntime
 
 log = logging.getLogger(__name__)
 
-MAX_GRAPHS = 512  # in one session, which cannot release a single one
-_UNCAPTURED = -1
+FIRST_PAUSE = 64  # uncaptured runs after a failure; it doubles with each failure in a row
+_WARM_RUNS = 2  # after which a session's arena has stopped growing
 
 
 class Recorder:
-    """Hands out a session's graph ids, until a capture fails."""
+    """Says when to capture one session's graphs. A failure may pass, so it is tried again."""
 
-    def __init__(self, is_on: bool, max_graphs: int = MAX_GRAPHS) -> None:
-        self.is_on, self.used, self._max_graphs = is_on, 0, max_graphs
+    def __init__(self, is_on: bool) -> None:
+        self._is_on = is_on
+        self._failures = self._pause = 0
 
-    @property
-    def is_full(self) -> bool:
-        return self.is_on and self.used == self._max_graphs
+    def is_due(self) -> bool:
+        """Ask once for each run that has no graph."""
+        self._pause -= 1
+        return self._is_on and self._pause < 0
 
-    def next_id(self) -> int:
-        self.used += self.is_on
-        return self.used if self.is_on else _UNCAPTURED
+    def succeeded(self) -> None:
+        self._failures = 0
 
-    def give_up(self, reason: str) -> None:
-        self.is_on = False
-        log.warning("a CUDA graph failed (%s); steps will run uncaptured, and slower", reason)
+    def failed(self, error: Exception) -> None:
+        if not self._failures and not is_out_of_memory(error):
+            log.warning(
+                "a CUDA graph failed (%s); running without it, and slower, until a later try",
+                first_line(error),
+            )
+        self._pause = FIRST_PAUSE << self._failures
+        self._failures += 1
 
 
-class DeviceStep(Step):
-    """A replay silently ignores new bindings and shapes, so a graph id belongs to one step."""
+class Launcher:
+    """A session bound to fixed addresses, whose inputs from the host arrive in one packet.
 
-    def __init__(self, stream: Stream, pool: Pool, recorder: Recorder, *arguments: Any) -> None:
-        self._stream, self._pool, self._recorder = stream, pool, recorder
-        super().__init__(*arguments)
-        del self._pool  # it refers to the steps, and a cycle would put off freeing the device
-        self._options: Any = None
+    A new graph is checked by changing the input named `ids`, and reading the output `result`.
+    Running twice on the same inputs must be harmless.
+    """
 
-    def run(self) -> None:
-        if self._options is None:
-            self._options = run_options(self._capture(self._recorder.next_id()))
-        self._run_with(self._options)
+    def __init__(
+        self, stream: Stream, recorder: Recorder, binding: Binding, ids: str, result: View
+    ) -> None:
+        self._stream, self._recorder = stream, recorder
+        self._run = partial(binding.run, run_options())
+        self._ids, self._result = ids, result
+        self._replay: Replay | None = None
 
-    def _run_with(self, options: Any) -> None:
-        stream, sent, received = self._stream, self._sent, self._received
-        stream.upload(self._sent_to.address, sent.host.address, sent.size)
-        self.binding.run(options)
-        stream.download(received.host.address, self._received_from.address, received.size)
-        stream.wait()
+    def launch(self, packet: Packet, address: int) -> None:
+        """Queue the packet's upload to where it is bound, and then the run."""
+        if self._replay is None and self._recorder.is_due():
+            try:
+                self._replay = self._capture(packet, address)
+                self._recorder.succeeded()
+            except Exception as error:
+                self._recorder.failed(error)
+        self._stream.upload(address, packet.host)
+        (self._replay or self._run)()
 
-    def _capture(self, graph_id: int) -> int:
-        """Return the id to run with. Repeating a step is harmless: it writes the same slots."""
-        if graph_id == _UNCAPTURED:
-            return graph_id
-        try:
-            self._record(graph_id)
-            replayed, expected = self._scores(graph_id), self._scores(_UNCAPTURED)
-        except Exception as error:
-            if not is_out_of_memory(error):  # a shortage may pass, and the step may fit uncaptured
-                self._recorder.give_up(first_line(error))
-            return _UNCAPTURED
-        if np.allclose(replayed, expected, rtol=1e-3, atol=1e-3, equal_nan=True):
-            return graph_id
-        self._recorder.give_up("its replay differs from the uncaptured step")
-        return _UNCAPTURED
+    def _capture(self, packet: Packet, address: int) -> Replay:
+        """Record with other ids than the check will use, so that a frozen input shows."""
+        decoy = packet.copy()
+        decoy.arrays[self._ids][:] = packet.arrays[self._ids] == 0
+        self._stream.upload(address, decoy.host)
+        for _ in range(_WARM_RUNS):
+            self._run()
+        replay = self._stream.capture(self._run)
+        self._stream.upload(address, packet.host)
+        replayed, expected = self._result_of(replay), self._result_of(self._run)
+        if not np.allclose(replayed, expected, rtol=1e-3, atol=1e-3, equal_nan=True):
+            raise CudaError("its replay differs from the uncaptured run")
+        return replay
 
-    def _record(self, graph_id: int) -> None:
-        """Use other tokens than the check will, so that a frozen input is detected."""
-        tokens = self.inputs["tokens"]
-        real, tokens[:] = tokens.copy(), tokens == 0
-        try:
-            with self._stream.capturing():
-                self._run_with(run_options(graph_id))
-        finally:
-            tokens[:] = real
-
-    def _scores(self, graph_id: int) -> Any:
-        self._run_with(run_options(graph_id))
-        return np.concatenate([self.outputs["top_logits"], self.outputs["log_normalizer"]], axis=2)
-
-    def _place_packets(self) -> tuple[Block, Block]:
-        self._sent_to = self._pool.packet("inputs", self._sent.size)
-        self._received_from = self._pool.packet("outputs", self._received.size)
-        return self._sent_to, self._received_from
+    def _result_of(self, run: Replay) -> NDArray[Any]:
+        run()
+        result = np.empty(self._result.shape, self._result.dtype)
+        self._stream.download(HostBlock(result), self._result.address)
+        self._stream.wait()
+        return result
 
 
 @cache
-def run_options(graph_id: int = _UNCAPTURED) -> Any:
+def run_options() -> Any:
     """A run only queues its work on the stream."""
     options = onnxruntime().RunOptions()
-    options.add_run_config_entry("gpu_graph_id", str(graph_id))
     options.add_run_config_entry("disable_synchronize_execution_providers", "1")
     return options

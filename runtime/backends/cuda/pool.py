@@ -14,6 +14,7 @@ import numpy as np
 
 from seqport.runtime.backends.backend import power_of_two
 from seqport.runtime.backends.buffers import View
+from seqport.runtime.backends.cuda import sizes
 from seqport.runtime.backends.cuda.stream import DeviceBlock, Stream
 from seqport.runtime.backends.graphs import Graphs
 
@@ -50,6 +51,7 @@ class Pool:
 
     def take(self, rows: int, length: int) -> StateBuffer:
         graphs, tokens = self._graphs, power_of_two(rows * length)
+        sizes.check_state(rows, length, graphs.state_shape(rows, length)[-1])
         block = next((each for each in self._states[tokens] if each not in self._lent), None)
         if block is None:
             width = math.prod(graphs.state_shape(1, 1)) * np.dtype(graphs.dtype).itemsize

@@ -6,16 +6,24 @@ import io
 import re
 import sys
 import threading
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from seqport.bundle.manifest import Precision
-from seqport.runtime.backends.sessions import CUDA_PROVIDER, Device, DeviceUnavailable, onnxruntime
+from seqport.runtime.backends.cuda.driver import bindings, checked
+from seqport.runtime.backends.sessions import (
+    CUDA_PROVIDER,
+    Device,
+    DeviceUnavailable,
+    onnxruntime,
+    runtime_version,
+)
 from seqport.runtime.settings import RunSettings
 
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+_OLDEST_RUNTIME = 1, 32  # older ones copy to the host in the middle of a step
+_CUDA = 13
 _ATTENTION_WITHOUT_CUDNN = 19  # flash, memory-efficient and plain kernels
-_CAPABILITY = 75, 76  # the driver's attributes for its major and minor number
 _REDIRECTING = threading.Lock()  # overlapping redirections would lose standard output for good
 
 
@@ -29,20 +37,22 @@ def find_gpus(name: str, precision: Precision) -> list[Device]:
         raise DeviceUnavailable(
             "this ONNX Runtime is the CPU build; uninstall onnxruntime and install seqport[cuda]"
         )
-    numbers = (name.partition(":")[2] or "0").split(",")
-    devices, driver = [Device("cuda", n) for n in dict.fromkeys(map(int, numbers))], _open_driver()
-    count, major = _ask(driver.cuDeviceGetCount), _cuda_major()
-    if (supported := _ask(driver.cuDriverGetVersion) // 1000) < major:
+    if runtime_version() < _OLDEST_RUNTIME:
         raise DeviceUnavailable(
-            f"the NVIDIA driver is for CUDA {supported}, and ONNX Runtime needs CUDA {major}; "
+            f"ONNX Runtime {onnxruntime().__version__} is too old for CUDA; install seqport[cuda]"
+        )
+    numbers = (name.partition(":")[2] or "0").split(",")
+    devices, cuda = [Device("cuda", n) for n in dict.fromkeys(map(int, numbers))], _start_driver()
+    if (supported := checked(cuda.cuDriverGetVersion()) // 1000) < _CUDA:
+        raise DeviceUnavailable(
+            f"the NVIDIA driver is for CUDA {supported}, and ONNX Runtime needs CUDA {_CUDA}; "
             "update the driver, or give --device cpu"
         )
+    count = checked(cuda.cuDeviceGetCount())
     for device in devices:
         if device.index >= count:
             raise DeviceUnavailable(f"there is no {device}: the NVIDIA driver sees {count} GPU(s)")
-        handle = _ask(driver.cuDeviceGet, device.index)
-        capability = tuple(_ask(driver.cuDeviceGetAttribute, n, handle) for n in _CAPABILITY)
-        if major >= 13 and capability < (7, 5):
+        if (capability := _capability(device)) < (7, 5):
             raise DeviceUnavailable(
                 f"{device} has compute capability {capability[0]}.{capability[1]}, which CUDA 13 "
                 "dropped; use a Turing card or a later one, or give --device cpu"
@@ -51,9 +61,19 @@ def find_gpus(name: str, precision: Precision) -> list[Device]:
     return devices
 
 
-def runtime_library() -> str:
-    major = _cuda_major()
-    return f"cudart64_{major}.dll" if sys.platform == "win32" else f"libcudart.so.{major}"
+def gpu_name(device: Device) -> str:
+    """Such as `NVIDIA A10G`."""
+    cuda = bindings()
+    name = checked(cuda.cuDeviceGetName(256, checked(cuda.cuDeviceGet(device.index))))
+    return name.partition(b"\0")[0].decode()
+
+
+def load_compiler() -> None:
+    """Load NVRTC, wherever pip or the toolkit put it. If it is missing, the kernels say so."""
+    from cuda import pathfinder
+
+    with contextlib.suppress(pathfinder.DynamicLibNotFoundError):
+        pathfinder.load_nvidia_dynamic_lib("nvrtc")
 
 
 def provider_options(
@@ -64,39 +84,33 @@ def provider_options(
         "user_compute_stream": stream,
         "use_tf32": int(settings.tf32),
         "sdpa_kernel": _ATTENTION_WITHOUT_CUDNN,
-        "enable_skip_layer_norm_strict_mode": 1,  # older versions otherwise add squares in fp16
         "arena_extend_strategy": "kSameAsRequested",
     }
     return options if arena is None else options | {"gpu_mem_limit": arena}
 
 
-def _cuda_major() -> int:
-    return int(onnxruntime().cuda_version.partition(".")[0])
-
-
-def _open_driver() -> ctypes.CDLL:
+def _start_driver() -> Any:
+    cuda = bindings()
     try:
-        driver = ctypes.CDLL(_DRIVER)
-    except OSError:
+        (status,) = cuda.cuInit(0)
+    except RuntimeError as error:
         raise DeviceUnavailable(
             f"{_DRIVER} is missing; install the NVIDIA driver, or give the container a GPU"
-        ) from None
-    _require_success(driver.cuInit(0))
-    return driver
-
-
-def _ask(function: Callable[..., int], *arguments: int) -> int:
-    answer = ctypes.c_int(0)
-    _require_success(function(ctypes.byref(answer), *arguments))
-    return answer.value
-
-
-def _require_success(status: int) -> None:
+        ) from error
     if status:
         raise DeviceUnavailable(
-            f"the NVIDIA driver finds no GPU (error {status}); "
+            f"the NVIDIA driver finds no GPU (error {int(status)}); "
             "check nvidia-smi and CUDA_VISIBLE_DEVICES"
         )
+    return cuda
+
+
+def _capability(device: Device) -> tuple[int, int]:
+    cuda = bindings()
+    handle, names = checked(cuda.cuDeviceGet(device.index)), cuda.CUdevice_attribute
+    major = cuda.cuDeviceGetAttribute(names.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, handle)
+    minor = cuda.cuDeviceGetAttribute(names.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle)
+    return checked(major), checked(minor)
 
 
 def _load_libraries() -> None:

@@ -1,12 +1,13 @@
 """Moving rows and slots of a state within device memory, with the bundle's one-Gather graph."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from seqport.arrays import Ints
-from seqport.runtime.backends.buffers import Binding, View
+from seqport.runtime.backends.buffers import Binding, HostBlock, View
+from seqport.runtime.backends.cuda import sizes
 from seqport.runtime.backends.cuda.capture import run_options
 from seqport.runtime.backends.cuda.pool import Pool
 from seqport.runtime.backends.cuda.stream import Stream
@@ -23,14 +24,19 @@ class Rearranger:
         """Fill `new` with the given rows of `old`. Slots that `old` lacks repeat its last."""
         slots = np.minimum(np.arange(new.shape[2]), old.shape[2] - 1)
         indices = (rows[:, None] * old.shape[2] + slots).ravel()
-        tensors, *_, width = old.shape
-        self._gather(old.reshape(tensors, -1, width), indices, new.reshape(tensors, -1, width))
+        for source, result in _in_groups(old, new):
+            by_slot = source.shape[0], -1, source.shape[3]
+            self._gather(source.reshape(*by_slot), indices, result.reshape(*by_slot))
 
     def concatenate(self, parts: Sequence[tuple[View, Ints]], scratch: View, new: View) -> None:
-        """Fill `new` with the given rows of each state in turn, repeated if it has more rows.
+        """Fill `new` with the given rows of each state in turn, repeated if it has more rows."""
+        states, rows = zip(*parts, strict=True)
+        for result, *sources in _in_groups(new, *states):
+            own_scratch = scratch.part(0, result.shape[0])
+            self._concatenate(list(zip(sources, rows, strict=True)), own_scratch, result)
 
-        A Gather reads one tensor, so the parts are first laid end to end in `scratch`.
-        """
+    def _concatenate(self, parts: Sequence[tuple[View, Ints]], scratch: View, new: View) -> None:
+        """A Gather reads one tensor, so the parts are first laid end to end in `scratch`."""
         tensors, count, length, width = new.shape
         row_bytes, filled, places = length * width * np.dtype(new.dtype).itemsize, 0, []
         for old, rows in parts:
@@ -44,8 +50,16 @@ class Rearranger:
         self._gather(scratch.reshape(*flat), indices, new.reshape(*flat))
 
     def _gather(self, state: View, indices: Ints, result: View) -> None:
-        indices = np.ascontiguousarray(indices, np.int64)
-        uploaded = View(self._pool.packet("inputs", indices.nbytes), np.int64, indices.shape)
-        self._stream.upload(uploaded.address, indices.ctypes.data, indices.nbytes)
+        host = HostBlock(np.ascontiguousarray(indices, np.int64))
+        uploaded = View(self._pool.packet("inputs", host.size), np.int64, indices.shape)
+        self._stream.upload(uploaded.address, host)
         inputs = {"state": state, "indices": uploaded}
         Binding(self._session, inputs, {"rearranged": result}).run(run_options())
+
+
+def _in_groups(*states: View) -> Iterator[list[View]]:
+    """Yield the states' tensors, as many at a time as a kernel can count the elements of."""
+    tensors = states[0].shape[0]
+    group = sizes.MOST_ELEMENTS // max(math.prod(state.shape[1:]) for state in states)
+    for start in range(0, tensors, group):
+        yield [state.part(start, min(start + group, tensors)) for state in states]

@@ -3,19 +3,17 @@
 Memory comes straight from CUDA. ONNX Runtime's arena would round it up, and never give it back.
 """
 
-import contextlib
-import ctypes
 import weakref
-from collections.abc import Callable, Iterator
-from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
 
-from seqport.runtime.backends.cuda import provider, turns
+from seqport.runtime.backends.buffers import HostBlock
+from seqport.runtime.backends.cuda import turns
+from seqport.runtime.backends.cuda.driver import CudaError, bindings, checked
 from seqport.runtime.backends.sessions import Device
 
-_HOST_TO_DEVICE, _DEVICE_TO_HOST = 1, 2
-_NON_BLOCKING = 1
-_NO_MEMORY = 2
+Replay = Callable[[], None]  # queues a CUDA graph, which is destroyed with its last reference
 
 
 class DeviceBlock:
@@ -27,62 +25,86 @@ class DeviceBlock:
 
 
 class Stream:
-    """The host's side of a copy is ordinary memory, which is free again when `upload` returns."""
+    """Make it, and use it, on its GPU's thread."""
 
     def __init__(self, device: Device) -> None:
-        self.device, self._cuda = device, ctypes.CDLL(provider.runtime_library())
-        self._cuda.cudaGetErrorString.restype = c_char_p
-        self._cuda.cudaMemcpyAsync.argtypes = c_void_p, c_void_p, c_size_t, c_int, c_void_p
-        self._cuda.cudaMemsetAsync.argtypes = c_void_p, c_int, c_size_t, c_void_p
-        self._handle = c_void_p()
-        self._check(self._cuda.cudaSetDevice(device.index))
-        self._check(self._cuda.cudaStreamCreateWithFlags(byref(self._handle), _NON_BLOCKING))
+        self.device = device
+        self._cuda = cuda = bindings()
+        context = checked(cuda.cuDevicePrimaryCtxRetain(checked(cuda.cuDeviceGet(device.index))))
+        checked(cuda.cuCtxSetCurrent(context))
+        self._stream = checked(cuda.cuStreamCreate(cuda.CUstream_flags.CU_STREAM_NON_BLOCKING))
+        self._in_flight: list[HostBlock] = []  # CUDA may use these until the next wait
 
     @property
     def handle(self) -> int:
-        return self._handle.value or 0
+        return int(self._stream)
 
     def allocate(self, size: int) -> DeviceBlock:
-        address, device, free = c_void_p(), self.device, self._cuda.cudaFree
-        self._check(self._cuda.cudaMalloc(byref(address), c_size_t(size)))
-        return DeviceBlock(
-            device, address.value or 0, size, lambda: turns.on_thread(device, free, address)
-        )
+        address = int(checked(self._cuda.cuMemAlloc(size)))
+        free = partial(turns.on_thread, self.device, self._cuda.cuMemFree, address)
+        return DeviceBlock(self.device, address, size, free)
 
-    def upload(self, device: int, host: int, size: int) -> None:
-        self._check(self._cuda.cudaMemcpyAsync(device, host, size, _HOST_TO_DEVICE, self._handle))
+    def upload(self, address: int, host: HostBlock) -> None:
+        """Do not change `host` before the next wait."""
+        self._in_flight.append(host)
+        checked(self._cuda.cuMemcpyHtoDAsync(address, host.address, host.size, self._stream))
 
-    def download(self, host: int, device: int, size: int) -> None:
-        self._check(self._cuda.cudaMemcpyAsync(host, device, size, _DEVICE_TO_HOST, self._handle))
+    def download(self, host: HostBlock, address: int) -> None:
+        self._in_flight.append(host)
+        checked(self._cuda.cuMemcpyDtoHAsync(host.address, address, host.size, self._stream))
 
-    def zero(self, device: int, size: int) -> None:
-        self._check(self._cuda.cudaMemsetAsync(device, 0, size, self._handle))
+    def zero(self, address: int, size: int) -> None:
+        checked(self._cuda.cuMemsetD8Async(address, 0, size, self._stream))
 
     def wait(self) -> None:
-        self._check(self._cuda.cudaStreamSynchronize(self._handle))
+        checked(self._cuda.cuStreamSynchronize(self._stream))
+        self._in_flight.clear()
 
-    @contextlib.contextmanager
-    def capturing(self) -> Iterator[None]:
-        """Hold back the other GPUs' threads, and end a capture that a failed run left open."""
-        with turns.alone(self.device):
-            try:
-                yield
-            finally:
-                status, graph = c_int(), c_void_p()
-                self._cuda.cudaStreamIsCapturing(self._handle, byref(status))
-                if status.value:
-                    self._cuda.cudaStreamEndCapture(self._handle, byref(graph))
-                    self._cuda.cudaGraphDestroy(graph)
-                    self._cuda.cudaGetLastError()
+    def capture(self, queue_work: Callable[[], object]) -> Replay:
+        """Record work as a CUDA graph, without running it.
 
-    def _check(self, status: int) -> None:
-        if status:
-            self._cuda.cudaGetLastError()  # or ONNX Runtime would blame its next kernel
-            kind = MemoryError if status == _NO_MEMORY else RuntimeError
-            raise kind(f"CUDA error {status}: {self._cuda.cudaGetErrorString(status).decode()}")
+        The mode is thread-local, so other threads of the process may go on allocating memory.
+        """
+        cuda = self._cuda
+        mode = cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+        checked(cuda.cuStreamBeginCapture(self._stream, mode))
+        try:
+            with turns.putting_off_finalizers():
+                queue_work()
+        except BaseException:
+            status, unfinished = cuda.cuStreamEndCapture(self._stream)
+            if not status:
+                cuda.cuGraphDestroy(unfinished)
+            raise
+        graph = checked(cuda.cuStreamEndCapture(self._stream))
+        try:
+            self._require_device_only(graph)
+            executable = checked(cuda.cuGraphInstantiate(graph, 0))
+        finally:
+            cuda.cuGraphDestroy(graph)
+
+        def replay() -> None:
+            checked(cuda.cuGraphLaunch(executable, self._stream))
+
+        destroy = turns.on_thread, self.device, cuda.cuGraphExecDestroy, executable
+        weakref.finalize(replay, *destroy).atexit = False
+        return replay
+
+    def _require_device_only(self, graph: Any) -> None:
+        """A replay would touch host memory that ONNX Runtime has since freed."""
+        cuda, kinds = self._cuda, self._cuda.CUgraphNodeType
+        *_, count = cuda.cuGraphGetNodes(graph, 0)
+        for node in checked(cuda.cuGraphGetNodes(graph, count)):
+            kind = checked(cuda.cuGraphNodeGetType(node))
+            uses_host = kind == kinds.CU_GRAPH_NODE_TYPE_HOST
+            if kind == kinds.CU_GRAPH_NODE_TYPE_MEMCPY:
+                copy = checked(cuda.cuGraphMemcpyNodeGetParams(node))
+                ends = copy.srcMemoryType, copy.dstMemoryType
+                uses_host = cuda.CUmemorytype.CU_MEMORYTYPE_HOST in ends
+            if uses_host:
+                raise CudaError("it would use the host's memory")
 
 
 @cache
 def stream_of(device: Device) -> Stream:
-    """Call it on that GPU's thread."""
     return Stream(device)

@@ -13,8 +13,8 @@ from seqport.bundle.files import sha256
 from seqport.errors import SeqportError, reading
 from seqport.options import ImportOptions, SearchOptions
 
-FORMAT_VERSION = 3
-OPERATORS_VERSION = 1
+FORMAT_VERSION = 4
+OPERATORS_VERSION = 2
 MANIFEST = "manifest.json"
 ENCODER = "encoder.onnx"
 DECODER = "decoder.onnx"
@@ -131,6 +131,24 @@ class Limits:
 
 
 @dataclass(frozen=True)
+class Widths:
+    """With the limits, these bound a batch's tensors. The defaults cover any older bundle."""
+
+    heads: int = 64
+    activations: int = 32768  # the most values that a layer gives for one token
+
+
+@dataclass(frozen=True)
+class Platform:
+    """What a bundle ran on, in as much detail as can change its arithmetic."""
+
+    device: Literal["cpu", "cuda"]
+    hardware: str  # a processor's vector instruction sets, or a GPU's name; empty if unknown
+    kernels: str | None  # their instruction set and build, if they were used
+    onnxruntime: str
+
+
+@dataclass(frozen=True)
 class MeasuredParity:
     """The errors in log-probability that export found on its probes."""
 
@@ -163,10 +181,12 @@ class Manifest:
     target_vocabulary: Vocabulary
     special_ids: SpecialIds
     limits: Limits
+    widths: Widths = Widths()
     search: SearchOptions
     files: dict[str, FileRecord] = field(default_factory=dict)
     tools: dict[str, str] = field(default_factory=dict)
     verified_on: tuple[str, ...] = ()
+    platforms: tuple[Platform, ...] = ()  # anywhere else, opening runs a self-test
     parity: dict[str, MeasuredParity] = field(default_factory=dict)  # by kind of device
 
     def __post_init__(self) -> None:

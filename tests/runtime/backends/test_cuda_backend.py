@@ -1,14 +1,19 @@
 """The CUDA driver's own logic, run on the CPU provider, where values are real."""
 
+import collections
 import ctypes
+import math
+import weakref
 
 import pytest
 
 from seqport import SeqportError, Translator
 from seqport.runtime.backends import buffers
-from seqport.runtime.backends.cuda import capture
+from seqport.runtime.backends.cuda import backend, capture, sizes
+from seqport.runtime.backends.cuda.step import DeviceStep
 from tests.support import tiny
-from tests.support.engines import HostStream, backend_of, with_cuda_logic
+from tests.support.engines import HostStream, SteppedEngine, backend_of, best_ids, with_cuda_logic
+from tests.support.paths import SAMPLE
 
 # Buckets recur after others have run, with other rows, and with caches that grow and shrink.
 REQUESTS = [
@@ -36,10 +41,10 @@ def expected(bundles):
     return tokens(Translator(bundles("t5"), "cpu"))
 
 
-@pytest.mark.parametrize("graphs", [0, 3, 128])
-def test_buckets_give_the_cpu_backends_tokens(bundles, expected, graphs):
-    translator = with_cuda_logic(bundles("t5"), recorder=capture.Recorder(graphs > 0, graphs))
-    assert tokens(translator, REQUESTS * 2) == expected * 2
+@pytest.mark.parametrize(("cuda_graphs", "buckets"), [(False, 512), (True, 3), (True, 512)])
+def test_buckets_give_the_cpu_backends_tokens(bundles, expected, monkeypatch, cuda_graphs, buckets):
+    monkeypatch.setattr(backend, "MOST_BUCKETS", buckets)
+    assert tokens(with_cuda_logic(bundles("t5"), cuda_graphs), REQUESTS * 2) == expected * 2
 
 
 def test_alignment_is_the_cpu_backends(bundle, translator):
@@ -78,41 +83,112 @@ def test_a_memory_limit_changes_only_the_batches(bundles, expected):
         tokens(with_cuda_logic(bundles("t5"), memory_limit=10_000))
 
 
-def test_steps_stay_captured_though_graph_ids_are_bounded(bundles, monkeypatch):
+def test_graphs_are_bounded_and_steps_stay_captured(bundles, monkeypatch):
+    alive, counts = weakref.WeakSet(), collections.Counter()
+
+    def capture_graph(_, queue_work):
+        def replay():
+            counts["replays"] += 1
+            queue_work()
+
+        alive.add(replay)
+        counts["graphs"] += 1
+        counts["most alive"] = max(counts["most alive"], len(alive))
+        return replay
+
+    monkeypatch.setattr(backend, "MOST_BUCKETS", 3)
+    monkeypatch.setattr(HostStream, "capture", capture_graph)
+    runs = count_runs(monkeypatch)
+    tokens(with_cuda_logic(bundles("t5")))
+    assert counts["graphs"] > 3 >= counts["most alive"]
+    assert len(runs) - counts["replays"] == 3 * counts["graphs"]  # two to warm up, one to check
+
+
+def count_runs(monkeypatch):
+    """Return a list that gets the binding of each run of the encoder or the decoder."""
     runs, run = [], buffers.Binding.run
 
     def spy(binding, options=None):
-        if "tokens" in binding.views:
-            runs.append(
-                (binding._session, int(options.get_run_config_entry("gpu_graph_id")), binding)
-            )
+        if "source_mask" in binding.views:
+            runs.append(binding)
         run(binding, options)
 
     monkeypatch.setattr(buffers.Binding, "run", spy)
-    tokens(with_cuda_logic(bundles("t5"), capture.Recorder(True, 3)))
-    captured = {each for each in runs if each[1] != -1}
-    assert {graph for _, graph, _ in captured} == {1, 2, 3}
-    assert len({each[:2] for each in captured}) == len(captured) > 3  # no id is shared
-    assert sum(graph == -1 for _, graph, _ in runs) == len(captured)  # only each one's check
+    return runs
 
 
 @pytest.mark.parametrize("fault", ["replay differs", "not permitted"])
 def test_a_failed_capture_falls_back_with_a_warning(bundles, expected, monkeypatch, fault):
-    captured, warnings, run = set(), [], buffers.Binding.run
+    attempts, warnings = [], []
 
-    def broken(binding, options=None):
-        graph = options.get_run_config_entry("gpu_graph_id")
-        if graph != "-1" and fault == "not permitted":
+    def broken(_, queue_work):
+        attempts.append(queue_work)
+        if fault == "not permitted":
             raise RuntimeError("operation not permitted when stream is capturing")
-        if graph == "-1" or graph not in captured:
-            run(binding, options)
-        captured.add(graph)
+        return lambda: None
 
-    monkeypatch.setattr(buffers.Binding, "run", broken)
+    monkeypatch.setattr(HostStream, "capture", broken)
     monkeypatch.setattr(capture.log, "warning", lambda text, *a: warnings.append(text % a))
     assert tokens(with_cuda_logic(bundles("t5"))) == expected
-    [warning] = warnings
-    assert fault in warning
+    assert [fault in warning for warning in warnings] == [True, True]  # the encoder and the decoder
+    assert 2 < len(attempts) < 6  # in some 250 steps, ever more rarely
+
+
+def test_greedy_steps_are_launched_ahead_and_only_once(bundle, translator, monkeypatch):
+    ahead, run_ahead = [], DeviceStep.run_ahead
+    monkeypatch.setattr(DeviceStep, "run_ahead", lambda *a: (ahead.append(a), run_ahead(*a)))
+    on_cuda = with_cuda_logic(bundle, cuda_graphs=False)
+    [expected] = translator.translate(SAMPLE[:1], raw=True)
+    runs = count_runs(monkeypatch)
+    [result] = on_cuda.translate(SAMPLE[:1], raw=True)
+    steps = len(result.token_ids) + 1
+    assert result.token_ids == expected.token_ids
+    assert (len(runs), len(ahead)) == (1 + steps, steps - 2)
+
+
+@pytest.mark.parametrize("cause", ["a ban", "sampling"])
+@pytest.mark.parametrize("count", [1, 5])
+def test_a_wrong_guess_changes_nothing(bundle, translator, monkeypatch, cause, count):
+    full_stop = translator.translate(["I like tea."])[0].token_ids[-1]
+    options = {"sample": True, "top_k": 3, "seed": 1}
+    if cause == "a ban":
+        options = {"suppressed_ids": [full_stop], "max_new_tokens": 30}
+    verdicts, guessed = [], DeviceStep.has_inputs
+    monkeypatch.setattr(
+        DeviceStep, "has_inputs", lambda *a: verdicts.append(guessed(*a)) or verdicts[-1]
+    )
+    lines = [f"{line} {line}" for line in SAMPLE[:20]]
+    requests = [(lines[i : i + count], options | {"raw": True}) for i in range(0, 20, count)]
+    assert tokens(with_cuda_logic(bundle), requests) == tokens(translator, requests)
+    assert set(verdicts) == {True, False}
+
+
+def test_batches_that_take_turns_do_not_read_each_others_guesses(bundle, translator):
+    engine = SteppedEngine(with_cuda_logic(bundle), merged_hypotheses=0)
+    [first] = engine.ask(SAMPLE[:1], min_new_tokens=20)
+    engine.run(steps=5)
+    [second] = engine.ask(SAMPLE[1:2], min_new_tokens=20)
+    engine.run()
+    expected = translator.translate(SAMPLE[:2], min_new_tokens=20, raw=True)
+    assert [best_ids(each)[:-1] for each in (first, second)] == [r.token_ids for r in expected]
+
+
+@pytest.mark.parametrize("most", [100_000, 400_000])
+def test_a_limit_on_elements_changes_only_the_batches(bundles, expected, monkeypatch, most):
+    """Small limits stand in for 2 ** 31, so that states move in pieces with real values."""
+    sizes_seen, bind = [], buffers.Binding.__init__
+
+    def spy(binding, *arguments):
+        bind(binding, *arguments)
+        sizes_seen.extend(math.prod(view.shape) for view in binding.views.values())
+
+    monkeypatch.setattr(sizes, "MOST_ELEMENTS", most)
+    monkeypatch.setattr(buffers.Binding, "__init__", spy)
+    translator = with_cuda_logic(bundles("t5"))
+    assert tokens(translator) == expected
+    assert most / 4 < max(sizes_seen) <= most
+    with pytest.raises(SeqportError, match="more than CUDA's kernels can count"):
+        translator.translate([[5] * 1000])
 
 
 def test_buckets_of_one_size_share_their_memory(bundles):

@@ -1,50 +1,9 @@
-/* A stand-in for the CUDA libraries: host memory, kernels that do nothing, and a trace of calls.
-   double_start() clears the trace. double_trace() returns it, a call a line, with * before the
-   calls made during graph capture. double_limit() makes larger allocations fail, and double_held()
-   and double_peak() count the device's bytes. With DOUBLE_TRACE set, a process traces from its
-   start, and prints the trace as it ends. DOUBLE_DRIVER=12040 and DOUBLE_CARD=70 make them old,
-   and DOUBLE_LIMIT is double_limit() from the start. */
-#include <driver_types.h>
-#include <pthread.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <vector_types.h>
+/* The runtime's and cuBLAS's interfaces, which ONNX Runtime calls.
 
-static char* buf;
-static size_t n, cap;
-static int tracing;
-static __thread int capturing;
-static _Atomic int captures; /* in progress, on any thread */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static void record(const char* f, ...) {
-  if (!tracing) return;
-  pthread_mutex_lock(&lock);
-  if (n + 2048 > cap) buf = realloc(buf, cap = cap * 2 + 65536);
-  va_list a;
-  va_start(a, f);
-  if (capturing) buf[n++] = '*';
-  if (captures > capturing) n += sprintf(buf + n, "BAD_DURING_CAPTURE ");
-  int k = vsnprintf(buf + n, 1000, f, a);
-  n += k > 999 ? 999 : k;
-  va_end(a);
-  buf[n++] = '\n';
-  buf[n] = 0;
-  pthread_mutex_unlock(&lock);
-}
+   double_limit() makes larger allocations fail, as DOUBLE_LIMIT does from the start. double_held()
+   and double_peak() count the device's bytes. */
 
-void double_start() {
-  tracing = 1;
-  n = 0;
-  if (buf) buf[0] = 0;
-}
-
-const char* double_trace() { return buf ? buf : ""; }
-static void print_trace() { fputs(double_trace(), stderr); }
-__attribute__((constructor)) static void trace_if_asked() {
-  if (getenv("DOUBLE_TRACE")) double_start(), atexit(print_trace);
-}
+static void (*emulate)(const char* kernel, unsigned blocks, unsigned threads, void* arguments);
 
 static struct {
   const void* f;
@@ -74,11 +33,32 @@ static struct {
   int v;
 } smem_limits[4096];
 static int smem_limit_count;
+static __thread dim3 next_grid, next_block;
 int __cudaPushCallConfiguration(dim3 g, dim3 b, size_t s, void* st) {
-  smem = s;
-  if (!g.x || !g.y || !g.z || g.y > 65535 || g.z > 65535 || b.x * b.y * b.z > 1024)
-    record("BAD_LAUNCH_DIMS");
+  smem = s, next_grid = g, next_block = b;
   return 0;
+}
+
+/* A count that overflowed 32 bits leaves no blocks, or a negative number of them. */
+static void launch(const char* name, dim3 g, dim3 b) {
+  const double threads = (double)g.x * g.y * g.z * b.x * b.y * b.z;
+  record("kernel threads=%.0f %s", threads, name);
+  if (threads == 0 || threads >= 1u << 31 || g.y > 65535 || g.z > 65535 || b.x * b.y * b.z > 1024)
+    fault("an overflowing launch", name);
+}
+
+static int product(const char* name, int m, int n, int k) {
+  record("%s %d x %d x %d", name, m, n, k);
+  if ((double)m * n >= 1u << 31 || (double)n * k >= 1u << 31) fault("an overflowing launch", name);
+  return 0;
+}
+
+int cublasGemmEx(void* h, int a, int b, int m, int n, int k) {
+  return product("cublasGemmEx", m, n, k);
+}
+
+int cublasSgemm_v2(void* h, int a, int b, int m, int n, int k) {
+  return product("cublasSgemm", m, n, k);
 }
 
 int cudaFuncSetAttribute(const void* f, int a, int v) {
@@ -93,54 +73,31 @@ static void check_smem(const void* f) {
   size_t lim = 49152;
   for (int i = 0; i < smem_limit_count; i++)
     if (smem_limits[i].f == f) lim = smem_limits[i].v;
-  if (smem > lim)
-    record("BAD_SMEM %zu without opt-in", smem);
-  else if (smem > 49152)
-    record("smem %zu opted in", smem);
+  if (smem > lim) fault("shared memory without opting in", kernel_name(f));
   smem = 0;
 }
 
 int __cudaLaunchKernel(const void* f) {
   check_smem(f);
-  record("kernel %s", kernel_name(f));
+  launch(kernel_name(f), next_grid, next_block);
   return 0;
 }
 
-int cudaLaunchKernel(const void* f) {
-  record("kernel %s", kernel_name(f));
+int cudaLaunchKernel(const void* f, dim3 g, dim3 b) {
+  launch(kernel_name(f), g, b);
   return 0;
 }
 
-int cudaLaunchKernelExC(void* c, const void* f) {
-  record("kernel %s", kernel_name(f));
+int cudaLaunchKernelExC(const cudaLaunchConfig_t* c, const void* f) {
+  launch(kernel_name(f), c->gridDim, c->blockDim);
   return 0;
 }
 
 int cudaGetDeviceCount(int* c) {
-  *c = 2;
+  *c = DEVICES;
   return 0;
 }
 
-int cuInit(unsigned flags) { return 0; }
-int cuDeviceGetCount(int* c) { return cudaGetDeviceCount(c); }
-static int setting(const char* name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }
-int cuDriverGetVersion(int* v) {
-  *v = setting("DOUBLE_DRIVER", 13000);
-  return 0;
-}
-
-int cuDeviceGet(int* handle, int index) {
-  *handle = index;
-  return 0;
-}
-
-int cuDeviceGetAttribute(int* v, int a, int d) {
-  const int card = setting("DOUBLE_CARD", 90);
-  *v = a == cudaDevAttrComputeCapabilityMajor ? card / 10 : card % 10;
-  return 0;
-}
-
-static __thread int current_device;
 int cudaSetDevice(int d) {
   current_device = d;
   return setting("DOUBLE_DRIVER", 13000) < 13000 ? cudaErrorInsufficientDriver : 0;
@@ -221,6 +178,7 @@ static int allocate(void** p, size_t s) {
   return 0;
 }
 
+enum { HEADER = 256 }; /* before each block, with its size */
 static _Atomic size_t held, peak;
 size_t double_held() { return held; }
 size_t double_peak() { return peak; }
@@ -228,34 +186,42 @@ static size_t largest_allocation = -1;
 void double_limit(size_t s) { largest_allocation = s; }
 int cudaMalloc(void** p, size_t s) {
   record("cudaMalloc %zu device=%d", s, current_device);
+  forbid_in_capture("cudaMalloc");
   if (s > largest_allocation || s > (size_t)setting("DOUBLE_LIMIT", -1)) return cudaErrorMemoryAllocation;
-  char* base = calloc(1, s + 512);
-  *p = (void*)(((size_t)base + 16 + 255) & ~(size_t)255);
-  ((size_t*)*p)[-1] = s;
-  ((void**)*p)[-2] = base;
+  /* Pages that nothing touches cost nothing, so the device may be larger than the host. */
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  char* base = mmap(NULL, s + HEADER, PROT_READ | PROT_WRITE, flags, -1, 0);
+  if (base == MAP_FAILED) return cudaErrorMemoryAllocation;
+  *(size_t*)base = s;
+  *p = base + HEADER;
   if ((held += s) > peak) peak = held;
   return 0;
 }
 
-int cudaFree(void* p) {
+int cudaFree(char* p) {
   if (!p) return 0;
   record("cudaFree");
-  held -= ((size_t*)p)[-1];
-  free(((void**)p)[-2]);
+  forbid_in_capture("cudaFree");
+  const size_t size = *(size_t*)(p - HEADER);
+  held -= size;
+  munmap(p - HEADER, size + HEADER);
   return 0;
 }
 
 int cudaMallocHost(void** p, size_t s) {
   record("cudaMallocHost %zu", s);
+  forbid_in_capture("cudaMallocHost");
   return allocate(p, s);
 }
 
-int cudaHostAlloc(void** p, size_t s) { return allocate(p, s); }
+int cudaHostAlloc(void** p, size_t s) { return cudaMallocHost(p, s); }
 static const char* directions[] = {"H2H", "H2D", "D2H", "D2D", "default"};
+static __thread int captured_host_copies;
 static int copy(void* d, const void* s, size_t c, int k) {
-  if (k == cudaMemcpyDeviceToHost) /* no kernel has written a result, so each reads as zero */
+  if (k != cudaMemcpyDeviceToDevice) forbid_in_capture("a host copy"), captured_host_copies++;
+  if (!emulate && k == cudaMemcpyDeviceToHost) /* no kernel has written a result */
     memset(d, 0, c);
-  else
+  else if (emulate || k != cudaMemcpyDeviceToDevice)
     memmove(d, s, c);
   return 0;
 }
@@ -286,18 +252,6 @@ int cudaStreamSynchronize(void* s) {
   return 0;
 }
 
-int cudaStreamBeginCapture(void* s, int m) {
-  record("BeginCapture mode=%d", m);
-  captures++, capturing = 1;
-  return 0;
-}
-
-int cudaStreamEndCapture(void* s, void** g) {
-  captures--, capturing = 0;
-  record("EndCapture");
-  return allocate(g, 8);
-}
-
 int cudaStreamIsCapturing(void* s, int* c) {
   *c = capturing;
   return 0;
@@ -323,4 +277,3 @@ int cudaEventCreate(void** p) { return allocate(p, 8); }
 int cudaEventCreateWithFlags(void** p) { return allocate(p, 8); }
 int cublasCreate_v2(void** p) { return allocate(p, 8); }
 int cublasLtCreate(void** p) { return allocate(p, 8); }
-int cudaGraphInstantiate(void** p) { return allocate(p, 8); }

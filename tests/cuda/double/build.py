@@ -1,6 +1,6 @@
-"""Build double.c as the libraries that ONNX Runtime's CUDA provider links against.
+"""Build the double as the libraries that ONNX Runtime's CUDA provider links against.
 
-    python build_double.py PACKAGES OUT
+    python build.py PACKAGES OUT
 
 PACKAGES holds onnxruntime-gpu and NVIDIA's headers; OUT then goes on LD_LIBRARY_PATH. The double
 shows placement, copies and capture. It computes nothing, so its values and timings mean nothing.
@@ -11,6 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+HERE = Path(__file__).parent
 TRACED = re.compile("emm|geam|Matmul$|Synchronize|GraphLaunch|Memcpy|Memset|WaitEvent|HostFunc")
 RUNTIME = "libcudart.so.13"
 ALIASES = "libcublas.so.13", "libcublasLt.so.13", "libcurand.so.10", "libcuda.so.1"
@@ -23,7 +24,7 @@ def compile_library(source, path, *flags):
 
 def main(packages, out):
     provider = packages / "onnxruntime/capi/libonnxruntime_providers_cuda.so"
-    source = Path(__file__).with_name("double.c").read_text()
+    source = "".join((HERE / name).read_text() for name in ("trace.c", "runtime.c", "driver.c"))
     for line in subprocess.check_output(["nm", "-Du", provider], text=True).splitlines():
         name = line.split()[-1].split("@")[0]
         if re.match(r"_*cu", name) and not re.search(rf"\b{name}\s*\(", source):
@@ -33,6 +34,12 @@ def main(packages, out):
     compile_library(source, out / RUNTIME, f"-I{packages / 'nvidia/cu13/include'}")
     for name in ALIASES:
         compile_library("", out / name, "-Wl,--no-as-needed", f"-L{out}", f"-l:{RUNTIME}")
+    for real in (packages / "nvidia/cu13/lib").glob("libnvrtc*"):  # compiling needs no GPU
+        (out / real.name).unlink(missing_ok=True)
+        (out / real.name).symlink_to(real.relative_to(out))
+    kernels = HERE.parents[2] / "kernels/src"
+    flags = "-std=c++17", "-shared", "-fPIC", "-O1", "-fno-strict-aliasing", f"-I{kernels}"
+    subprocess.run(["g++", *flags, HERE / "emulator.cpp", "-o", out / "libemulator.so"], check=True)
 
 
 if __name__ == "__main__":

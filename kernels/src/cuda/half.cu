@@ -1,0 +1,22 @@
+// Arithmetic on fp16. It is written in PTX, so that compiling needs none of CUDA's headers.
+namespace seqport::kernels::cuda {
+
+__device__ inline float to_float(Half value) {
+  float result;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(value));
+  return result;
+}
+
+__device__ inline Half to_half(float value) {
+  Half result;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result) : "f"(value));
+  return result;
+}
+
+__device__ inline Half add(Half first, Half second) {
+  Half result;
+  asm("add.f16 %0, %1, %2;" : "=h"(result) : "h"(first), "h"(second));
+  return result;
+}
+
+}  // namespace seqport::kernels::cuda

@@ -1,0 +1,1 @@
+from tests.support.double import faults  # noqa: F401
