@@ -7,6 +7,7 @@ namespace seqport::kernels::cuda {
 constexpr float kHidden = -65504;  // the bias of a masked slot: fp16's lowest value
 constexpr int kKeysInFlight = 4;   // for each group
 constexpr int kBiasesInFlight = 4;
+constexpr int kMostAttentionThreads = kMostAttentionWarps * kWarpSize;
 constexpr int kListed = kBiasesInFlight * kWarpSize;
 
 struct Visible {
@@ -59,14 +60,13 @@ struct Mixture {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(kMostAttentionWarps* kWarpSize)
-    attend(AttentionArguments a) {
+__device__ __forceinline__ void attend_in_groups(AttentionArguments a, int group_bits) {
   const int query = blockIdx.x % a.queries, head = blockIdx.x / a.queries % a.heads;
   const Long row = blockIdx.x / a.queries / a.heads;
   const int warp = threadIdx.x / kWarpSize, warps = blockDim.x / kWarpSize;
-  const int group_size = 1 << a.group_bits, groups = kWarpSize >> a.group_bits;
+  const int group_size = 1 << group_bits, groups = kWarpSize >> group_bits;
   const int member = threadIdx.x & (group_size - 1);
-  const int group = threadIdx.x % kWarpSize >> a.group_bits;
+  const int group = threadIdx.x % kWarpSize >> group_bits;
   const bool has_channels = member * kVectorSize < a.head_size;
 
   const int width = a.heads * a.head_size, stride = a.slots ? 3 * width : width;
@@ -76,6 +76,7 @@ extern "C" __global__ void __launch_bounds__(kMostAttentionWarps* kWarpSize)
   Half* values = a.values + row * a.length * width + channel;
   const Half* bias =
       a.bias + row * a.bias_row_stride + head * a.bias_head_stride + Long(query) * a.length;
+  wait_for_previous_kernel();
   const unsigned first_new = a.slots ? a.slots[row] : a.length;
   const Vector q = has_channels ? load(projected + query * stride + stride - width) : Vector{};
 
@@ -133,6 +134,14 @@ extern "C" __global__ void __launch_bounds__(kMostAttentionWarps* kWarpSize)
     store(keys + slot * width, load(projected + query * stride));
     store(values + slot * width, load(projected + query * stride + width));
   }
+}
+
+extern "C" __global__ void __launch_bounds__(kMostAttentionThreads) attend(AttentionArguments a) {
+  constexpr int kUsualBits = 3;  // for heads of 64. As a constant, it removes most branches.
+  if (a.group_bits == kUsualBits)
+    attend_in_groups(a, kUsualBits);
+  else
+    attend_in_groups(a, a.group_bits);
 }
 
 }  // namespace seqport::kernels::cuda

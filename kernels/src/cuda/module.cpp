@@ -13,6 +13,7 @@ namespace seqport::kernels::cuda {
 namespace {
 
 constexpr int kCapabilityMajor = 75, kCapabilityMinor = 76;  // the driver's attributes
+constexpr int kHopper = 90;
 
 // The driver or NVRTC. Each of their functions returns a status, which is zero on success.
 class Library {
@@ -55,31 +56,48 @@ std::string compile(int capability) {
   return code;
 }
 
-void* load_library(int gpu) {
+struct Module {
+  void* library;  // never unloaded
+  int capability;
+};
+
+Module load_module(int gpu) {
   int device = 0, major = 0, minor = 0;
   driver().call("cuInit", 0u);
   driver().call("cuDeviceGet", &device, gpu);
   driver().call("cuDeviceGetAttribute", &major, kCapabilityMajor, device);
   driver().call("cuDeviceGetAttribute", &minor, kCapabilityMinor, device);
-  const std::string code = compile(10 * major + minor);
-  void* library = nullptr;  // the code is copied, and never unloaded
-  driver().call("cuLibraryLoadData", &library, code.data(), nullptr, nullptr, 0u, nullptr, nullptr,
-                0u);
-  return library;
+  Module module{nullptr, 10 * major + minor};
+  const std::string code = compile(module.capability);
+  driver().call("cuLibraryLoadData", &module.library, code.data(), nullptr, nullptr, 0u, nullptr,
+                nullptr, 0u);
+  return module;
 }
 
-void* library_of(int gpu) {
+Module module_of(int gpu) {
   static std::mutex mutex;
-  static auto& libraries = *new std::map<int, void*>;  // sessions may outlive static destructors
+  static auto& modules = *new std::map<int, Module>;  // sessions may outlive static destructors
   const std::lock_guard lock(mutex);
-  void*& library = libraries[gpu];
-  if (!library) library = load_library(gpu);
-  return library;
+  if (!modules.count(gpu)) modules[gpu] = load_module(gpu);
+  return modules[gpu];
 }
+
+// The driver's CUlaunchAttribute for a programmatic dependent launch, and its CUlaunchConfig.
+struct EarlyStart {
+  int id = 6;
+  alignas(8) int is_allowed[16] = {1};
+};
+
+struct LaunchConfig {
+  unsigned grid[3], block[3], shared_bytes;
+  void* stream;
+  EarlyStart* attributes;
+  unsigned attribute_count;
+};
 
 }  // namespace
 
-void load_kernels(int gpu) { library_of(gpu); }
+void load_kernels(int gpu) { module_of(gpu); }
 
 void launch(const char* kernel, size_t blocks, int threads, void* stream, void* arguments) {
   if (blocks == 0) return;
@@ -87,9 +105,13 @@ void launch(const char* kernel, size_t blocks, int threads, void* stream, void* 
   int gpu = 0;
   void* handle = nullptr;
   driver().call("cuCtxGetDevice", &gpu);
-  driver().call("cuLibraryGetKernel", &handle, library_of(gpu), kernel);
-  driver().call("cuLaunchKernel", handle, unsigned(blocks), 1u, 1u, unsigned(threads), 1u, 1u,
-                /*shared bytes=*/0u, stream, &arguments, nullptr);
+  const Module module = module_of(gpu);
+  driver().call("cuLibraryGetKernel", &handle, module.library, kernel);
+  EarlyStart early;
+  const LaunchConfig config{
+      {unsigned(blocks), 1, 1},    {unsigned(threads), 1, 1}, 0, stream, &early,
+      module.capability >= kHopper};
+  driver().call("cuLaunchKernelEx", &config, handle, &arguments, nullptr);
 }
 
 void copy(void* to, const void* from, size_t bytes, void* stream) {

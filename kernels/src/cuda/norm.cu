@@ -8,6 +8,7 @@ extern "C" __global__ void __launch_bounds__(kMostThreads) add_and_norm(NormArgu
   const auto given = [&](const Half* tensor, Long offset) {
     return is_inside && tensor ? load(tensor + offset) : Vector{};
   };
+  wait_for_previous_kernel();
   const Vector branch = given(a.branch, place), skip = given(a.skip, place);
   const Vector bias = given(a.bias, channel);
   const Vector gain = given(a.gain, channel), shift = given(a.shift, channel);

@@ -96,6 +96,7 @@ __device__ inline void sort_descending(Key* keys, int count) {
 extern "C" __global__ void __launch_bounds__(kMostThreads) rank(RankArguments a) {
   const Long number = blockIdx.x;
   const Row row{a.products + number * a.vocabulary, a.bias, a.vocabulary};
+  wait_for_previous_kernel();
   float peak = kLowest, total = 0;  // an online softmax; a NaN or an infinity spoils the total
   row.for_own([&](const Half* logits, int) {
     float higher = peak;

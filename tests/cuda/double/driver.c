@@ -130,9 +130,9 @@ int cuLibraryGetKernel(const char** kernel, void* library, const char* name) {
 
 void double_emulate(void* function) { emulate = function; }
 
-int cuLaunchKernel(const char* name, unsigned x, unsigned y, unsigned z, unsigned threads,
-                   unsigned rows, unsigned layers, unsigned shared, void* stream, void** arguments) {
-  launch(name, (dim3){x, y, z}, (dim3){threads, rows, layers});
-  if (emulate) emulate(name, x, threads, arguments[0]);
+int cuLaunchKernelEx(const dim3 config[2], const char* name, void** arguments) {
+  const dim3 grid = config[0], block = config[1];
+  launch(name, grid, block);
+  if (emulate) emulate(name, grid.x, block.x, arguments[0]);
   return 0;
 }

@@ -69,6 +69,8 @@ unsigned __ballot_sync(unsigned, bool holds) {
   return bits;
 }
 
+void wait_for_previous_kernel() {}
+
 float rsqrtf(float value) { return 1 / std::sqrt(value); }
 int atomicAdd(int* total, int term) { return (*total += term) - term; }
 
@@ -97,6 +99,7 @@ void run_block() {
 
 using std::max, std::min;
 #define __device__
+#define __forceinline__ inline
 #define __global__
 #define __launch_bounds__(threads)
 #define __shared__ static

@@ -1,4 +1,4 @@
-// Arithmetic on fp16. It is written in PTX, so that compiling needs none of CUDA's headers.
+// The instructions that are written in PTX, so that compiling needs none of CUDA's headers.
 namespace seqport::kernels::cuda {
 
 __device__ inline float to_float(Half value) {
@@ -17,6 +17,14 @@ __device__ inline Half add(Half first, Half second) {
   Half result;
   asm("add.f16 %0, %1, %2;" : "=h"(result) : "h"(first), "h"(second));
   return result;
+}
+
+// From Hopper on, a kernel is started while the one before it still runs, which hides the launch.
+// So each must call this before it touches memory.
+__device__ inline void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
+#endif
 }
 
 }  // namespace seqport::kernels::cuda
