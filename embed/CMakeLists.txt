@@ -39,7 +39,8 @@ add_subdirectory(../kernels kernels EXCLUDE_FROM_ALL)
 
 add_library(seqport SHARED src/api.cpp src/bpe.cpp src/constraints.cpp src/cuda.cpp src/decoding.cpp
   src/document.cpp src/graphs.cpp src/manifest.cpp src/pattern.cpp src/search.cpp src/selftest.cpp
-  src/sha256.cpp src/snapshot.cpp src/splitting.cpp src/text.cpp src/tokenizer.cpp src/translator.cpp)
+  src/sha256.cpp src/snapshot.cpp src/splitting.cpp src/text.cpp src/tokenizer.cpp src/translator.cpp
+  src/cores.cpp)
 add_library(seqport::seqport ALIAS seqport)
 set_target_properties(seqport PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 PUBLIC_HEADER include/seqport.h)
@@ -64,6 +65,8 @@ if(SEQPORT_SANITIZE)
   add_executable(service tests/service.cpp)
   target_link_libraries(misuse PRIVATE seqport Threads::Threads)
   target_link_libraries(service PRIVATE seqport Threads::Threads)
+  add_executable(cores tests/cores.cpp src/cores.cpp)
+  target_include_directories(cores PRIVATE src)
   add_executable(split tests/split.cpp src/pattern.cpp src/splitting.cpp)
   target_include_directories(split PRIVATE src include ${PCRE2_INCLUDE})
   target_link_libraries(split PRIVATE ${PCRE2_LIBRARY})

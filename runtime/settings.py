@@ -3,11 +3,15 @@
 import math
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from seqport.errors import SeqportError
 from seqport.fields import setting, validate
+
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,13 +48,47 @@ class RunSettings:
             )
 
 
-def available_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
+def available_cores(root: Path = _CGROUP_ROOT, membership: Path = _OWN_CGROUPS) -> int:
     """Count the cores that affinity and a container's quota allow. ONNX Runtime ignores both."""
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
+    return min(cores, cpu_quota(root, membership) or cores)
+
+
+def cpu_quota(root: Path, membership: Path) -> int | None:
+    """The tightest quota of the process's cgroups and their ancestors, rounded up to cores."""
+    return min(filter(None, map(_quota_in, _cgroup_folders(root, membership))), default=None)
+
+
+def _cgroup_folders(root: Path, membership: Path) -> Iterator[Path]:
+    """A container may see its own cgroup at the top of a mount, under any name in `membership`."""
+    yield from (root, root / "cpu")
+    # A line is like "4:cpu,cpuacct:/a/b" in cgroup v1, and "0::/a/b" in v2.
+    for controllers, name in re.findall(r"^\d+:([^:\n]*):/(.*)", _read(membership), re.MULTILINE):
+        if not controllers:
+            mounts = [root]
+        elif "cpu" in controllers.split(","):
+            mounts = [root / "cpu", root / controllers]
+        else:
+            continue
+        group = Path(name)
+        yield from (mount / each for mount in mounts for each in (group, *group.parents))
+
+
+def _quota_in(folder: Path) -> int | None:
+    """No limit is written as "max" in cgroup v2, and as -1 in v1."""
+    v1_files = folder / "cpu.cfs_quota_us", folder / "cpu.cfs_period_us"
+    text = _read(folder / "cpu.max") or " ".join(map(_read, v1_files))
     try:
-        quota, period = quota_file.read_text().split()
-        return min(cores, math.ceil(int(quota) / int(period)))
-    except (OSError, ValueError):  # no such file, or a quota of "max"
-        return cores
+        quota, period = map(int, text.split())
+    except ValueError:
+        return None
+    return math.ceil(quota / period) if quota > 0 and period > 0 else None
+
+
+def _read(path: Path) -> str:
+    try:
+        return os.fsdecode(path.read_bytes())
+    except OSError:
+        return ""

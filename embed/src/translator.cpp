@@ -1,16 +1,13 @@
 #include "translator.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
-#include <cmath>
 #include <cstring>
-#include <fstream>
 #include <future>
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "cores.h"
 #include "denormals.h"
 #include "pattern.h"
 #include "seqport_kernels.h"
@@ -20,18 +17,6 @@ namespace seqport {
 namespace {
 
 constexpr size_t kMostBytes = 1 << 20, kLongestTag = 40;
-
-// ONNX Runtime counts the machine's cores, whatever affinity and container quota allow.
-int available_cores() {
-  int cores = std::max(1u, std::thread::hardware_concurrency());
-#ifdef __linux__
-  if (cpu_set_t allowed; !sched_getaffinity(0, sizeof allowed, &allowed))
-    cores = CPU_COUNT(&allowed);
-  if (double quota, period; std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)
-    cores = std::min<int>(cores, std::ceil(quota / period));
-#endif
-  return cores;
-}
 
 }  // namespace
 

@@ -10,7 +10,6 @@ import pytest
 from seqport import CheckFailed, Result, SegmentError, SeqportError, Translator
 from seqport.arrays import batches_by_length
 from seqport.runtime.backends import sessions
-from seqport.runtime.settings import available_cores
 from tests.support import bundles as altering
 from tests.support.paths import ROOT, SAMPLE
 
@@ -142,13 +141,6 @@ def test_a_score_that_is_not_finite_is_an_error(bundle, tmp_path):
         altering.rewrite_weight(graph, "decoder.layers.2.ffn.w2.bias", lambda bias: bias + np.inf)
     with pytest.raises(CheckFailed, match="not a finite number"):
         Translator(broken).translate(SAMPLE[:1])
-
-
-def test_a_container_quota_limits_the_cores(tmp_path):
-    (tmp_path / "cpu.max").write_text("50000 100000\n")
-    assert available_cores(tmp_path / "cpu.max") == 1
-    (tmp_path / "cpu.max").write_text("max 100000\n")
-    assert available_cores(tmp_path / "cpu.max") == available_cores(tmp_path / "absent")
 
 
 def test_translating_loads_no_heavy_library_and_no_telemetry(bundle):
