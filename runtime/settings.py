@@ -10,6 +10,7 @@ from pathlib import Path
 from seqport.errors import SeqportError
 from seqport.fields import setting, validate
 
+_GPU_ONLY = "cuda_graphs", "tf32", "gpu_memory_mb"
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 
@@ -46,6 +47,11 @@ class RunSettings:
             raise SeqportError(
                 f"the device is auto, cpu, cuda, cuda:N or cuda:N,M, not {self.device!r}"
             )
+
+    def describe(self, on_gpu: bool) -> str:
+        """List the settings that apply on a kind of device."""
+        names = (name for name in vars(self) if on_gpu or name not in _GPU_ONLY)
+        return ", ".join(f"{name}={getattr(self, name)}" for name in names)
 
 
 def available_cores(root: Path = _CGROUP_ROOT, membership: Path = _OWN_CGROUPS) -> int:

@@ -68,7 +68,7 @@ class Translator:
             self._workers.engine.budget.workers,
             self.device,
             self.kernels or "off",
-            self._settings,
+            self._settings.describe(on_gpu=self.device != "cpu"),
         )
         self._reopening: dict[int, threading.Lock] = {}  # by process, since a fork copies locks
 

@@ -41,7 +41,9 @@ void Translator::open_graphs(const std::string& asked) {
   require(Pattern(R"(^(auto|cpu|cuda(:[0-9]{1,4})?)\z)").find(as_valid_utf8(asked)).has_value(),
           SEQPORT_INVALID_ARGUMENT, "the device is auto, cpu, cuda or cuda:N");
   std::string reason;
-  if (asked != "cpu") {
+  if (asked == "auto" && manifest.precision == "int8") {
+    reason = "int8 runs on the CPU only";
+  } else if (asked != "cpu") {
     const int gpu = asked.size() > 4 ? std::stoi(asked.substr(5)) : 0;
     try {
       graphs_ = std::make_unique<Graphs>(manifest, gpu, threads_, workers_);

@@ -40,6 +40,9 @@ _CAPTURE: dict[str, object] = {"enable_cuda_graph": 1}
 def choose_devices(name: str, manifest: Manifest) -> list[Device]:
     if name == "cpu":
         return [CPU]
+    if name == "auto" and manifest.precision == "int8":
+        log.info("device: cpu (int8 runs on the CPU only)")
+        return [CPU]
     try:
         devices, reason = provider.find_gpus(name, manifest.precision), ""
     except DeviceUnavailable as error:

@@ -65,6 +65,15 @@ def test_without_a_gpu_cuda_is_an_error_and_auto_says_so(cli, bundle, monkeypatc
     assert cli("translate", bundle) == (0, "", "device: cpu (no driver)\n")
 
 
+def test_int8_says_no_word_of_cuda_unless_it_was_asked_for(cli, bundles):
+    bundle = bundles("en-zh", "int8")
+    for command in ["translate"], ["translate", "--verbose"], ["check"]:
+        outcome = cli(*command, bundle, stdin=b"Hi")
+        said = (outcome.out + outcome.err).replace(str(bundle), "")
+        assert (outcome.status, "device: cpu" in said, "cuda" in said.lower()) == (0, True, False)
+    assert cli("translate", bundle, "--device", "cuda").refused("CUDA", "--precision fp16")
+
+
 def test_inspect_and_check(cli, bundle):
     shown = cli("inspect", bundle).out
     assert all(fact in shown for fact in ("en -> zh", "fp32", "3,000", "decoder.onnx"))
