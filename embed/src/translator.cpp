@@ -1,16 +1,13 @@
 #include "translator.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
-#include <cmath>
 #include <cstring>
-#include <fstream>
 #include <future>
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "cores.h"
 #include "denormals.h"
 #include "pattern.h"
 #include "seqport_kernels.h"
@@ -20,18 +17,6 @@ namespace seqport {
 namespace {
 
 constexpr size_t kMostBytes = 1 << 20, kLongestTag = 40;
-
-// ONNX Runtime counts the machine's cores, whatever affinity and container quota allow.
-int available_cores() {
-  int cores = std::max(1u, std::thread::hardware_concurrency());
-#ifdef __linux__
-  if (cpu_set_t allowed; !sched_getaffinity(0, sizeof allowed, &allowed))
-    cores = CPU_COUNT(&allowed);
-  if (double quota, period; std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)
-    cores = std::min<int>(cores, std::ceil(quota / period));
-#endif
-  return cores;
-}
 
 }  // namespace
 
@@ -56,7 +41,9 @@ void Translator::open_graphs(const std::string& asked) {
   require(Pattern(R"(^(auto|cpu|cuda(:[0-9]{1,4})?)\z)").find(as_valid_utf8(asked)).has_value(),
           SEQPORT_INVALID_ARGUMENT, "the device is auto, cpu, cuda or cuda:N");
   std::string reason;
-  if (asked != "cpu") {
+  if (asked == "auto" && manifest.precision == "int8") {
+    reason = "int8 runs on the CPU only";
+  } else if (asked != "cpu") {
     const int gpu = asked.size() > 4 ? std::stoi(asked.substr(5)) : 0;
     try {
       graphs_ = std::make_unique<Graphs>(manifest, gpu, threads_, workers_);

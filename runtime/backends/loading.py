@@ -36,6 +36,9 @@ log = logging.getLogger(__name__)
 def choose_devices(name: str, manifest: Manifest) -> list[Device]:
     if name == "cpu":
         return [CPU]
+    if name == "auto" and manifest.precision == "int8":
+        log.info("device: cpu (int8 runs on the CPU only)")
+        return [CPU]
     try:
         devices, reason = provider.find_gpus(name, manifest.precision), ""
     except DeviceUnavailable as error:
