@@ -27,13 +27,13 @@ EVAL = $(PY) -m seqport eval "$(BUNDLE)" --source "$(SOURCE)" --reference $(REFE
 	--device $(DEVICE) $(EVAL_ARGS)
 
 # With no environment of its own yet, a GPU target uses one that is ready, and installs nothing.
-READY = import torch, click, iso639, langcodes, msgspec, regex, sentencex, onnxscript, transformers, sacrebleu, sentencepiece, xdist, onnxruntime as o; \
+READY = import torch, click, cuda.bindings, iso639, langcodes, msgspec, regex, sentencex, onnxscript, transformers, sacrebleu, sentencepiece, xdist, onnxruntime as o; \
 	o.get_available_providers().index("CUDAExecutionProvider")
 GPU_PY = $(shell [ ! -e $(ENV) ] && $(PYTHON) -c '$(READY)' 2>/dev/null && echo $(PYTHON) || echo $(PY))
-ON_GPU = py=$(GPU_PY); [ $$py != $(PY) ] || $(MAKE) $(ENV) && PYTHONPATH=src:$$PYTHONPATH $$py
+ON_GPU = py=$(GPU_PY); [ $$py != $(PY) ] || $(MAKE) kernels || $(MAKE) $(ENV) && PYTHONPATH=src:$$PYTHONPATH $$py
 
 .PHONY: help export eval embed package page kernels test test-js test-kernels test-exhaustive test-hub test-cuda test-embed test-install test-full test-gpu
-.PHONY: lint bench bench-serve bench-command bench-host bench-text
+.PHONY: gpu-report lint bench bench-serve bench-command bench-host bench-text
 .SILENT:
 MAKEFLAGS += --no-print-directory
 
@@ -99,6 +99,9 @@ test-full: .venv/.ray kernels embed $(NODE_MODULES) ## whole corpora, large chec
 test-gpu: ## every family and precision on a real GPU
 	$(ON_GPU) $(PYTEST) -m gpu tests/gpu
 
+gpu-report: ## five minutes on a GPU: values, then speed, into build/gpu-report; DEVICE=cpu rehearses
+	$(ON_GPU) -m benchmarks.gpu_report --device $(DEVICE:auto=cuda) $(ARGS)
+
 lint: $(ENV) ## ruff, mypy, the import rules and clang-format
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
@@ -108,7 +111,7 @@ lint: $(ENV) ## ruff, mypy, the import rules and clang-format
 
 bench: ## compare with other engines; takes DATA, DEVICE=cuda and ARGS
 ifneq ($(filter cuda%,$(DEVICE)),)
-	$(ON_GPU) -m benchmarks.cuda --device $(DEVICE) $(ARGS)
+	$(ON_GPU) -m benchmarks.gpu_report --device $(DEVICE) --values-seconds 0 $(ARGS)
 else
 	$(MAKE) .venv/.bench kernels
 	$(PY) -m benchmarks.cpu --data "$(DATA)" $(ARGS)

@@ -38,7 +38,7 @@ endif()
 add_subdirectory(../kernels kernels EXCLUDE_FROM_ALL)
 
 add_library(seqport SHARED src/api.cpp src/bpe.cpp src/constraints.cpp src/cuda.cpp src/decoding.cpp
-  src/document.cpp src/graphs.cpp src/manifest.cpp src/pattern.cpp src/search.cpp src/selftest.cpp
+  src/document.cpp src/graphs.cpp src/manifest.cpp src/pattern.cpp src/platform.cpp src/search.cpp src/selftest.cpp
   src/sha256.cpp src/snapshot.cpp src/splitting.cpp src/text.cpp src/tokenizer.cpp src/translator.cpp
   src/cores.cpp)
 add_library(seqport::seqport ALIAS seqport)

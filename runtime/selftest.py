@@ -1,4 +1,4 @@
-"""`selftest.json`: cases that any driver, on any device, must reproduce."""
+"""Recording a bundle's self-test, and running all of it."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from seqport.arrays import pad
-from seqport.bundle import records
+from seqport.bundle.cases import Case, read_cases, write_cases
 from seqport.bundle.manifest import GENERATE, SELFTEST, Precision
 from seqport.bundle.snapshot import Snapshot
 from seqport.errors import CheckFailed, SeqportError
@@ -17,27 +17,13 @@ from seqport.runtime.diagnostics import noisy_outputs
 from seqport.runtime.settings import available_cores
 from seqport.runtime.translator import Translator
 
-FORMAT_VERSION = 1
 _ROUNDING: dict[Precision, float] = {"fp32": 0.002, "fp16": 0.05, "int8": 0.15}  # in a logit
+# A GPU rounds fp16 more often than the CPU that records the cases, which computes in fp32.
+_NOISE: dict[Precision, float] = {"fp32": 0.001, "fp16": 0.1, "int8": 0.075}
 _LENGTHS = 40, 20, 10, 5, 2, 1
+_SHORT = 5  # tokens, in the first text's cases, which a driver may have to run as it opens
 _NOISY_RUNS = 8
 _SPARE_TEXTS, _MOST_CASES = 32, 8
-
-
-@dataclass(frozen=True)
-class Case:
-    """The other search options are the manifest's, without sampling or an n-best list."""
-
-    text: str
-    source_ids: tuple[int, ...]
-    beams: int
-    max_new_tokens: int
-    token_ids: tuple[int, ...]
-    translation: str
-    score: float
-    score_tolerance: float
-    source_lang: str | None
-    target_lang: str | None
 
 
 @dataclass(frozen=True)
@@ -61,10 +47,10 @@ class SelfTest:
 
     @classmethod
     def of(cls, bundle: Snapshot) -> "SelfTest":
-        return records.loads(cls, bundle.read(SELFTEST), bundle.path / SELFTEST, FORMAT_VERSION)
+        return cls(read_cases(bundle))
 
     def write(self, bundle: Path) -> None:
-        (bundle / SELFTEST).write_text(records.dumps(self, FORMAT_VERSION), encoding="utf-8")
+        write_cases(self.cases, bundle)
 
     def run(self, translator: Translator) -> None:
         if not self.cases:
@@ -86,44 +72,31 @@ class SelfTest:
             [tokens], _, [score] = session.run(
                 None, {"source_ids": ids, "source_mask": mask} | search
             )
-            if (
-                tuple(tokens) != case.token_ids
-                or not abs(score - case.score) <= case.score_tolerance
-            ):
-                raise CheckFailed(
-                    f"self-test case {number} fails in {GENERATE}: {tokens.tolist()} with a score "
-                    f"of {score:.4g}, expected {list(case.token_ids)} with {case.score:.4g}"
-                )
+            if fault := case.fault(tokens.tolist(), score):
+                raise CheckFailed(f"self-test case {number} fails in {GENERATE}: {fault}")
 
 
 def _fault(case: Case, translator: Translator) -> str | None:
-    options = translator.options.deterministic(
-        beams=case.beams,
-        max_new_tokens=case.max_new_tokens,
-        source_lang=case.source_lang,
-        target_lang=case.target_lang,
-    )
-    [result] = translator.translate([case.source_ids], options, raw=True)
+    options = case.options(translator.options)
     codec, _ = translator.codec.for_languages(options)
-    close = abs(result.score - case.score) <= case.score_tolerance
-    comparisons = (
-        ("source ids", tuple(codec.encode(case.text).ids), case.source_ids),
-        ("tokens", tuple(result.token_ids), case.token_ids),
-        ("text", result.text, case.translation),
-        ("score", case.score if close else result.score, case.score),
-    )
-    faults = (f"{what} {a!r}, expected {b!r}" for what, a, b in comparisons if a != b)
-    return next(faults, None)
+    if (source_ids := tuple(codec.encode(case.text).ids)) != case.source_ids:
+        return f"source ids {source_ids}, expected {case.source_ids}"
+    [result] = translator.translate([case.source_ids], options, raw=True)
+    if fault := case.fault(result.token_ids, result.score):
+        return fault
+    if result.text != case.translation:
+        return f"text {result.text!r}, expected {case.translation!r}"
+    return None
 
 
 def _record(translators: Sequence[Translator], texts: Iterable[str]) -> tuple[Case, ...]:
     first, *others = translators
 
-    def agreed(text: str, beams: int) -> Case | None:
-        cases = _stable_cases(first, text, beams)
+    def agreed(text: str, beams: int, is_short: bool) -> Case | None:
+        cases = _stable_cases(first, text, beams, _SHORT if is_short else max(_LENGTHS))
         return next((c for c in cases if not any(_fault(c, other) for other in others)), None)
 
-    found = (agreed(text, beams) for text in texts for beams in (1, 4))
+    found = (agreed(text, beams, n == 0) for n, text in enumerate(texts) for beams in (1, 4))
     return tuple(itertools.islice(filter(None, found), _MOST_CASES))
 
 
@@ -133,14 +106,15 @@ def _parts_of(texts: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(parts))[:_SPARE_TEXTS]
 
 
-def _stable_cases(translator: Translator, text: str, beams: int) -> Iterator[Case]:
-    source, rounding = translator.codec.encode(text), _ROUNDING[translator.manifest.precision]
-    for length in _LENGTHS if source.ids else ():
+def _stable_cases(translator: Translator, text: str, beams: int, longest: int) -> Iterator[Case]:
+    source, precision = translator.codec.encode(text), translator.manifest.precision
+    rounding, noise = _ROUNDING[precision], _NOISE[precision]
+    for length in (n for n in _LENGTHS if source.ids and n <= longest):
         options = translator.options.deterministic(
             beams=beams, max_new_tokens=min(length, translator.options.max_new_tokens)
         )
         [result] = translator.translate([source.ids], options, raw=True)
-        noisy = noisy_outputs(translator, [source.ids] * _NOISY_RUNS, options, rounding / 2, 0)
+        noisy = noisy_outputs(translator, [source.ids] * _NOISY_RUNS, options, noise, 0)
         if all(ids == result.token_ids for ids in noisy):
             steps = min(len(result.token_ids) + 1, options.max_new_tokens)
             yield Case(

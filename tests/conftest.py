@@ -14,7 +14,6 @@ from filelock import FileLock
 
 from seqport import Translator
 from seqport.cli import main
-from seqport.model import CustomModel
 from seqport.pipeline import export
 from tests.support import from_scratch, tiny
 from tests.support.families import FAMILIES, UNTIED_T5S, softened
@@ -26,7 +25,6 @@ GIVEN = {
     "ids": (TINY, {"heads": 4}),
     "t5-small": ("google-t5/t5-small", {"source_lang": "en", "target_lang": "de"}),
 }
-IDS = {"start_id": 1, "end_id": 2}
 MADE = FAMILIES | {"t5-overflowing": (tiny.overflowing_t5, {})}
 
 
@@ -58,14 +56,13 @@ def tiny_t5(checkpoints):
 
 
 @pytest.fixture(scope="session")
-def bundles(once, checkpoints):
-    """`bundles(name, precision)` exports once a session. Tests must not alter the result."""
+def exported_bundles(once, checkpoints):
+    """Called with a name and a precision, it exports once a session. Tests must not alter the result."""
 
     def exported(name, precision="fp32"):
         def make(folder):
             if style := from_scratch.STYLES.get(name):
-                module = from_scratch.make(style, gain=2 if precision == "fp32" else 1)
-                model, flags = CustomModel.from_module(module), IDS
+                model, flags = from_scratch.discovered(style, precision), from_scratch.IDS
             else:
                 model, flags = checkpoints(name), (GIVEN | MADE)[name][1]
             if precision == "int8" and name in UNTIED_T5S:
@@ -77,6 +74,11 @@ def bundles(once, checkpoints):
         return once(f"{name}-{precision}", make)
 
     return exported
+
+
+@pytest.fixture(scope="session")
+def bundles(exported_bundles):
+    return exported_bundles
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <string>
 
 #include "error.h"
@@ -11,6 +12,8 @@ namespace seqport {
 namespace {
 
 constexpr int kCapabilityMajor = 75, kCapabilityMinor = 76;  // the driver's attributes
+
+void* open_driver() { return dlopen("libcuda.so.1", RTLD_NOW); }
 
 // Returns 0 if the driver does not answer, which ONNX Runtime then reports.
 template <typename... Arguments>
@@ -21,8 +24,8 @@ int ask(void* driver, const char* name, Arguments... arguments) {
 }
 
 // ONNX Runtime would fail later, in 600 characters that name no cure.
-void require_cuda_13_support(int gpu) {
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+void require_support(int gpu) {
+  void* driver = open_driver();
   require(driver, SEQPORT_UNAVAILABLE,
           "cannot use CUDA: libcuda.so.1 is missing; install the NVIDIA driver");
   if (void* start = dlsym(driver, "cuInit")) reinterpret_cast<int (*)(unsigned)>(start)(0);
@@ -41,22 +44,31 @@ void require_cuda_13_support(int gpu) {
 
 }  // namespace
 
-void add_cuda(Ort::SessionOptions& options, int gpu) {
+void add_cuda(Ort::SessionOptions& options, int gpu, const std::string& version) {
   const auto providers = Ort::GetAvailableProviders();
   require(std::count(providers.begin(), providers.end(), "CUDAExecutionProvider"),
           SEQPORT_UNAVAILABLE,
           "cannot use CUDA: this ONNX Runtime is the CPU build; set SEQPORT_ONNXRUNTIME to a GPU "
           "build");
+  int major = 0, minor = 0;
+  std::sscanf(version.c_str(), "%d.%d", &major, &minor);
+  require(major > 1 || minor >= 32, SEQPORT_UNAVAILABLE,
+          "cannot use CUDA: ONNX Runtime " + version + " is too old for it; use 1.32 or later");
   blaming("cannot use CUDA", SEQPORT_UNAVAILABLE, [&] {
     Ort::CUDAProviderOptions cuda;
     cuda.Update({{"device_id", std::to_string(gpu)},
                  {"use_tf32", "0"},
-                 {"sdpa_kernel", "19"},  // every attention kernel but cuDNN's
-                 {"enable_skip_layer_norm_strict_mode", "1"}});
+                 {"sdpa_kernel", "19"}});  // every attention kernel but cuDNN's
     options.AppendExecutionProvider_CUDA_V2(*cuda);
   });
-  // The provider is loaded by now, and with it the CUDA that it was built for.
-  if (dlopen("libcudart.so.13", RTLD_NOW | RTLD_NOLOAD)) require_cuda_13_support(gpu);
+  require_support(gpu);
+}
+
+std::string gpu_name(int gpu) {
+  void* driver = open_driver();
+  const auto get = reinterpret_cast<int (*)(char*, int, int)>(dlsym(driver, "cuDeviceGetName"));
+  char name[256] = "";
+  return get && get(name, sizeof name, ask(driver, "cuDeviceGet", gpu)) == 0 ? name : "";
 }
 
 }  // namespace seqport

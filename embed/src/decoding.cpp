@@ -19,10 +19,11 @@ int64_t whole_blocks(int64_t count, int64_t block) { return (count + block - 1) 
 }  // namespace
 
 Decoding::Decoding(Graphs& graphs, const Manifest& manifest, const std::vector<const Ids*>& sources,
-                   int64_t beams)
+                   int64_t beams, bool grows_early)
     : graphs_(graphs),
+      manifest_(manifest),
+      grows_early_(grows_early && graphs.on_gpu),
       beams_(beams),
-      vocabulary_(manifest.target.size),
       source_length_(whole_blocks(sources[0]->size(), graphs.on_gpu ? 1 : kSummedTogether)) {
   const std::vector<Ids> each_beam(beams);
   for (size_t i = 0; i < sources.size(); ++i) {
@@ -31,11 +32,14 @@ Decoding::Decoding(Graphs& graphs, const Manifest& manifest, const std::vector<c
     for (int64_t id : *sources[i]) source_mask_.push_back(id != manifest.pad);
     source_mask_.resize((i + 1) * source_length_);
   }
-  encode(manifest, sources);
+  const double widest =
+      std::max<double>(manifest.widest_activation, 1.0 * manifest.heads * source_length_);
+  require_countable(widest * sources.size() * source_length_);
+  encode(sources);
 }
 
 // A CPU takes a few rows at a time, without their common padding.
-void Decoding::encode(const Manifest& manifest, const std::vector<const Ids*>& sources) {
+void Decoding::encode(const std::vector<const Ids*>& sources) {
   const int64_t count = sources.size();
   for (int64_t first = 0, rows; first < count; first += rows) {
     const int64_t length = sources[first]->size();
@@ -44,7 +48,7 @@ void Decoding::encode(const Manifest& manifest, const std::vector<const Ids*>& s
     std::vector<uint8_t> mask;
     for (int64_t row = first; row < first + rows; ++row) {
       ids.insert(ids.end(), sources[row]->begin(), sources[row]->end());
-      ids.resize((row - first + 1) * length, manifest.pad.value_or(0));
+      ids.resize((row - first + 1) * length, manifest_.pad.value_or(0));
       std::copy_n(&source_mask_[row * source_length_], length, std::back_inserter(mask));
     }
     Ort::IoBinding binding(graphs_.encoder);
@@ -80,7 +84,7 @@ void Decoding::feed(size_t sentence, int64_t beam, int64_t token, int64_t parent
 void Decoding::step(int64_t k) {
   stepped_ = position_ || graphs_.on_gpu ? beams_ : 1;  // beams begin alike
   const int64_t rows = rows_.size(), hypotheses = rows * stepped_;
-  k_ = std::min(k, vocabulary_);
+  k_ = std::min(k, manifest_.target.size);
   width_ = 1;
   for (size_t place = 0; place < rows_.size(); ++place) {
     Row& row = rows_[place];
@@ -184,7 +188,7 @@ void Decoding::close_gaps(size_t place) {
 
 // A CPU's attention pays for the cache's capacity, and a GPU pays more for each growth.
 void Decoding::make_room() {
-  int64_t needed = 0;
+  int64_t needed = grows_early_ && position_ == 1 ? capacity_ + 1 : 0;
   for (const Row& row : rows_) needed = std::max(needed, row.free_slot + beams_);
   if (needed <= capacity_) return;
   const int64_t stride = graphs_.on_gpu     ? 32 * beams_
@@ -192,9 +196,23 @@ void Decoding::make_room() {
                          : beams_ == 1      ? 8
                                             : 16;
   capacity_ = whole_blocks(needed, stride);
+  const double rows = rows_.size(),
+               scores = 1.0 * manifest_.heads * std::max(capacity_, source_length_);
+  require_countable(rows * capacity_ * graphs_.width);
+  require_countable(
+      rows * beams_ *
+      std::max<double>({scores, 1.0 * manifest_.target.size, 1.0 * manifest_.widest_activation}));
   for (auto& state : cache_) state = graphs_.lengthened(state, rows_.size(), capacity_);
   while (cache_.size() < memory_.size())
     cache_.push_back(graphs_.zeros(graphs_.types[cache_.size()], rows_.size(), capacity_));
+}
+
+// ONNX Runtime's CUDA kernels count elements in 32 bits. Past that, they corrupt memory in silence.
+// The translator retries a batch that is refused in halves.
+void Decoding::require_countable(double elements) const {
+  require(!graphs_.on_gpu || elements <= INT32_MAX, SEQPORT_INVALID_ARGUMENT,
+          "this needs a tensor of more elements than CUDA's kernels can count; use a shorter "
+          "source, fewer beams or tokens, or the CPU");
 }
 
 char* Decoding::slot(Ort::Value& state, int64_t length, size_t lane, int64_t index) const {

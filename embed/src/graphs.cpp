@@ -92,6 +92,11 @@ bool saturates(const Manifest& manifest) {
   return *probe.Run({}, nullptr, nullptr, 0, &name, 1)[0].GetTensorData<bool>();
 }
 
+bool has_kernels(const Manifest& manifest, const char* precision) {
+  return manifest.precision == precision && manifest.operators &&
+         *manifest.operators <= SEQPORT_OPERATORS;
+}
+
 size_t bytes_of(Type type) {
   if (type == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT) return 4;
   return type == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16 ? 2 : 1;
@@ -101,10 +106,14 @@ Type type_of(const Ort::Value& state) { return state.GetTensorTypeAndShapeInfo()
 
 }  // namespace
 
-Graphs::Graphs(const Manifest& manifest, std::optional<int> gpu, int threads, int workers)
+Graphs::Graphs(const Manifest& manifest, std::optional<int> gpu, bool allow_kernels, int threads,
+               int workers)
     : on_gpu(gpu),
-      is_fused(manifest.operators == SEQPORT_OPERATORS && seqport_kernels_instruction_set()) {
+      is_fused(allow_kernels && has_kernels(manifest, "int8") &&
+               seqport_kernels_instruction_set()) {
   runtime();
+  platform.onnxruntime = base->GetVersionString();
+  platform.device = gpu ? "cuda" : "cpu";
   // Each worker computes too, as one of the pool. The kernels bring their own threads, but leave
   // the pool the careful form's fp32.
   const int pool = !is_fused ? threads - workers + 1 : manifest.is_careful ? threads : 1;
@@ -113,13 +122,19 @@ Graphs::Graphs(const Manifest& manifest, std::optional<int> gpu, int threads, in
   if (gpu) {
     require(manifest.precision != "int8", SEQPORT_UNAVAILABLE,
             "CUDA lacks an int8 bundle's operators; export with --precision fp16 for a GPU");
-    add_cuda(options, *gpu);
+    add_cuda(options, *gpu, platform.onnxruntime);
     rearranger_ = blaming("cannot use CUDA", SEQPORT_UNAVAILABLE,
                           [&] { return create(manifest, "rearrange.onnx", options); });
     device = Ort::MemoryInfo("Cuda", OrtArenaAllocator, *gpu, OrtMemTypeDefault);
     allocator_ = Ort::Allocator(rearranger_, device);
+    if (allow_kernels && has_kernels(manifest, "fp16")) {
+      if (const char* reason = seqport_kernels_load_cuda(*gpu))
+        kernels_failure = reason;
+      else
+        use_kernels(options, "cuda");
+    }
   } else if (is_fused) {
-    Ort::ThrowOnError(RegisterCustomOps(options, base));
+    use_kernels(options, seqport_kernels_instruction_set());
     options.AddConfigEntry("session.intra_op.allow_spinning", "0");
   } else if (manifest.files.count("saturation.onnx") && saturates(manifest)) {
     options.AddConfigEntry("session.x64quantprecision", "1");
@@ -127,6 +142,12 @@ Graphs::Graphs(const Manifest& manifest, std::optional<int> gpu, int threads, in
   decoder = open(manifest, "decoder.onnx", options);  // the larger first, for a lower peak
   encoder = open(manifest, "encoder.onnx", options);
   read_signature(manifest);
+  platform.hardware = gpu ? gpu_name(*gpu) : instruction_sets();
+}
+
+void Graphs::use_kernels(Ort::SessionOptions& options, const std::string& instruction_set) {
+  Ort::ThrowOnError(RegisterCustomOps(options, base));
+  platform.kernels = instruction_set + " " + seqport_kernels_build();
 }
 
 void Graphs::read_signature(const Manifest& manifest) {
@@ -144,7 +165,8 @@ void Graphs::read_signature(const Manifest& manifest) {
               (!has_logits || scored[1] == manifest.target.size),
           SEQPORT_BAD_BUNDLE, manifest.folder.string() + ": its graphs do not fit its manifest");
   for (size_t axis = 1; axis + 2 < shape_.size(); ++axis) lanes *= shape_[axis];
-  slot_bytes = shape_.back() * bytes_of(types[0]);
+  width = shape_.back();
+  slot_bytes = width * bytes_of(types[0]);
 }
 
 Ids Graphs::state_shape(int64_t rows, int64_t length) const {

@@ -164,6 +164,14 @@ Manifest::Manifest(const std::filesystem::path& bundle, bool checksums) : folder
     pad = maybe<int64_t>(data.at("special_ids"), "pad");
     source_limit = data.at("limits").at("source_tokens");
     new_token_limit = data.at("limits").at("new_tokens");
+    if (data.contains("widths")) {
+      heads = data["widths"].at("heads");
+      widest_activation = data["widths"].at("activations");
+    }
+    for (const json& each : data.value("platforms", json::array())) {
+      platforms.push_back({each.at("device"), each.at("hardware"),
+                           maybe<std::string>(each, "kernels"), each.at("onnxruntime")});
+    }
     usual = read_plan(data.at("search"), data.at("special_ids"));
     usual.n_best = data.at("search").value("n_best", 1);
     unsupported = first_unsupported(data.at("search"));

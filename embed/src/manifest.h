@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "platform.h"
 #include "snapshot.h"
 
 namespace seqport {
@@ -80,6 +81,8 @@ struct Manifest {
   bool is_careful = false;           // the form of int8 that may keep layers in fp32
   std::optional<int64_t> operators;  // the version of the kernels that may run its functions
   int64_t source_limit, new_token_limit;
+  int64_t heads = 64, widest_activation = 32768;  // these cover any bundle that does not say
+  std::vector<Platform> platforms;                // that it was verified on
   Plan usual;
   std::map<std::string, FileCopy> files;
   std::string unsupported;  // a search default that this library lacks

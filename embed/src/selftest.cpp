@@ -1,3 +1,6 @@
+#include "selftest.h"
+
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -5,43 +8,73 @@
 #include "translator.h"
 
 namespace seqport {
+namespace {
+
+using nlohmann::json;
 
 constexpr int kSelfTestVersion = 1;
+constexpr const char* kFile = "selftest.json";
+
+json read_cases(const Manifest& manifest) {
+  return blaming(manifest.path(kFile), SEQPORT_BAD_BUNDLE, [&] {
+    return parse_record(manifest.read(kFile), manifest.path(kFile), kSelfTestVersion).at("cases");
+  });
+}
+
+// Returns what differs from the case, or null.
+const char* fault_of(const Translator& translator, const json& test, bool checks_text) {
+  const Manifest& manifest = translator.manifest;
+  Plan plan = manifest.usual;
+  plan.n_best = 1;
+  plan.beams = test.at("beams");
+  plan.max_new_tokens = test.at("max_new_tokens");
+  manifest.set_languages(plan, language_at(test, "source_lang"), language_at(test, "target_lang"));
+  Ids source = test.at("source_ids").get<Ids>();
+  manifest.admit(plan);
+  translator.fit(source, plan, false);
+  Call call(plan);
+  call.grows_early = true;
+  const Result result = translator.translate({source}, call)[0];
+  if (result.error) throw Error(result.error->status, result.error->message);
+  if (result.ids != test.at("token_ids").get<Ids>()) return "tokens";
+  const double error = std::abs(result.score - test.at("score").get<double>());
+  if (!(error <= test.at("score_tolerance").get<double>())) return "scores";
+  if (const std::string whole = test.at("text"); checks_text && translator.takes_text()) {
+    const auto [tag, text] = translator.split_tag(whole);
+    if (translator.encode(tag, text, plan) != source) return "source ids";
+    if (result.text != without_nul(test.at("translation").get<std::string>())) return "text";
+  }
+  return nullptr;
+}
+
+Error failure(const Translator& translator, size_t index, const char* fault) {
+  return {SEQPORT_CHECK_FAILED, "self-test case " + std::to_string(index + 1) + " fails on " +
+                                    translator.device + ": other " + fault};
+}
+
+}  // namespace
 
 void self_test(const Translator& translator) {
-  const Manifest& manifest = translator.manifest;
-  const auto file = manifest.path("selftest.json");
-  const auto record = blaming(file, SEQPORT_BAD_BUNDLE, [&] {
-    return parse_record(manifest.read("selftest.json"), file, kSelfTestVersion);
-  });
-  require(!record.at("cases").empty(), SEQPORT_BAD_BUNDLE, file + " has no cases; export again");
-  int number = 0;
-  for (const auto& test : record.at("cases")) {
-    const auto expect = [&, name = "self-test case " + std::to_string(++number)](bool holds,
-                                                                                 const char* what) {
-      require(holds, SEQPORT_CHECK_FAILED,
-              name + " fails on " + translator.device + ": other " + what);
-    };
-    Plan plan = manifest.usual;
-    plan.n_best = 1;
-    plan.beams = test.at("beams");
-    plan.max_new_tokens = test.at("max_new_tokens");
-    manifest.set_languages(plan, language_at(test, "source_lang"),
-                           language_at(test, "target_lang"));
-    Ids source = test.at("source_ids").get<Ids>();
-    manifest.admit(plan);
-    translator.fit(source, plan, false);
-    const Result result = translator.translate({source}, Call(plan))[0];
-    if (result.error) throw Error(result.error->status, result.error->message);
-    if (const std::string whole = test.at("text"); translator.takes_text()) {
-      const auto [tag, text] = translator.split_tag(whole);
-      expect(translator.encode(tag, text, plan) == source, "source ids");
-      expect(result.text == without_nul(test.at("translation").get<std::string>()), "text");
-    }
-    expect(result.ids == test.at("token_ids").get<Ids>(), "tokens");
-    expect(std::abs(result.score - test.at("score").get<double>()) <=
-               test.at("score_tolerance").get<double>(),
-           "scores");
+  const json cases = read_cases(translator.manifest);
+  require(!cases.empty(), SEQPORT_BAD_BUNDLE,
+          translator.manifest.path(kFile) + " has no cases; export again");
+  for (size_t i = 0; i < cases.size(); ++i) {
+    if (const char* fault = fault_of(translator, cases[i], /*checks_text=*/true))
+      throw failure(translator, i, fault);
+  }
+}
+
+void self_test_at_open(const Translator& translator) {
+  if (!translator.manifest.files.count(kFile)) return;
+  const json cases = read_cases(translator.manifest);
+  const auto run = [&](size_t i) { return fault_of(translator, cases[i], /*checks_text=*/false); };
+  std::map<int64_t, std::vector<size_t>> by_beams;
+  for (size_t i = 0; i < cases.size(); ++i) by_beams[cases[i].at("beams")].push_back(i);
+  for (const auto& [beams, alike] : by_beams) {
+    // Rounding may overturn a near-tie in one case, but not in two.
+    const char* fault = run(alike[0]);
+    if (fault && (alike.size() == 1 || std::any_of(alike.begin() + 1, alike.end(), run)))
+      throw failure(translator, alike[0], fault);
   }
 }
 

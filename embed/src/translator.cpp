@@ -10,6 +10,7 @@
 #include "cores.h"
 #include "denormals.h"
 #include "pattern.h"
+#include "selftest.h"
 #include "seqport_kernels.h"
 #include "text.h"
 
@@ -17,6 +18,11 @@ namespace seqport {
 namespace {
 
 constexpr size_t kMostBytes = 1 << 20, kLongestTag = 40;
+
+std::string kernels_setting() {
+  const char* value = std::getenv("SEQPORT_KERNELS");
+  return value ? value : "";
+}
 
 }  // namespace
 
@@ -34,7 +40,6 @@ Translator::Translator(const std::filesystem::path& bundle, const seqport_open_o
   workers_ = options.workers ? std::min(options.workers, threads) : threads;
   threads_ = threads;
   open_graphs(options.device ? options.device : "auto");
-  if (graphs_->on_gpu) workers_ = 1;
 }
 
 void Translator::open_graphs(const std::string& asked) {
@@ -46,21 +51,45 @@ void Translator::open_graphs(const std::string& asked) {
   } else if (asked != "cpu") {
     const int gpu = asked.size() > 4 ? std::stoi(asked.substr(5)) : 0;
     try {
-      graphs_ = std::make_unique<Graphs>(manifest, gpu, threads_, workers_);
-      device = "cuda:" + std::to_string(gpu);
+      open_on(gpu);
+      workers_ = 1;
       return log("device: " + device);
     } catch (const Error& error) {
-      if (asked != "auto" || error.status != SEQPORT_UNAVAILABLE) throw;
+      if (asked != "auto" || error.status == SEQPORT_BAD_BUNDLE) throw;
       reason = {error.what(), std::strcspn(error.what(), ";\n")};
     }
   }
-  graphs_ = std::make_unique<Graphs>(manifest, std::nullopt, threads_, workers_);
-  device = "cpu";
+  open_on(std::nullopt);
   log("device: cpu" + (reason.empty() ? "" : " (" + reason + ")"));
-  const std::string wanted = std::getenv("SEQPORT_KERNELS") ? std::getenv("SEQPORT_KERNELS") : "";
-  if (manifest.operators && !graphs_->is_fused && !wanted.empty() && wanted != "off")
+  const bool is_named = !kernels_setting().empty() && kernels_setting() != "off";
+  if (is_named && manifest.precision == "int8" && manifest.operators &&
+      !seqport_kernels_instruction_set()) {
     log("SEQPORT_KERNELS names no instruction set that this processor has; the kernels are not "
         "used");
+  }
+}
+
+// If the kernels fail the self-test, stock operators are tried.
+void Translator::open_on(std::optional<int> gpu) {
+  device = gpu ? "cuda:" + std::to_string(*gpu) : "cpu";
+  try {
+    open_and_test(gpu, /*allow_kernels=*/kernels_setting() != "off");
+  } catch (const Error& error) {
+    if (!graphs_ || !graphs_->platform.kernels) throw;
+    open_and_test(gpu, /*allow_kernels=*/false);
+    log("the kernels are wrong here (" + std::string(error.what()) + "); using stock operators");
+  }
+}
+
+void Translator::open_and_test(std::optional<int> gpu, bool allow_kernels) {
+  graphs_.reset();  // first, or the weights would be held twice
+  graphs_ = std::make_unique<Graphs>(manifest, gpu, allow_kernels, threads_, workers_);
+  if (const auto& reason = graphs_->kernels_failure; !reason.empty())
+    log("the CUDA kernels do not load (" + reason + "); using stock operators");
+  const Platform& here = graphs_->platform;
+  const auto& verified = manifest.platforms;
+  if (here.hardware.empty() || !std::count(verified.begin(), verified.end(), here))
+    self_test_at_open(*this);
 }
 
 std::pair<std::string_view, std::string_view> Translator::split_tag(const std::string& text) const {
@@ -195,7 +224,7 @@ void Translator::run(const Batch& batch, const std::vector<Ids>& sources, const 
   call.require_time();
   std::vector<const Ids*> own;
   for (size_t i : batch) own.push_back(&sources[i]);
-  Decoding decoding(*graphs_, manifest, own, call.plan.beams);
+  Decoding decoding(*graphs_, manifest, own, call.plan.beams, call.grows_early);
   size_t length = 0;
   const auto finished = search(decoding, call.plan, batch.size(), [&](const Ids& ids) {
     if (call.on_step && ids.size() > std::exchange(length, ids.size())) call.on_step(ids);

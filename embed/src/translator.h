@@ -26,6 +26,7 @@ struct Call {
 
   Plan plan;
   bool raw = true, truncate = false;
+  bool grows_early = false;  // a GPU's cache, so that a short self-test sees it grow
   std::optional<std::chrono::steady_clock::time_point> deadline;
   const seqport_cancellation* cancellation = nullptr;
   std::function<void(const Ids&)> on_step;  // for a single source, when its output has grown
@@ -52,6 +53,8 @@ class Translator {
   using Batch = std::vector<size_t>;
 
   void open_graphs(const std::string& asked);
+  void open_on(std::optional<int> gpu);
+  void open_and_test(std::optional<int> gpu, bool allow_kernels);
   std::vector<Batch> plan_batches(const std::vector<Ids>& sources, int64_t beams) const;
   void run(const Batch& batch, const std::vector<Ids>& sources, const Call& call,
            std::vector<Result>& results) const;
@@ -66,8 +69,5 @@ class Translator {
   size_t threads_, workers_;
   mutable std::mutex gpu_;
 };
-
-// Runs the cases of the bundle's selftest.json.
-void self_test(const Translator& translator);
 
 }  // namespace seqport

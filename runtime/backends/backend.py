@@ -121,6 +121,10 @@ class DecoderState(ABC):
         self._positions = np.concatenate([self._positions, other._positions])
         self._next_slots = np.concatenate([self._next_slots, other._next_slots])
 
+    def grow(self) -> None:
+        """Move to a longer cache before it is needed. Only a GPU's self-test asks for that."""
+        raise NotImplementedError
+
     @abstractmethod
     def close(self) -> None:
         """Hand any shared buffers back to the backend."""

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import os
+from contextlib import ExitStack
 from importlib import metadata
 from pathlib import Path
 from typing import Any, get_args
@@ -35,7 +36,12 @@ from seqport.model.checkpoint import Checkpoint
 from seqport.model.importers import Model, load_checkpoint
 from seqport.options import ImportOptions
 from seqport.runtime import RunSettings, SelfTest, Translator
-from seqport.runtime.diagnostics import choose_devices, cross_attention, onnxruntime
+from seqport.runtime.diagnostics import (
+    choose_devices,
+    cross_attention,
+    onnxruntime,
+    platform_in_use,
+)
 from seqport.text.codec import Codec
 
 __all__ = ["Exported", "export"]
@@ -202,15 +208,25 @@ def _write(
 def _verify(
     checkpoint: Checkpoint, probes: Probes, heads: Floats, staged: Path, devices: list[str]
 ) -> Exported:
-    errors = {}
+    errors: dict[str, Errors] = {}
+    platforms = []
     for device in devices:
         log.info("verifying on %s", device)
-        with Translator(staged, device, workers=1) as translator:
+        with ExitStack() as opened:
+            translator = opened.enter_context(Translator(staged, device, workers=1))
+            ways = [translator]
             errors[device] = probes.verify(translator)
+            if translator.kernels:  # it must also be right where they are not installed
+                stock = Translator(staged, device, workers=1, kernels=False)
+                ways.append(opened.enter_context(stock))
+                probes.verify(stock)
             if device == "cpu":
-                selftest = _record_self_test(translator, probes, staged)
+                selftest = SelfTest.record(ways, probes.texts)
+                selftest.write(staged)
                 sample = probes.texts[0], translator.translate(probes.texts[:1], raw=True)[0].text
-            selftest.run(translator)
+            for way in ways:
+                selftest.run(way)
+                platforms.append(platform_in_use(way))
             if device == "cpu" and GENERATE in translator.manifest.files:
                 selftest.run_in_one_call(translator)
             _verify_aligner(checkpoint, translator, probes.texts[-1], heads)
@@ -218,20 +234,10 @@ def _verify(
         device.partition(":")[0]: MeasuredParity(found.max_error, found.mean_error)
         for device, found in errors.items()
     }
-    manifest = dataclasses.replace(translator.manifest, verified_on=tuple(parity), parity=parity)
+    manifest = dataclasses.replace(
+        translator.manifest, verified_on=tuple(parity), platforms=tuple(platforms), parity=parity
+    )
     return Exported(manifest, errors, sample)
-
-
-def _record_self_test(translator: Translator, probes: Probes, staged: Path) -> SelfTest:
-    """With the kernels, the bundle is also verified as it runs where they are not installed."""
-    if translator.kernels:
-        with Translator(staged, "cpu", workers=1, kernels=False) as stock:
-            probes.verify(stock)
-            selftest = SelfTest.record([translator, stock], probes.texts)
-    else:
-        selftest = SelfTest.record([translator], probes.texts)
-    selftest.write(staged)
-    return selftest
 
 
 def _verify_aligner(

@@ -87,7 +87,8 @@ def test_two_gpus_share_one_engines_work(bundle, monkeypatch):
         ({"DOUBLE_CARD": "70"}, "compute capability 7.0", "use a Turing card"),
     ],
 )
-def test_an_old_driver_or_card(cli, bundle, monkeypatch, old, cause, cure):
+def test_an_old_driver_or_card(cli, exported_bundles, monkeypatch, old, cause, cure):
+    bundle = exported_bundles("en-zh")
     for name, value in old.items():
         monkeypatch.setenv(name, value)
     outcome = cli("check", bundle)

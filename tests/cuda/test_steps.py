@@ -28,7 +28,7 @@ from seqport.serve.service import Service
 from seqport.serve.settings import ServerSettings
 from tests.support import bundles as altering
 from tests.support import tiny
-from tests.support.double import SOURCES, double, traced, until
+from tests.support.double import SOURCES, double, traced, until, without_self_test
 from tests.support.engines import backend_of
 
 pytestmark = pytest.mark.double
@@ -137,7 +137,7 @@ def test_the_driver(bundles, monkeypatch, model, precision):
 
 @pytest.mark.parametrize(
     ("model", "beams", "stock", "fused"),
-    [("base", 1, 120, 83), ("base", 4, 119, 82), ("t5", 1, 122, 85), ("t5", 4, 121, 84)],
+    [("base", 1, 120, 82), ("base", 4, 119, 82), ("t5", 1, 122, 85), ("t5", 4, 121, 84)],
 )
 def test_the_launches_of_an_uncaptured_step(once, model, beams, stock, fused):
     """The count follows from the layers, their biases and the vocabulary, and not the widths."""
@@ -151,7 +151,7 @@ def test_the_launches_of_an_uncaptured_step(once, model, beams, stock, fused):
         else:
             source, flags = "google-t5/t5-small", {"target_lang": "de"}
         export(source, folder / "bundle", precision="fp16", device="cpu", **flags)
-        return folder / "bundle"
+        return without_self_test(folder / "bundle", folder / "untested")
 
     for kernels, most in (False, stock), (True, fused):
         settings = {"beams": beams, "cuda_graphs": False, "kernels": kernels}

@@ -174,44 +174,6 @@ def test_it_exports_its_own_names_and_needs_no_python():
     assert "python" not in output("ldd", TOOL).lower()
 
 
-def test_cuda_runs_on_the_double_and_is_an_error_without_one(bundles):
-    double = ROOT / "build/cuda-double"
-    [library] = double.glob("packages/onnxruntime/capi/libonnxruntime.so.1.*")
-    for precision in "fp32", "fp16":
-        flags = "--device", "cuda:1", "--beams", 2, "--max-new-tokens", 40
-        done = run(
-            TOOL,
-            bundles("en-zh", precision),
-            *flags,
-            text="Go.\nStop now.\n",
-            SEQPORT_ONNXRUNTIME=library,
-            LD_LIBRARY_PATH=double,
-            DOUBLE_TRACE=1,
-        )
-        assert (done.returncode, done.stdout.count(b"\n")) == (0, 2), done.stderr[-500:]
-        trace = done.stderr.decode()
-        assert trace.count("TensorScatter") == 40 * 6
-        assert set(re.findall(r"cudaMalloc \d\d+ (\S+)", trace)) == {"device=1"}
-        assert max(map(int, re.findall(r"(?:D2H|D2D) (\d+)", trace))) <= 512  # no cache, no logits
-    done = run(TOOL, bundles("en-zh"), "--device", "cuda")
-    assert (done.returncode, b"cannot use CUDA" in done.stderr) == (2, True)
-    for old, cure in (
-        ({"DOUBLE_DRIVER": 12040}, b"update the driver"),
-        ({"DOUBLE_CARD": 70}, b"Turing"),
-    ):
-        machine = {"SEQPORT_ONNXRUNTIME": library, "LD_LIBRARY_PATH": double, **old}
-        assert (
-            b"device: cpu (cannot use CUDA: the " in run(TOOL, bundles("en-zh"), **machine).stderr
-        )
-        done = run(TOOL, bundles("en-zh"), "--device", "cuda", **machine)
-        assert (done.returncode, cure in done.stderr, len(done.stderr) < 200) == (2, True, True)
-        assert (
-            run(TOOL, bundles("en-zh"), text="Go.\n", **machine).stdout
-            == run(TOOL, bundles("en-zh"), "--device", "cpu", text="Go.\n").stdout
-            != b""
-        )
-
-
 def test_misuse_threads_and_overwritten_files_under_the_sanitizers(bundle, tmp_path):
     assert output(SANITIZED / "misuse", altering.copy(bundle, tmp_path)) == "survived\n"
 
@@ -270,18 +232,6 @@ def test_splitting_takes_linear_time_on_odd_text():
         [SANITIZED / "split"], input="\n".join(lines).encode(), capture_output=True, timeout=120
     )
     assert (done.returncode, done.stdout.count(b"\n")) == (0, len(lines))
-
-
-def test_a_full_gpu_halves_the_batch_then_fails_clearly(bundle):
-    double = ROOT / "build/cuda-double"
-    [library] = double.glob("packages/onnxruntime/capi/libonnxruntime.so.1.*")
-    machine = {"SEQPORT_ONNXRUNTIME": library, "LD_LIBRARY_PATH": double, "DOUBLE_LIMIT": 2**24}
-    command, line = (TOOL, bundle, "--ids", "--max-new-tokens", 2), " ".join(["5"] * 900) + "\n"
-    done = run(*command, text=line * 8, DOUBLE_TRACE=1, **machine)
-    assert max(map(int, re.findall(rb"cudaMalloc (\d+)", done.stderr))) > 2**24
-    assert (done.returncode, done.stdout.count(b"\n")) == (0, 8)
-    done = run(*command, text=line, **machine | {"DOUBLE_LIMIT": 2**21})
-    assert done.returncode == 2
 
 
 def test_no_temporary_folder_is_needed_and_nothing_is_left(bundle, tmp_path):

@@ -14,11 +14,12 @@ from seqport.eval.parity.errors import TOLERANCES
 from seqport.eval.parity.probes import Probes
 from seqport.export.fp16 import halving
 from seqport.model.importers import load_checkpoint
-from seqport.options import SearchOptions
+from seqport.options import ImportOptions, SearchOptions
 from seqport.pipeline import export
 from seqport.runtime.backends.cuda import capture
 from seqport.runtime.backends.sessions import onnxruntime
-from tests.support import tiny
+from seqport.runtime.diagnostics import platform_in_use
+from tests.support import from_scratch, tiny
 from tests.support.embedding import TOOL, run
 from tests.support.families import FAMILIES, LANGUAGES
 from tests.support.paths import EXAMPLE, SAMPLE
@@ -27,24 +28,37 @@ from tests.support.searching import without_end
 pytestmark = pytest.mark.gpu
 
 MODELS = "en-zh", "ids", *(name for name in FAMILIES if name not in LANGUAGES)
-BUNDLES = [(m, p) for m in MODELS for p in ("fp32", "fp16")] + [("t5-overflowing", "fp16")]
+BUNDLES = [(m, p) for m in (*MODELS, *from_scratch.STYLES) for p in ("fp32", "fp16")] + [
+    ("t5-overflowing", "fp16")
+]
 SEARCHES = [
     {"beams": 1, "max_new_tokens": 70},
     {"beams": 4, "max_new_tokens": 40},
     {"beams": 2, "max_new_tokens": 40, "no_repeat_ngram_size": 3, "repetition_penalty": 1.2},
 ]
 each_bundle = pytest.mark.parametrize(("model", "precision"), BUNDLES)
+each_family = pytest.mark.parametrize(
+    ("model", "precision"), [(m, p) for m, p in BUNDLES if m not in from_scratch.STYLES]
+)
 captured_or_not = pytest.mark.parametrize("cuda_graphs", [False, True], ids=["plain", "captured"])
+KINDS = {"en-zh": "The default model"} | dict.fromkeys(from_scratch.STYLES, "Modules from scratch")
 
 
 @functools.cache
-def oracle_of(origin):
+def oracle_of(model, origin, precision):
+    if style := from_scratch.STYLES.get(model):
+        discovered = from_scratch.discovered(style, precision)
+        return load_checkpoint(discovered, ImportOptions(**from_scratch.IDS)).oracle
     return load_checkpoint(origin.location, origin.hints).oracle
 
 
+def oracle_for(model, translator):
+    return oracle_of(model, translator.manifest.model, translator.manifest.precision)
+
+
 @functools.cache
-def eager_outputs(origin, sources, options):
-    return eager.generate(oracle_of(origin), sources, options)
+def eager_outputs(oracle, sources, options):
+    return eager.generate(oracle, sources, options)
 
 
 def searches(translator):
@@ -59,26 +73,42 @@ def sources_for(translator):
     return tuple(map(tuple, sources))
 
 
-@each_bundle
-@captured_or_not
-def test_every_step_matches_eager(bundles, model, precision, cuda_graphs):
-    translator = Translator(bundles(model, precision), "cuda", cuda_graphs=cuda_graphs)
-    errors = Probes(translator.codec, oracle_of(translator.manifest.model)).verify(translator)
-    print(model, precision, errors.describe(TOLERANCES[precision]))
-    assert errors.steps > 800
+@pytest.mark.parametrize(
+    ("kind", "model", "precision"),
+    [pytest.param(KINDS.get(m, "Other families"), m, p, id=f"{m}-{p}") for m, p in BUNDLES],
+)
+@pytest.mark.report("{kind}, {precision}")
+def test_every_step_matches_eager(bundles, on_gpu, record_property, kind, model, precision):
+    """With CUDA graphs and the kernels, and without either."""
+    probes = None
+    for is_on in True, False:
+        with on_gpu(bundles(model, precision), cuda_graphs=is_on, kernels=is_on) as translator:
+            probes = probes or Probes(translator.codec, oracle_for(model, translator))
+            errors = probes.measure(translator)
+        record_property("max_error", errors.max_error)
+        record_property("mean_error", errors.mean_error)
+        assert errors.within(TOLERANCES[precision]), errors.describe(TOLERANCES[precision])
+        assert errors.steps > 800
 
 
 @pytest.mark.parametrize(
-    ("model", "precision"), [*((m, "fp32") for m in MODELS), ("en-zh", "fp16")]
+    ("model", "precision"),
+    [
+        *((m, "fp32") for m in MODELS if m != "en-zh"),
+        *(
+            pytest.param("en-zh", p, marks=pytest.mark.report("The default model, {precision}"))
+            for p in ("fp32", "fp16")
+        ),
+    ],
 )
 @captured_or_not
-def test_searches_match_eager_alone_and_batched(bundles, model, precision, cuda_graphs):
-    translator = Translator(bundles(model, precision), "cuda", cuda_graphs=cuda_graphs)
-    origin, sources = translator.manifest.model, sources_for(translator)
+def test_searches_match_eager_alone_and_batched(bundles, on_gpu, model, precision, cuda_graphs):
+    translator = on_gpu(bundles(model, precision), cuda_graphs=cuda_graphs)
+    oracle, sources = oracle_for(model, translator), sources_for(translator)
     same = []
     for size in len(sources), 1, 3, len(sources):  # buckets come back after others have run
         for options in searches(translator):
-            expected = without_end(eager_outputs(origin, sources, options), oracle_of(origin))
+            expected = without_end(eager_outputs(oracle, sources, options), oracle)
             parts = (sources[i : i + size] for i in range(0, len(sources), size))
             results = [result for part in parts for result in translator.translate(part, options)]
             same += [r.token_ids == ids for r, ids in zip(results, expected, strict=True)]
@@ -86,13 +116,13 @@ def test_searches_match_eager_alone_and_batched(bundles, model, precision, cuda_
     assert sum(same) >= (1 if precision == "fp32" else 0.97) * len(same)
 
 
-@each_bundle
+@each_family
 @captured_or_not
-def test_eager_rescores_each_output_alike(bundles, model, precision, cuda_graphs):
+def test_eager_rescores_each_output_alike(bundles, on_gpu, model, precision, cuda_graphs):
     """Random weights give long outputs full of near-ties, and fp16 overturns one in up to half of
     them. So every step of every output is judged, on the path that the bundle itself took."""
-    translator = Translator(bundles(model, precision), "cuda", cuda_graphs=cuda_graphs)
-    oracle, sources = oracle_of(translator.manifest.model), sources_for(translator)
+    translator = on_gpu(bundles(model, precision), cuda_graphs=cuda_graphs)
+    oracle, sources = oracle_for(model, translator), sources_for(translator)
     tolerance, end = TOLERANCES[precision], translator.codec.special.end[0]
     for size, beams in itertools.product([len(sources), 1, 3, len(sources)], [1, 4]):
         options = SearchOptions(beams=beams, max_new_tokens=70 if beams == 1 else 40)
@@ -126,7 +156,10 @@ def test_a_self_test_from_the_cpu_passes(cli, bundles, model, precision):
 
 def test_export_records_that_the_gpu_verified_it(tmp_path):
     export(EXAMPLE, tmp_path / "bundle", precision="fp16")
-    assert Manifest.read(tmp_path / "bundle").verified_on == ("cpu", "cuda")
+    manifest = Manifest.read(tmp_path / "bundle")
+    assert manifest.verified_on == ("cpu", "cuda")
+    assert platform_in_use(Translator(tmp_path / "bundle", "cuda")) in manifest.platforms
+    assert "NVIDIA" in manifest.platforms[-1].hardware or "Tesla" in manifest.platforms[-1].hardware
 
 
 def test_overflow_is_an_error_and_never_a_translation(tmp_path, monkeypatch):
@@ -170,6 +203,6 @@ def test_the_c_library_says_what_python_does(bundles, precision):
     expected = Translator(bundle, "cuda").translate(SAMPLE, beams=4, raw=True)
     flags = "--device", "cuda", "--raw", "--beams", 4
     done = run(TOOL, bundle, *flags, text="\n".join(SAMPLE), SEQPORT_ONNXRUNTIME=library)
-    assert done.returncode == 0, done.stderr
+    assert (done.returncode, done.stderr) == (0, b"")  # such as a warning about the kernels
     pairs = zip(done.stdout.decode().splitlines(), expected, strict=True)
     assert sum(line == result.text for line, result in pairs) >= 0.97 * len(SAMPLE)

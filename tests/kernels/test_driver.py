@@ -52,10 +52,10 @@ def test_freed_rows_are_refilled(bundles):
 
 def test_another_version_of_the_operators_runs_without_them(cli, bundles, tmp_path):
     copy = altering.copy(bundles("en-zh", "int8"), tmp_path)
-    dataclasses.replace(Manifest.read(copy), operators=2).write(copy)
+    dataclasses.replace(Manifest.read(copy), operators=3).write(copy)
     outcome = cli("check", copy)
     assert (outcome.status, "kernels    none" in outcome.out) == (0, True)
-    assert "this bundle needs 2" in outcome.err
+    assert "this bundle needs 3" in outcome.err
 
 
 @pytest.mark.parametrize("asked", ["off", "avx2"])

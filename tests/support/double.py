@@ -5,6 +5,10 @@ import time
 
 import pytest
 
+from seqport.bundle.manifest import Manifest
+from seqport.runtime import SelfTest
+from tests.support import bundles as altering
+
 SOURCES = [[3, 4, 5], [6, 7], [8]]
 
 
@@ -42,3 +46,10 @@ def until(holds):
     while not holds():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def without_self_test(bundle, folder):
+    manifest = Manifest.read(copy := altering.copy(bundle, folder))
+    SelfTest(()).write(copy)
+    altering.reseal(copy, manifest)
+    return copy

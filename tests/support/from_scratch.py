@@ -6,8 +6,10 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from seqport.model import CustomModel
 from tests.support import tiny
 
+IDS = {"start_id": 1, "end_id": 2}
 SOURCE, TARGET, WIDTH, HEADS, HIDDEN, POSITIONS = 50, 44, 32, 4, 48, 70
 
 
@@ -305,6 +307,10 @@ def make(build, gain=2.0):
         if isinstance(module, nn.Embedding) and not isinstance(model, Reference):
             module.weight *= 3 / gain
     return model
+
+
+def discovered(build, precision):
+    return CustomModel.from_module(make(build, gain=2 if precision == "fp32" else 1))
 
 
 @torch.no_grad()

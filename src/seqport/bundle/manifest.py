@@ -208,6 +208,9 @@ class Manifest:
         named = self.source_lang and self.target_lang and self.source_lang != self.target_lang
         return bool(named or self.languages) and self.source_vocabulary.kind != "ids"
 
+    def was_verified_on(self, platform: Platform) -> bool:
+        return bool(platform.hardware) and platform in self.platforms
+
     def check_options(self, options: SearchOptions) -> None:
         """Refuse options that this model cannot honour."""
         if (given := len(options.opening)) + options.max_new_tokens > self.limits.new_tokens:

@@ -68,8 +68,15 @@ def scaled(name, factor):
 
 def norm_scaled(module, factor):
     def plant(graph):
-        [node] = [n for n in graph.node if n.name.startswith(f"{module}.norm/LayerNormalization")]
-        scaled(node.input[1], factor)(graph)
+        # In fp16 it is fused with the residual sum, and its gain comes after the two terms.
+        gains = {".norm/LayerNormalization": 1, "/SkipLayerNormalization": 2, "/HalfNorm": 2}
+        [gain] = [
+            node.input[place]
+            for node in graph.node
+            for name, place in gains.items()
+            if node.name.startswith(module + name)
+        ]
+        scaled(gain, factor)(graph)
 
     return plant
 
