@@ -7,6 +7,7 @@ import logging
 import os
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -54,28 +55,31 @@ def evaluate(
     if (update_baseline and baseline is None) or (accept_drop and not update_baseline):
         raise SeqportError("--accept-drop needs --update-baseline, which needs --baseline FILE")
     corpus, path = Corpus.of(sources, references), Path(baseline) if baseline else None
-    translator = bundle if isinstance(bundle, Translator) else Translator(bundle)
-    options = options or translator.options
-    stored = Baseline.read(path, update_baseline) if path else None
-    if stored and not update_baseline:  # the usual choice may have changed since it was written
-        tokenize = tokenize or stored.tokenize
-    scorer = Scorer(
-        corpus, options.target_lang or translator.manifest.target_lang, tokenize, metric
-    )
-    sanity.require_text(corpus, scorer.tokenize)
-    gate = _Gate(translator, corpus, options, scorer, max_drop, truncate)
-    earlier = gate.read_baseline(stored, path, update_baseline) if stored and path else None
-    checkpoint = gate.load(model) if eager else None
-    gate.translate()
-    if checkpoint:
-        gate.compare_with_eager(checkpoint, cache)
-    else:
-        gate.run_self_test()
-    if earlier:
-        gate.compare_quality("baseline", earlier, is_accepted=accept_drop)
-    gate.hold_to_floor(min_bleu, update_baseline)
-    gate.checks += [drops.strict_check(gate.warnings)] * strict
-    report = gate.report()
+    with (
+        nullcontext(bundle) if isinstance(bundle, Translator) else Translator(bundle) as translator
+    ):
+        options = options or translator.options
+        stored = Baseline.read(path, update_baseline) if path else None
+        if stored and not update_baseline:  # the usual choice may have changed since it was written
+            tokenize = tokenize or stored.tokenize
+        scorer = Scorer(
+            corpus, options.target_lang or translator.manifest.target_lang, tokenize, metric
+        )
+        sanity.require_text(corpus, scorer.tokenize)
+        gate = _Gate(translator, corpus, options, scorer, max_drop, truncate)
+        earlier = gate.read_baseline(stored, path, update_baseline) if stored and path else None
+        checkpoint = gate.load(model) if eager else None
+        gate.translate()
+        if checkpoint:
+            gate.compare_with_eager(checkpoint, cache)
+        else:
+            gate.run_self_test()
+        if earlier:
+            gate.compare_quality("baseline", earlier, is_accepted=accept_drop)
+        gate.hold_to_floor(min_bleu, update_baseline)
+        if strict:
+            gate.checks.append(drops.strict_check(gate.warnings))
+        report = gate.report()
     if path and update_baseline and report.passed:
         Baseline.of(gate.quality, gate.conditions, report.precision).write(path)
     return report
@@ -94,18 +98,16 @@ class _Gate:
         max_drop: float | None,
         truncate: bool,
     ) -> None:
-        self.translator, self.corpus, self.scorer, self.max_drop = (
-            translator,
-            corpus,
-            scorer,
-            max_drop,
-        )
+        self.translator, self.corpus = translator, corpus
+        self.scorer, self.max_drop = scorer, max_drop
         self.processor = translator.processor(options.deterministic(), raw=True, truncate=truncate)
         self.sources = list(map(self.processor.encode, corpus.sources, corpus.numbers))
         self.conditions = Conditions(corpus.digest, scorer.signatures, self.processor.options)
         self.checks: list[Check] = []
         self.scores: dict[str, Scores] = {}
-        self.warnings = ["sampling is off, so that outputs can be compared"] * options.sample
+        self.warnings: list[str] = []
+        if options.sample:
+            self.warnings.append("sampling is off, so that outputs can be compared")
         self.lost: tuple[ChangedLine, ...] = ()
         self.parity: Parity | None = None
         self.first_layer: str | None = None
@@ -198,7 +200,8 @@ class _Gate:
         self.scores[name] = _scores(other, rate)
         found = drops.judge(self.scorer, other, self.quality, self.max_drop, name)
         detail = f"{', '.join(check.detail for check in found.checks)} against {name}"
-        detail += "; the drop is accepted" * (is_accepted and not found.passed)
+        if is_accepted and not found.passed:
+            detail += "; the drop is accepted"
         stage = "quality" if name == "eager" else name
         self.checks.append(Check(stage, found.passed or is_accepted, detail))
         self.warnings += [] if is_accepted else found.warnings

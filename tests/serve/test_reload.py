@@ -8,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from seqport import Translator
+from seqport import SeqportError, Translator
 from seqport.bundle.manifest import Manifest
 from seqport.runtime import SelfTest
+from seqport.serve.service import Service
+from seqport.serve.settings import ServerSettings
 from tests.support import bundles as altering
 from tests.support.paths import SAMPLE
 from tests.support.serving import SLOW, ask, eventually, metric, server
@@ -132,3 +134,10 @@ def test_a_bad_bundle_is_refused_and_the_old_one_serves(
         assert served_hash(process) == hash_of(bundle)
         assert tokens(process, SAMPLE[0]) == translator.translate(SAMPLE[:1])[0].token_ids
         assert metric(process.url, 'reloads_total{model="bundle",outcome="refused"') == 1
+
+
+def test_a_bundle_that_does_not_open_closes_those_before_it(bundle, tmp_path):
+    before = set(threading.enumerate())
+    with pytest.raises(SeqportError, match="no such folder") as failure:
+        Service([bundle, tmp_path / "absent"], ServerSettings(), device="cpu")
+    assert set(threading.enumerate()) <= before, failure

@@ -40,8 +40,12 @@ class Service:
         self._retiring: set[asyncio.Task[None]] = set()
         self._is_closed = False
         self.catalog = Catalog()
-        for name in self._paths:
-            self._publish(self._open(name, Admission(settings.max_queue)))
+        try:
+            for name in self._paths:
+                self._publish(self._open(name, Admission(settings.max_queue)))
+        except BaseException:
+            self.close()
+            raise
 
     def authorize(self, request: Request, key: str | None = None) -> None:
         if (expected := self.settings.api_key) is not None:
