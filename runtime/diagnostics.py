@@ -59,7 +59,7 @@ def noisy_outputs(
 
 def cross_attention(translator: Translator, source: Ids, inputs: Ids) -> Floats:
     """Return the aligner's [inputs, source] weights."""
-    return _run(translator, [Alignment(source, inputs, translator.workers.aligner)])[0]
+    return _run(translator, [Alignment(source, inputs)])[0]
 
 
 def memory_names(translator: Translator) -> list[str]:

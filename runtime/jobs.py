@@ -3,15 +3,17 @@
 import contextlib
 import itertools
 import queue
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from collections.abc import Sequence as Items
 from concurrent.futures import Future, InvalidStateError
+from functools import partial
 from typing import Any, Generic, TypeVar
 
+from seqport.runtime.engine import shutdown
 from seqport.runtime.engine.budget import Work
 from seqport.runtime.engine.sequence import Request, Sequence
+from seqport.runtime.engine.threads import SerialQueue
 from seqport.runtime.engine.workers import Workers
 from seqport.runtime.search.base import Task
 
@@ -64,13 +66,21 @@ class _Run(Generic[T]):
 
 
 class Job(Generic[T]):
-    """One request, whose first tasks can be measured before it is started."""
+    """One request, whose first tasks can be measured before it is started.
+
+    The engine only queues its tokens and outcomes. A text thread takes them in order, resumes the
+    plan, and runs the future's callbacks.
+    """
 
     def __init__(self, workers: Workers, plan: Plan[T]) -> None:
-        self._workers, self._run, self._lock = workers, _Run(plan), threading.Lock()
-        self._request, self._future = Request(self._on_done), Future[T]()
+        self._workers: Workers | None = workers  # until the end, so that a future keeps no model
+        self._events = SerialQueue(workers.text_threads)
+        self._request = Request(partial(self._post, self._on_done))
+        self._future = Future[T]()
+        self._run = _Run(plan)
         sequences = self._run.next_sequences(self._request)
-        self.work, self.sentences = sum((each.work for each in sequences), Work()), len(sequences)
+        self.work = sum((each.work for each in sequences), Work())
+        self.sentences = len(sequences)
 
     @property
     def unfinished(self) -> int:
@@ -78,33 +88,52 @@ class Job(Generic[T]):
 
     def start(self) -> Future[T]:
         """The future fails with the first sequence that does. Cancelling it stops the work."""
-        self._future.add_done_callback(self._stop)
-        self._submit(self._run.sequences)
+        try:
+            self._future.add_done_callback(partial(self._stop, shutdown.postpone()))
+            self._submit(self._run.sequences)
+        except BaseException:
+            self._future.cancel()
+            raise
         return self._future
 
     def _submit(self, sequences: list[Sequence]) -> None:
-        self._workers.submit(sequences)
+        if (workers := self._workers) is None:
+            return
+        for sequence in sequences:
+            if sequence.on_token:
+                sequence.on_token = partial(self._post, sequence.on_token)
+        workers.submit(sequences)
         if not sequences:
             self._future.set_result(self._run.result)
         elif self._future.done():  # it was cancelled between two rounds
-            self._workers.engine.cancel(sequences)
+            workers.engine.cancel(sequences)
 
-    def _on_done(self, sequence: Sequence) -> None:
-        with self._lock:
-            self._run.unfinished -= 1
-            is_last = not self._run.unfinished
-        with contextlib.suppress(InvalidStateError):  # it was cancelled, or has already failed
-            try:
-                sequence.result()
-                if is_last:
-                    self._submit(self._run.next_sequences(self._request))
-            except Exception as error:
+    def _post(self, handler: Callable[[Any], object], event: object) -> None:
+        self._events.put(partial(self._handle, handler, event))
+
+    def _handle(self, handler: Callable[[Any], object], event: object) -> None:
+        try:
+            if not self._future.done():
+                handler(event)
+        except BaseException as error:  # even a callback's SystemExit must not stop the queue
+            with contextlib.suppress(InvalidStateError):  # it has ended meanwhile
                 self._future.set_exception(error)
 
-    def _stop(self, future: Future[T]) -> None:
-        self._workers.engine.cancel(self._run.sequences)
+    def _on_done(self, sequence: Sequence) -> None:
+        sequence.result()
+        self._run.unfinished -= 1
+        if not self._run.unfinished:
+            self._submit(self._run.next_sequences(self._request))
+
+    def _stop(self, allow_exit: Callable[[], None], future: Future[T]) -> None:
+        if self._workers:
+            self._workers.engine.cancel(self._run.sequences)
+        self._workers = None
         if future.cancelled():
             future.set_running_or_notify_cancel()  # without this, `futures.wait` would not return
+            allow_exit()
+        else:
+            self._events.put(allow_exit)  # after the other callbacks, which may start more work
 
 
 def run_in_order(
@@ -117,13 +146,16 @@ def run_in_order(
     """Yield each plan's result, reading at most two windows of plans ahead.
 
     `progress(n)` is called when n more plans have finished. While `is_ready()` is false, reading
-    another would block, so the results so far are yielded first.
+    another would block, so the results so far are yielded first. Plans run on the caller's thread.
     """
-    budget, done = workers.engine.budget, queue.SimpleQueue[Sequence]()
+    budget = workers.engine.budget
+    done = queue.SimpleQueue[Sequence]()
     batches = (min(budget.first_window * 2**n, _BATCHES_SORTED_TOGETHER) for n in range(5))
     counts = itertools.chain(batches, itertools.repeat(_BATCHES_SORTED_TOGETHER))
     sizes = (count * budget.sentences(beams) * budget.workers for count in counts)
-    request, pending, owners = Request(done.put), deque[_Run[T]](), dict[Sequence, _Run[T]]()
+    request = Request(done.put)
+    pending = deque[_Run[T]]()
+    owners: dict[Sequence, _Run[T]] = {}
 
     def submit(runs: Iterable[_Run[T]]) -> None:
         submitted = []

@@ -9,12 +9,13 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from seqport.bundle.snapshot import Snapshot
-from seqport.errors import SeqportError, TooLarge
+from seqport.errors import SeqportError, TooLarge, Unavailable
 from seqport.options import SearchOptions, TextOptions
 from seqport.runtime.backends.cpu.kernels import kernels_for
 from seqport.runtime.backends.loading import choose_devices
@@ -51,11 +52,15 @@ class Translator:
     ) -> None:
         self._settings = RunSettings(device=device, threads=threads, **settings)
         began = time.perf_counter()
-        with Snapshot.take(Path(bundle), partial(kernels_for, settings=self._settings)) as snapshot:
-            self.bundle, self.manifest = snapshot, snapshot.manifest
-            self._devices = choose_devices(device, self.manifest)
-            self._workers = Workers(snapshot, self._devices, self._settings)
-            self.codec = Codec(snapshot.files, self.manifest, snapshot.path)
+        taking = Snapshot.take(Path(bundle), partial(kernels_for, settings=self._settings))
+        with ExitStack() as on_failure:
+            with taking as snapshot:
+                self.bundle, self.manifest = snapshot, snapshot.manifest
+                self._devices = choose_devices(device, self.manifest)
+                self._workers = Workers(snapshot, self._devices, self._settings)
+                on_failure.callback(self.close)
+                self._codec: Codec | None = Codec(snapshot.files, self.manifest, snapshot.path)
+            on_failure.pop_all()
         log.debug(
             "opened %s in %.2f s: %s, sha256 %s",
             bundle,
@@ -160,6 +165,8 @@ class Translator:
 
     def close(self) -> None:
         """Stop the workers and free the model. Unfinished translations fail."""
+        self._codec = None
+        self.bundle = self.bundle.without_contents()
         if self._workers.process_id == os.getpid():
             self._workers.close()
 
@@ -169,13 +176,21 @@ class Translator:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    # The rest, with `bundle`, `manifest` and `codec`, serves seqport itself and may change.
+    # The rest, with `bundle` and `manifest`, serves seqport itself and may change.
+
+    @property
+    def codec(self) -> Codec:
+        if (codec := self._codec) is None:
+            raise Unavailable("the translator is closed")
+        return codec
 
     @property
     def workers(self) -> Workers:
         """A forked child inherits no threads, so it opens the bundle's sessions again."""
         if self._workers.process_id != (process := os.getpid()):
             with self._reopening.setdefault(process, threading.Lock()):
+                if self._codec is None:
+                    raise Unavailable("the translator is closed")
                 if self._workers.process_id != process:
                     self._workers = Workers(self.bundle, self._devices, self._settings)
         return self._workers
@@ -186,7 +201,10 @@ class Translator:
         return self.workers.engine.load
 
     def observe_batches(self, on_step: Callable[[int], object]) -> None:
-        """Call `on_step` with the batch's size at every step, on a worker thread."""
+        """Call `on_step` with the batch's size at every step, on a worker thread.
+
+        If it refers to this translator, then only `close` can free the model.
+        """
         self.workers.engine.on_step = on_step
 
     def warm_up(self, options: SearchOptions) -> None:
@@ -199,7 +217,7 @@ class Translator:
     def processor(self, options: SearchOptions | None = None, **changes: Any) -> Processor:
         text = {name: changes.pop(name) for name in _TEXT_OPTIONS & changes.keys()}
         search = (options or self.options).replace(**changes)
-        return Processor(self.codec, search, TextOptions(**text), self.workers.aligner)
+        return Processor(self.codec, search, TextOptions(**text))
 
     def prepare(
         self,
@@ -211,7 +229,7 @@ class Translator:
     ) -> Job[list[Result]]:
         """Tokenize several segments as one request, without starting it.
 
-        `on_token` streams a single segment, and is called on a worker thread.
+        `on_token` streams a single segment, and is called in order, on a text thread.
         """
         processor, sentences = self.processor(options, **changes), itertools.count(1)
         if on_token and processor.options.beams > 1:

@@ -39,4 +39,6 @@ class Aligner:
         return weights[0]
 
     def close(self) -> None:
+        """Let go of the session, and of the weights that it would be opened from."""
         self._session = None
+        del self._open

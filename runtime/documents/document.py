@@ -20,8 +20,9 @@ def translate_segment(
     on_sentence: Callable[[], object] = lambda: None,
     on_token: Callable[[Token], object] | None = None,
 ) -> Plan[Result]:
-    """`on_sentence` may raise, to enforce a limit. `on_token` is called on a worker thread."""
-    stream, asked = Stream(processor, on_token) if on_token else None, processor.text
+    """`on_sentence` may raise, to enforce a limit."""
+    stream = Stream(processor, on_token) if on_token else None
+    asked = processor.text
     is_text = isinstance(segment, str) and bool(
         segment.strip() or asked.split_sentences or asked.alignment
     )
@@ -130,7 +131,7 @@ def _alone(piece: Piece) -> Piece:
 def _alignment(pieces: Sequence[Piece], skipped: int) -> tuple[tuple[Span, Span], ...]:
     pairs, at = [], 0
     for piece in pieces:
-        whole = [(piece.source, (0, len(piece.text)))] * bool(piece.text.strip())
+        whole = [(piece.source, (0, len(piece.text)))] if piece.text.strip() else []
         for (start, end), (first, last) in piece.links.pairs() if piece.links else whole:
             pairs.append(((skipped + start, skipped + end), (at + first, at + last)))
         at += len(piece.text)

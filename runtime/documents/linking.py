@@ -29,7 +29,7 @@ def link(
     codec, ids = processor.codec, result.token_ids
     if not ids:
         return None
-    [attention] = yield [Alignment(source.ids, [codec.special.start, *ids[:-1]], processor.aligner)]
+    [attention] = yield [Alignment(source.ids, [codec.special.start, *ids[:-1]])]
     read = token_spans(
         source.ids,
         lambda some: codec.source.decode(some, True, True),

@@ -7,7 +7,6 @@ from seqport.arrays import Ids
 from seqport.bundle.manifest import ALIGNER
 from seqport.errors import SeqportError
 from seqport.options import SearchOptions, TextOptions
-from seqport.runtime.backends.aligner import Aligner
 from seqport.runtime.documents.protection import Protector
 from seqport.runtime.results import Result
 from seqport.runtime.search.generation import Generation
@@ -22,9 +21,7 @@ _DEFAULTS = SearchOptions()
 class Processor:
     """`codec` is set to the request's languages, and `options` holds ids in place of text."""
 
-    def __init__(
-        self, codec: Codec, options: SearchOptions, text: TextOptions, aligner: Aligner
-    ) -> None:
+    def __init__(self, codec: Codec, options: SearchOptions, text: TextOptions) -> None:
         self.text, codec = text, codec.for_strangers() if text.from_strangers else codec
         if not options.sample and (options.temperature, options.top_k, options.top_p) not in {
             (each.temperature, each.top_k, each.top_p)
@@ -41,12 +38,13 @@ class Processor:
             options = options.replace(max_new_tokens=room)  # the default makes room for a prefix
         codec.manifest.check_options(options)
         self.options, self.config = options, SearchConfig(options, self.codec.special)
-        manifest, self.aligner = codec.manifest, aligner
+        manifest = codec.manifest
         self.languages = (
             options.source_lang or manifest.source_lang,
             options.target_lang or manifest.target_lang,
         )
-        self.can_align, is_safe = ALIGNER in manifest.files, manifest.translates and not text.raw
+        self.can_align = ALIGNER in manifest.files
+        is_safe = manifest.translates and not text.raw
         if (text.alignment or text.markup) and not self.can_align:
             raise SeqportError("this bundle is too old for alignment or markup; export it again")
         if text.markup and options.n_best > 1:

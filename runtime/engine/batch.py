@@ -66,7 +66,7 @@ class Batch:
                 if not isinstance(ended.get(row), Exception):
                     sequence.stream(self._search.latest_token(row))
             except Exception as error:
-                ended[row] = error
+                ended[row] = error.with_traceback(None)  # which would keep the backend alive
         return self._remove(state, ended) if ended else {}
 
     def close(self) -> None:

@@ -29,6 +29,9 @@ class Engine:
         self.on_step: Callable[[int], object] | None = None  # called with each batch's size
         self._scheduler, self._lock = Scheduler(budget), threading.Lock()
         self._unfinished: set[Sequence] = set()
+        # Not a set, since a worker may take a batch before the last one has removed it from here.
+        self._stepping: list[Batch] = []
+        self._aborted: list[Batch] = []  # which still hold their device's memory
         self._is_closed = False
 
     @property
@@ -45,11 +48,19 @@ class Engine:
     def submit(self, sequences: list[Sequence]) -> None:
         """Queue sequences of one request."""
         with self._lock:
-            if self._is_closed:
-                raise Unavailable("the translator is closed")
+            self._accept(sequences)
             if sequences:
-                self._unfinished.update(sequences)
                 self._scheduler.add(sequences)
+
+    def track(self, sequences: list[Sequence]) -> None:
+        """Accept sequences that another thread will `answer`, unless they are cancelled or fail."""
+        with self._lock:
+            self._accept(sequences)
+
+    def answer(self, outcomes: Outcomes) -> None:
+        with self._lock:
+            answered = self._settle(outcomes)
+        _deliver(answered)
 
     def cancel(self, sequences: Iterable[Sequence]) -> None:
         """A running sequence leaves its batch before that batch's next step."""
@@ -58,11 +69,13 @@ class Engine:
 
     def step(self, place: int = 0) -> bool:
         """Run one step of one batch. Return False if there was nothing for this worker to do."""
+        if self._aborted:
+            self.close_aborted(place)
         with self._lock:
             scheduler = self._scheduler  # `abort` may replace it during the step
-            batch = scheduler.next_batch(place)
-        if batch is None:
-            return False
+            if (batch := scheduler.next_batch(place)) is None:
+                return bool(self._closable(place))  # an abort may have just left some
+            self._stepping.append(batch)
         sequences = batch.sequences
         try:
             if self.on_step:
@@ -74,20 +87,47 @@ class Engine:
             with self._lock:
                 scheduler.put_back(batch, outcomes)
                 answered = self._settle(outcomes)
+        finally:
+            self._stepping.remove(batch)
         _deliver(answered)
         return True
 
     def abort(self, error: Exception) -> None:
-        """Fail every sequence that waits or runs, and start afresh."""
+        """Fail every sequence that waits or runs, and start afresh.
+
+        Any thread may call it. The batches give their memory back at their device's next step.
+        """
         with self._lock:
             answered = self._settle(dict.fromkeys(self._unfinished, error))
+            self._aborted += self._scheduler.batches
             self._scheduler = Scheduler(self.budget)
         _deliver(answered)
+
+    def close_aborted(self, place: int) -> None:
+        """Call it on a thread that may use that device."""
+        with self._lock:
+            batches = self._closable(place)
+            self._aborted = [batch for batch in self._aborted if batch not in batches]
+        for batch in batches:
+            batch.close()
 
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
         self.abort(Unavailable("the translator is closed"))
+
+    def free_backend(self, place: int) -> None:
+        """Free the last backend, once the engine is closed, on a thread that may use its device."""
+        self.close_aborted(place)
+        del self.backends[place:]
+
+    def _closable(self, place: int) -> list[Batch]:
+        return [b for b in self._aborted if b.place == place and b not in self._stepping]
+
+    def _accept(self, sequences: list[Sequence]) -> None:
+        if self._is_closed:
+            raise Unavailable("the translator is closed")
+        self._unfinished.update(sequences)
 
     def _settle(self, outcomes: Outcomes) -> list[Sequence]:
         """Record the outcome of each sequence that has none yet, and return those sequences."""
@@ -107,10 +147,11 @@ class Engine:
             self.backends[batch.place].release()
         with self._lock:
             lone, lanes = sequences[0], set(map(scheduler.lane_of, sequences))
-            lone.lone_failures += len(sequences) == 1
+            if len(sequences) == 1:
+                lone.lone_failures += 1
             crowded = out_of_memory and len(scheduler.batches) > 1
             retry = len(sequences) > 1 or (crowded and lone.lone_failures < _LONE_ATTEMPTS)
-            answered = [] if retry else self._settle({lone: self._explain(error, lone)})
+            answered = [] if retry else self._settle({lone: explain(error, lone, self.device)})
             for lane in lanes if retry and out_of_memory else ():
                 lane.shrink()
             for sequence in sequences:
@@ -125,17 +166,19 @@ class Engine:
             )
         return answered
 
-    def _explain(self, error: Exception, sequence: Sequence) -> Exception:
-        if isinstance(error, SeqportError):
-            return error
-        if is_out_of_memory(error):
-            return Unavailable(
-                f"{self.device} has not enough memory for one sentence of "
-                f"{len(sequence.task.source)} tokens with {sequence.task.beams} beam(s)"
-            )
-        failure = DecodingFailed(f"decoding failed: {first_line(error)}")
-        failure.__cause__ = error
-        return failure
+
+def explain(error: Exception, sequence: Sequence, device: str) -> Exception:
+    """Return the error that a sequence's caller should see."""
+    if isinstance(error, SeqportError):
+        return error
+    if is_out_of_memory(error):
+        return Unavailable(
+            f"{device} has not enough memory for one sentence of "
+            f"{len(sequence.task.source)} tokens with {sequence.task.beams} beam(s)"
+        )
+    failure = DecodingFailed(f"decoding failed: {first_line(error)}")
+    failure.__cause__ = error
+    return failure
 
 
 def _deliver(answered: list[Sequence]) -> None:

@@ -95,7 +95,7 @@ class Scheduler:
         return None
 
     def _free_rows(self, ready: list[Batch], newcomer: Sequence) -> int:
-        """How many like it a batch has room for, once that is worth a pass of the encoder."""
+        """Count the free rows of a batch that it can join, if at least a quarter are free."""
         budget, task = self.budget, newcomer.task
         if not budget.refills or len(self.batches) > budget.workers:
             return 0

@@ -1,27 +1,34 @@
-"""The threads that step an engine while it has work."""
+"""A bundle's engine with all its sessions and threads, from opening them to freeing them."""
 
 import itertools
 import logging
 import os
 import threading
-import time
+import traceback
+import weakref
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TypeVar
 
 from seqport.bundle.manifest import Manifest
 from seqport.bundle.snapshot import Snapshot
-from seqport.errors import DecodingFailed, SeqportError, Unavailable, first_line
+from seqport.errors import first_line
 from seqport.runtime.backends import loading
-from seqport.runtime.backends.cpu.denormals import flush_denormals
+from seqport.runtime.backends.cpu.heap import trim_heap
 from seqport.runtime.backends.cpu.kernels import kernels_for
 from seqport.runtime.backends.cuda import turns
-from seqport.runtime.backends.sessions import CPU, Device, is_out_of_memory, name_of
+from seqport.runtime.backends.sessions import CPU, Device, name_of
+from seqport.runtime.engine import shutdown
+from seqport.runtime.engine.aligning import AlignerThreads
 from seqport.runtime.engine.batch import Batch
 from seqport.runtime.engine.budget import Budget
+from seqport.runtime.engine.crews import Crews
 from seqport.runtime.engine.engine import Engine
 from seqport.runtime.engine.sequence import Request, Sequence
+from seqport.runtime.engine.threads import REFUSALS, is_own_thread, start_pool
+from seqport.runtime.search.alignment import Alignment
 from seqport.runtime.search.base import Task
 from seqport.runtime.settings import RunSettings, available_cores
 
@@ -29,91 +36,78 @@ T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
-_TIME_SLICE = 0.02  # seconds, after which a GPU's thread turns to any other engine
+_TEXT_THREADS = 4  # they share the GIL, and are several so that a long document delays no other
 _WARM_ROWS = 64
-_this_thread = threading.local()
-
-
-class _Crew:
-    """The threads of one device, each an executor of its own.
-
-    The one that rested last works next. So lone requests share one thread's warm scratch space.
-    """
-
-    def __init__(self, place: int, threads: list[ThreadPoolExecutor]) -> None:
-        self.place, self.threads, self.idle = place, threads, list(threads)
-
-    @property
-    def active(self) -> int:
-        return len(self.threads) - len(self.idle)
 
 
 class Workers:
-    """A bundle's engine, with its threads.
+    """It is closed when it is dropped, so whoever waits for a sequence must keep a reference.
 
     On the CPU, workers step separate batches with the same sessions and weights. Each GPU has one
-    worker, on a thread that it shares with the process's other engines.
+    worker, on a thread that it shares with the process's other engines. `text_threads` do the text
+    work of callers that do not wait.
     """
 
     def __init__(self, bundle: Snapshot, devices: list[Device], settings: RunSettings) -> None:
-        self.process_id, self._on_gpu = os.getpid(), devices != [CPU]
-        self._threads = threads = settings.threads or available_cores()
-        self.kernels = kernels_for(bundle.manifest, settings)
-        if self._on_gpu:
-            self._crews = [_Crew(n, [turns.thread_of(each)]) for n, each in enumerate(devices)]
-            count = len(devices)
-            backends = [
-                self.call(partial(loading.open_on_cuda, bundle, device, settings), place)
-                for place, device in enumerate(devices)
-            ]
-        else:
-            count = min(settings.workers or threads, threads)
-            threads = _pool_size(bundle.manifest, threads, count, bool(self.kernels))
-            backends = [loading.open_on_cpu(bundle, threads, self.kernels)]
-            self._crews = [_Crew(0, _start_threads(count))]
-        self.aligner = loading.aligner_of(bundle, threads, self.kernels)
-        budget = Budget.choose(settings, devices[0], count, is_fused=bool(self.kernels))
-        limit = self._on_gpu and settings.gpu_memory_mb
-        name = name_of(devices) + (f" (held to {limit:,} MB)" if limit else "")
-        self.engine = Engine(backends, name, budget)
-        self._lock, self._submissions = threading.Lock(), 0
+        self.process_id = os.getpid()
+        self.kernels = kernels = kernels_for(bundle.manifest, settings)
+        self._on_gpu = on_gpu = devices != [CPU]
+        cores = settings.threads or available_cores()
+        count = len(devices) if on_gpu else min(settings.workers or cores, cores)
+        pool = cores if on_gpu else _pool_size(bundle.manifest, cores, count, bool(kernels))
+        name = name_of(devices)
+        if on_gpu and settings.gpu_memory_mb:
+            name += f" (held to {settings.gpu_memory_mb:,} MB)"
+        budget = Budget.choose(settings, devices[0], count, is_fused=bool(kernels))
+        self.engine = engine = Engine([], name, budget)
+        # Closing runs these callbacks, last first. One that referred to `self` would leak it.
+        with ExitStack() as closing:
+            closing.callback(trim_heap)
+            self.text_threads = closing.enter_context(
+                start_pool(_TEXT_THREADS, "seqport-text", runs_graphs=False)
+            )
+            if on_gpu:
+                self._threads = [
+                    [_open_on_gpu(engine, bundle, device, settings, closing)] for device in devices
+                ]
+            else:
+                closing.callback(engine.free_backend, 0)
+                engine.backends.append(loading.open_on_cpu(bundle, pool, kernels))
+                pools = (start_pool(1, "seqport", runs_graphs=True) for _ in range(count))
+                self._threads = [[closing.enter_context(each) for each in pools]]
+            self._crews = Crews(engine, self._threads, on_gpu, kernels, cores)
+            self._aligning = AlignerThreads(loading.aligner_of(bundle, pool, kernels), self._crews)
+            closing.callback(self._aligning.close)
+            closing.callback(engine.close)
+            self._closer = _Closer(closing.pop_all())
+        weakref.finalize(self, self._closer.close_soon).atexit = False
+        shutdown.watch(engine)
 
     def submit(self, sequences: list[Sequence]) -> None:
-        self.engine.submit(sequences)
-        with self._lock:
-            self._submissions += 1
-        self._wake()
+        """Queue sequences of one request."""
+        self._crews.submit([each for each in sequences if not isinstance(each.task, Alignment)])
+        if alignments := [each for each in sequences if isinstance(each.task, Alignment)]:
+            self._aligning.submit(alignments)
 
     def call(self, function: Callable[[], T], place: int = 0) -> T:
         """Run a function on a thread that may use the device."""
-        return self._crews[place].threads[0].submit(function).result()
+        return self._threads[place][0].submit(function).result()
 
     def warm_up(self, tasks: list[Task]) -> None:
         """On each GPU, take the first step of batches of every usual size, one turn at a time."""
         most = min(self.engine.budget.sentences(tasks[0].beams), _WARM_ROWS)
         sizes = [2**power for power in range(most.bit_length())]
-        for crew, rows, task in itertools.product(
-            self._crews if self._on_gpu else [], sizes, tasks
-        ):
-            self.call(partial(self._first_step, [task] * rows, crew.place), crew.place)
+        places = range(len(self._threads)) if self._on_gpu else []
+        for place, rows, task in itertools.product(places, sizes, tasks):
+            self.call(partial(self._first_step, [task] * rows, place), place)
 
     def close(self) -> None:
         """Fail what is unfinished, wait for the current steps, and free the sessions."""
         self.engine.close()
-        if getattr(_this_thread, "is_worker", False):  # a callback cannot wait for its own step
-            threading.Thread(target=self.close).start()
-            return
-        for crew in reversed(self._crews[: len(self.engine.backends)]):
-            if self._on_gpu:
-                self.call(self._free_last_backend, crew.place)
-            else:
-                for thread in crew.threads:
-                    thread.shutdown()
-                self._free_last_backend()
-        self.aligner.close()
-
-    def _free_last_backend(self) -> None:
-        del self.engine.backends[-1:]
+        if is_own_thread():  # a callback cannot wait for its own thread to end
+            self._closer.close_soon()
+        else:
+            self._closer.close()
 
     def _first_step(self, tasks: list[Task], place: int) -> None:
         request, backend = Request(lambda _: None), self.engine.backends[place]
@@ -126,52 +120,56 @@ class Workers:
         finally:
             batch.close()
 
-    def _is_short_handed(self, crew: _Crew) -> bool:
-        return bool(crew.idle) and crew.active < self.engine.parallelism(crew.place)
 
-    def _wake(self) -> None:
-        is_stranded = False
+class _Closer:
+    """Runs a stack of callbacks once, whichever threads ask."""
+
+    def __init__(self, callbacks: ExitStack) -> None:
+        self._callbacks = callbacks
+        self._lock = threading.RLock()
+        self._process_id = os.getpid()
+
+    def close(self) -> None:
         with self._lock:
-            for crew in self._crews:
-                while self._is_short_handed(crew):
-                    if not self._queue_turn(crew, thread := crew.idle.pop()):
-                        crew.idle.append(thread)
-                        is_stranded |= not crew.active
-                        break
-        if is_stranded:
-            self.engine.abort(Unavailable("the worker threads have stopped"))
+            self._callbacks.close()
 
-    def _queue_turn(self, crew: _Crew, thread: ThreadPoolExecutor) -> bool:
-        try:
-            thread.submit(self._work, crew, thread)
-        except (RuntimeError, MemoryError):  # the former once the pool or Python shuts down
-            return False
-        return True
+    def close_soon(self) -> None:
+        """Safe in a finalizer, which may interrupt any thread, even a GPU's during a capture."""
+        if self._process_id == os.getpid():  # a forked child has none of the threads
+            with suppress(*REFUSALS):
+                threading.Thread(target=self.close, name="seqport-closing", daemon=False).start()
 
-    def _work(self, crew: _Crew, thread: ThreadPoolExecutor) -> None:
-        _this_thread.is_worker = True
-        engine, deadline = self.engine, time.monotonic() + _TIME_SLICE
+
+def _open_on_gpu(
+    engine: Engine, bundle: Snapshot, device: Device, settings: RunSettings, closing: ExitStack
+) -> ThreadPoolExecutor:
+    """Add a backend to the engine, and return its thread. No other thread ever refers to it."""
+
+    def add_backend() -> None:
         try:
-            while True:
-                submissions = self._submissions
-                if self.kernels:
-                    self.kernels.use_threads(self._threads // crew.active)
-                if not engine.step(crew.place):
-                    with self._lock:
-                        if submissions == self._submissions:  # else one may have just missed us
-                            crew.idle.append(thread)
-                            return
-                elif any(map(self._is_short_handed, self._crews)):
-                    self._wake()
-                is_over = self._on_gpu and (time.monotonic() > deadline or turns.is_wanted_alone())
-                if is_over and self._queue_turn(crew, thread):
-                    return
-        except Exception as error:  # in the engine's own bookkeeping; no caller may hang
-            with self._lock:
-                crew.idle.append(thread)
-            kind = Unavailable if is_out_of_memory(error) else DecodingFailed
-            engine.abort(kind(f"the engine failed: {first_line(error)}"))
-            log.exception("the engine failed")
+            engine.backends.append(loading.open_on_cuda(bundle, device, settings))
+        except Exception as error:
+            _clear_frames(error)  # they hold the sessions that did open
+            raise
+
+    thread = turns.thread_of(device)
+    closing.callback(_free_on, thread, engine, len(engine.backends))
+    thread.submit(add_backend).result()
+    return thread
+
+
+def _free_on(thread: Executor, engine: Engine, place: int) -> None:
+    try:
+        freeing = thread.submit(engine.free_backend, place)
+    except RuntimeError:  # Python is shutting down, and the process's memory goes with it
+        return
+    freeing.result()
+
+
+def _clear_frames(error: BaseException | None) -> None:
+    while error:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 def _pool_size(manifest: Manifest, threads: int, workers: int, is_fused: bool) -> int:
@@ -179,14 +177,3 @@ def _pool_size(manifest: Manifest, threads: int, workers: int, is_fused: bool) -
     if is_fused:
         return threads if manifest.int8_form == "careful" else 1
     return threads - workers + 1  # each worker computes too, as one of them
-
-
-def _start_threads(count: int) -> list[ThreadPoolExecutor]:
-    """Start them all now, since there may be no memory for their stacks later."""
-    threads = [ThreadPoolExecutor(1, "seqport") for _ in range(count)]
-    try:
-        for thread in threads:
-            thread.submit(flush_denormals)
-    except RuntimeError as error:
-        raise SeqportError(f"cannot start {count} worker threads: {error}") from error
-    return threads

@@ -2,21 +2,22 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
-from seqport.arrays import Floats, Ids, Ints
-from seqport.runtime.backends.aligner import Aligner
+from seqport.arrays import Ids, Ints
 from seqport.runtime.backends.backend import DecoderState
 from seqport.runtime.search.base import Search, Task
 
 
 @dataclass(frozen=True)
 class Alignment(Task):
-    """Its result is [inputs, source]: where the model looked when it chose each next token."""
+    """Its result is [inputs, source]: where the model looked when it chose each next token.
+
+    The engine's part is only to fetch the source's mask and encoder memory, for the aligner.
+    """
 
     source: Ids
     inputs: Ids  # the start id, then all of the output's ids but the last
-    aligner: Aligner
 
     @property
     def beams(self) -> int:
@@ -32,18 +33,14 @@ class Alignment(Task):
 
     @classmethod
     def start(cls, tasks: Sequence[Self], vocabulary: int) -> Search:
-        return _Passes(list(tasks))
+        return _MemoryFetch()
 
 
-@dataclass
-class _Passes(Search):
-    """A step aligns one sentence, which takes about as long as a batch's step of decoding."""
+class _MemoryFetch(Search):
+    """Every row ends at the first step, without running the decoder."""
 
-    tasks: list[Alignment]
-
-    def step(self, state: DecoderState) -> dict[int, Floats]:
-        row, task = len(self.tasks) - 1, self.tasks[-1]
-        return {row: task.aligner(*state.memory_of(row), task.inputs)[:, : len(task.source)]}
+    def step(self, state: DecoderState) -> dict[int, Any]:
+        return {row: state.memory_of(row) for row in range(state.count)}
 
     def keep(self, rows: Ints) -> None:
-        self.tasks = [self.tasks[row] for row in rows]
+        """It has no state of its own."""

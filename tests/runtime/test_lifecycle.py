@@ -2,7 +2,10 @@
 
 import asyncio
 import concurrent.futures
+import gc
 import queue
+import select
+import signal
 import subprocess
 import sys
 import threading
@@ -11,9 +14,14 @@ import weakref
 import pytest
 
 from seqport import SeqportError, Translator
+from seqport.runtime import RunSettings
+from seqport.runtime.backends.sessions import CPU
 from seqport.runtime.engine.scheduler import Scheduler
+from seqport.runtime.engine.workers import Workers
+from tests.support import bundles as altering
 from tests.support.engines import backend_of
 from tests.support.paths import SAMPLE
+from tests.support.serving import eventually
 
 SLOW = {"min_new_tokens": 1000, "max_new_tokens": 1000}
 
@@ -75,6 +83,60 @@ def test_closing_fails_what_is_unfinished_and_frees_the_model(bundle):
             attempt()
 
 
+def contents_of(translator):
+    graphs = backend_of(translator).graphs
+    held = translator.bundle.weights, translator.codec, graphs.encoder, graphs.decoder
+    return list(map(weakref.ref, held))
+
+
+@pytest.fixture
+def no_collector():
+    """Memory must come back without waiting for the collector of cycles."""
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.mark.usefixtures("no_collector")
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_closing_frees_the_weights_of_a_translator_that_is_kept(bundles, precision):
+    translator = Translator(bundles("en-zh", precision), "cpu")
+    contents = contents_of(translator)
+    assert translator.translate(SAMPLE[:2], alignment=True)[0].alignment
+    translator.close()
+    assert [each() for each in contents] == [None] * 4
+
+
+@pytest.mark.usefixtures("no_collector")
+def test_dropping_frees_all_once_the_work_ends_though_futures_are_kept(bundle):
+    before = set(threading.enumerate())
+    translator = Translator(bundle, "cpu")
+    sessions = contents_of(translator)
+    del sessions[1]  # the codec, which the cancelled plan may still refer to
+    cancelled = translator.submit("Hi", **SLOW)
+    finished = translator.submit(SAMPLE[0], alignment=True)
+    del translator
+    assert finished.result(60).alignment
+    assert cancelled.cancel()
+    assert eventually(lambda: not any(each() for each in sessions))
+    assert eventually(lambda: set(threading.enumerate()) <= before)
+
+
+def test_closing_workers_leaves_their_snapshot_usable(bundle):
+    translator = Translator(bundle, "cpu")
+    Workers(translator.bundle, [CPU], RunSettings()).close()
+    assert translator.translate(SAMPLE[:1], alignment=True)[0].alignment
+
+
+def test_a_failure_to_open_stops_the_threads(bundle, tmp_path):
+    before = set(threading.enumerate())
+    with (altering.copy(bundle, tmp_path) / "weights.bin").open("r+b") as weights:
+        weights.write(bytes(2**10))
+    with pytest.raises(SeqportError, match="damaged") as failure:
+        Translator(tmp_path / "bundle", "cpu")
+    assert set(threading.enumerate()) <= before, failure
+
+
 def test_a_fault_in_the_scheduler_is_an_error_and_not_a_hang(bundle, monkeypatch):
     translator = Translator(bundle, "cpu")
     with monkeypatch.context() as patch:
@@ -119,3 +181,74 @@ future = Translator(sys.argv[1], "cpu").submit("Hi", min_new_tokens=99, max_new_
 future.add_done_callback(lambda future: print(len(future.result().token_ids)))
 """
     assert run(program, bundle) == ["99"]
+
+
+def test_a_normal_exit_waits_for_every_round_and_for_what_callbacks_start(bundle):
+    program = """
+import sys
+translator = Translator(sys.argv[1], "cpu")
+def ask(callback):
+    translator.submit("Hi", alignment=True, min_new_tokens=99).add_done_callback(callback)
+def finish(future):
+    print(bool(future.result().alignment))
+    sys.exit()
+ask(lambda _: ask(finish))
+"""
+    assert run(program, bundle) == ["True"]
+
+
+def test_a_child_cannot_use_a_translator_that_was_closed(bundle):
+    program = """
+import os, sys
+translator = Translator(sys.argv[1], "cpu")
+translator.close()
+if not os.fork():
+    for attempt in lambda: translator.translate(["Hi"]), lambda: translator.load:
+        try:
+            attempt()
+        except Exception as error:
+            print(error)
+    sys.exit()
+os.wait()
+"""
+    assert run(program, bundle) == ["the translator is closed"] * 2
+
+
+@pytest.mark.parametrize(
+    ("waiting", "status"),
+    [
+        ("print(flush=True); concurrent.futures.wait(futures)", -signal.SIGINT),
+        ("threading._register_atexit(print, flush=True); 1 / 0", 1),
+        ("threading.Thread(target=tell_when_the_exit_waits).start()", 0),
+    ],
+    ids=["Ctrl-C", "an exception", "Ctrl-C during the exit"],
+)
+def test_an_interrupted_program_abandons_its_futures(bundle, waiting, status):
+    """The engine is held until a future fails, or for a while if none does."""
+    program = f"""
+import atexit, concurrent.futures, signal, sys, threading, traceback
+from seqport import Translator
+signal.signal(signal.SIGINT, signal.default_int_handler)
+translator, steps, failed = Translator(sys.argv[1], "cpu", workers=1), [], threading.Event()
+translator.observe_batches(lambda size: (steps.append(size), failed.wait(20), failed.set()))
+futures = [translator.submit("I like tea.") for _ in range(3000)]
+futures[0].add_done_callback(lambda _: failed.set())
+atexit.register(lambda: print(len(steps), *{{str(each.exception(0)) for each in futures}}))
+def tell_when_the_exit_waits():
+    while True:
+        stack = traceback.extract_stack(sys._current_frames()[threading.main_thread().ident])
+        if stack[0].name == "_shutdown" and "wait" in stack[-1].name:
+            return print(flush=True)
+{waiting}
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+    with subprocess.Popen([sys.executable, "-c", program, bundle], **pipes) as process:
+        try:
+            assert select.select([process.stdout], [], [], 60)[0]
+            assert process.stdout.readline() == "\n"
+            if status != 1:
+                process.send_signal(signal.SIGINT)
+            assert process.wait(120) == status
+            assert process.stdout.read() == "1 the translator is closed\n"
+        finally:
+            process.kill()

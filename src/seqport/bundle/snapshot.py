@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -46,7 +46,8 @@ class Snapshot:
         `stays_resident` says whether the weights will be read where they lie, at every step.
         """
         content = read_manifest_bytes(path)
-        manifest, files, weights = Manifest.parse(content, path), {}, None
+        manifest = Manifest.parse(content, path)
+        files, weights = {}, None
         is_resident = bool(stays_resident(manifest))
         with ExitStack() as stack:
             for name, record in manifest.files.items():
@@ -65,6 +66,10 @@ class Snapshot:
             yield cls(
                 path, manifest, hashlib.sha256(content).hexdigest(), files, weights, is_resident
             )
+
+    def without_contents(self) -> Self:
+        """Keep only what describes the bundle. Its contents are freed with their last user."""
+        return replace(self, files={}, weights=None)
 
     def page_out(self) -> None:
         """Most weights are packed when a session opens, and are not read again."""
