@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqport.arrays import Bools, Floats, Ids, Ints
-from seqport.bundle.manifest import DECODER, ENCODER
+from seqport.bundle.manifest import DECODER, ENCODER, Platform
 from seqport.options import SearchOptions
 from seqport.runtime.backends.graphs import Graphs
 from seqport.runtime.backends.loading import choose_devices, open_on_cpu
+from seqport.runtime.backends.platforms import platform_of
 from seqport.runtime.backends.sessions import Session, create_session, onnxruntime, session_options
 from seqport.runtime.backends.unbound import Tensors, run_unbound
 from seqport.runtime.jobs import outcome_of, run_in_order
@@ -35,6 +36,7 @@ __all__ = [
     "memory_names",
     "noisy_outputs",
     "onnxruntime",
+    "platform_in_use",
     "state_width",
     "teacher_force",
     "trace_bundle",
@@ -59,7 +61,11 @@ def noisy_outputs(
 
 def cross_attention(translator: Translator, source: Ids, inputs: Ids) -> Floats:
     """Return the aligner's [inputs, source] weights."""
-    return _run(translator, [Alignment(source, inputs, translator.workers.aligner)])[0]
+    return _run(translator, [Alignment(source, inputs)])[0]
+
+
+def platform_in_use(translator: Translator) -> Platform:
+    return platform_of(translator.workers.devices[0], translator.workers.kernels)
 
 
 def memory_names(translator: Translator) -> list[str]:
@@ -84,14 +90,15 @@ def trace_bundle(
 ) -> tuple[Tensors, list[Tensors]]:
     """Teacher-force one sentence on the CPU, with `graphs` in place of the bundle's own.
 
-    Return all the encoder's outputs, and all the decoder's at each step.
+    Return all the encoder's outputs, and all the decoder's at each step. Every id is wanted.
     """
     bundle = dataclasses.replace(translator.bundle, files=translator.bundle.files | dict(graphs))
     opened, pad_id = (
         open_on_cpu(bundle, 1, translator.workers.kernels).graphs,
         bundle.manifest.special_ids.pad,
     )
-    encoded, *steps = run_unbound(opened, source, inputs, pad_id, width)
+    every_id = range(bundle.manifest.target_vocabulary.size)
+    encoded, *steps = run_unbound(opened, source, inputs, pad_id, width, wanted=every_id)
     encoded |= {n: _as_floats(opened.encoder, n, encoded[n]) for n in opened.memory_names}
     return encoded, steps
 

@@ -9,12 +9,13 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from seqport.bundle.snapshot import Snapshot
-from seqport.errors import SeqportError, TooLarge
+from seqport.errors import SeqportError, TooLarge, Unavailable
 from seqport.options import SearchOptions, TextOptions
 from seqport.runtime.backends.kernels import kernels_for
 from seqport.runtime.backends.loading import choose_devices
@@ -24,6 +25,7 @@ from seqport.runtime.documents.processor import Processor
 from seqport.runtime.documents.scoring import score_pair
 from seqport.runtime.engine.workers import Workers
 from seqport.runtime.jobs import Job, run_in_order, together
+from seqport.runtime.opening import proven
 from seqport.runtime.results import Result, Score, Token
 from seqport.runtime.search.generation import Generation
 from seqport.runtime.search.hypotheses import SearchConfig
@@ -49,13 +51,17 @@ class Translator:
         threads: int | None = None,
         **settings: Any,
     ) -> None:
-        self._settings = RunSettings(device=device, threads=threads, **settings)
+        asked = RunSettings(device=device, threads=threads, **settings)
         began = time.perf_counter()
-        with Snapshot.take(Path(bundle), partial(kernels_for, settings=self._settings)) as snapshot:
-            self.bundle, self.manifest = snapshot, snapshot.manifest
-            self._devices = choose_devices(device, self.manifest)
-            self._workers = Workers(snapshot, self._devices, self._settings)
-            self.codec = Codec(snapshot.files, self.manifest, snapshot.path)
+        taking = Snapshot.take(Path(bundle), partial(kernels_for, settings=asked))
+        with ExitStack() as on_failure:
+            with taking as snapshot:
+                self.bundle, self.manifest = snapshot, snapshot.manifest
+                self._workers = Workers(snapshot, choose_devices(device, self.manifest), asked)
+                on_failure.callback(self.close)
+                self._codec: Codec | None = Codec(snapshot.files, self.manifest, snapshot.path)
+            self._workers = proven(self._workers, snapshot, self.codec)  # its files are sound
+            on_failure.pop_all()
         log.debug(
             "opened %s in %.2f s: %s, sha256 %s",
             bundle,
@@ -68,18 +74,18 @@ class Translator:
             self._workers.engine.budget.workers,
             self.device,
             self.kernels or "off",
-            self._settings.describe(on_gpu=self.device != "cpu"),
+            self._workers.settings.describe(on_gpu=self.device != "cpu"),
         )
         self._reopening: dict[int, threading.Lock] = {}  # by process, since a fork copies locks
 
     @property
     def device(self) -> str:
         """The device in use: `cpu`, `cuda:N` or `cuda:N,M`."""
-        return name_of(self._devices)
+        return name_of(self._workers.devices)
 
     @property
     def kernels(self) -> str | None:
-        """The instruction set of the fused kernels, such as `avx2`, if they are in use."""
+        """The instruction set of the fused kernels, such as `avx2` or `cuda`, if they are in use."""
         return self._workers.kernels.instruction_set if self._workers.kernels else None
 
     @property
@@ -160,6 +166,8 @@ class Translator:
 
     def close(self) -> None:
         """Stop the workers and free the model. Unfinished translations fail."""
+        self._codec = None
+        self.bundle = self.bundle.without_contents()
         if self._workers.process_id == os.getpid():
             self._workers.close()
 
@@ -169,15 +177,24 @@ class Translator:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    # The rest, with `bundle`, `manifest` and `codec`, serves seqport itself and may change.
+    # The rest, with `bundle` and `manifest`, serves seqport itself and may change.
+
+    @property
+    def codec(self) -> Codec:
+        if (codec := self._codec) is None:
+            raise Unavailable("the translator is closed")
+        return codec
 
     @property
     def workers(self) -> Workers:
         """A forked child inherits no threads, so it opens the bundle's sessions again."""
         if self._workers.process_id != (process := os.getpid()):
             with self._reopening.setdefault(process, threading.Lock()):
+                if self._codec is None:
+                    raise Unavailable("the translator is closed")
                 if self._workers.process_id != process:
-                    self._workers = Workers(self.bundle, self._devices, self._settings)
+                    inherited = self._workers
+                    self._workers = Workers(self.bundle, inherited.devices, inherited.settings)
         return self._workers
 
     @property
@@ -186,7 +203,10 @@ class Translator:
         return self.workers.engine.load
 
     def observe_batches(self, on_step: Callable[[int], object]) -> None:
-        """Call `on_step` with the batch's size at every step, on a worker thread."""
+        """Call `on_step` with the batch's size at every step, on a worker thread.
+
+        If it refers to this translator, then only `close` can free the model.
+        """
         self.workers.engine.on_step = on_step
 
     def warm_up(self, options: SearchOptions) -> None:
@@ -199,7 +219,7 @@ class Translator:
     def processor(self, options: SearchOptions | None = None, **changes: Any) -> Processor:
         text = {name: changes.pop(name) for name in _TEXT_OPTIONS & changes.keys()}
         search = (options or self.options).replace(**changes)
-        return Processor(self.codec, search, TextOptions(**text), self.workers.aligner)
+        return Processor(self.codec, search, TextOptions(**text))
 
     def prepare(
         self,
@@ -211,7 +231,7 @@ class Translator:
     ) -> Job[list[Result]]:
         """Tokenize several segments as one request, without starting it.
 
-        `on_token` streams a single segment, and is called on a worker thread.
+        `on_token` streams a single segment, and is called in order, on a text thread.
         """
         processor, sentences = self.processor(options, **changes), itertools.count(1)
         if on_token and processor.options.beams > 1:

@@ -17,6 +17,7 @@ from seqport.runtime import Translator
 from seqport.runtime.diagnostics import memory_names, trace_bundle
 
 _TAPPED = re.compile(r"(en|de)coder\.(emb|pos|emb_norm|norm|layers\.\d+\.\w+)|generator")
+_SUMS_AND_NORMS = "SkipLayerNormalization", "SkipSimplifiedLayerNormalization", "HalfNorm"
 _PADDING = 3  # so that the source mask has work to do
 
 
@@ -31,6 +32,7 @@ def first_departure(
     """Name the first module whose output is off by more than `limit`, on the CPU."""
     expected = _eager_outputs(model, source, inputs, translator)
     graphs, taps = {}, {name: name for name in memory_names(translator)}
+    taps["generator"] = "wanted_logits"  # of every id, since a fused ranking stores no logits
     for name in ENCODER, DECODER:
         graph = onnx.load_from_string(translator.bundle.read(name))
         own = _add_outputs(graph, name, expected)
@@ -88,9 +90,9 @@ def _add_outputs(model: onnx.ModelProto, name: str, modules: Iterable[str]) -> d
     for node in model.graph.node:
         path = node.name.partition("/")[0].split(".")
         if node.op_type != "Cast":  # fp16 converts a value on behalf of any of its readers
-            output = node.output[-1 if node.op_type.startswith("Skip") else 0]  # the sum, if kept
+            output = node.output[-1 if node.op_type in _SUMS_AND_NORMS else 0]  # the sum, if kept
             last.update({".".join(path[:n]): output for n in range(1, len(path) + 1)})
-    own = name.removesuffix(".onnx"), *["generator"] * (name == DECODER)
+    own = name.removesuffix(".onnx")
     taps = {module: last[module] for module in modules if module in last and module.startswith(own)}
     present = {output.name for output in model.graph.output}
     model.graph.output.extend(onnx.ValueInfoProto(name=n) for n in set(taps.values()) - present)

@@ -61,7 +61,7 @@ def aligner_of(bundle: Snapshot, threads: int, kernels: Kernels | None) -> Align
 
 
 def open_on_cuda(
-    bundle: Snapshot, device: Device, settings: RunSettings, kernels: Kernels | None
+    bundle: Snapshot, settings: RunSettings, kernels: Kernels | None, device: Device
 ) -> Backend:
     arena, buffers = _divide_memory(bundle.manifest, settings.gpu_memory_mb)
     stream = stream_of(device)

@@ -23,12 +23,13 @@ def run_unbound(
     pad_id: int | None,
     width: int | None = None,
     options: Any = None,
+    wanted: Ids = (0,),
 ) -> Iterator[Tensors]:
     """Yield the encoder's outputs, then the decoder's for each of `inputs`."""
     ids, mask = pad([source], pad_id, width)
     encoded = _run(graphs.encoder, {"source_ids": ids, "source_mask": mask}, options)
     yield encoded
-    feed = {"source_mask": mask, "k": np.array([1]), "wanted_ids": np.array([[0]])}
+    feed = {"source_mask": mask, "k": np.array([1]), "wanted_ids": np.array([wanted])}
     feed |= {name: encoded[name] for name in graphs.memory_names}
     empty = np.zeros(graphs.state_shape(1, len(inputs)), graphs.dtype)
     feed |= zip(graphs.cache_names, graphs.unstack(empty), strict=True)

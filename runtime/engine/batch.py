@@ -45,6 +45,10 @@ class Batch:
         self.may_hold_cancelled |= other.may_hold_cancelled
         self._assign(self.sequences + other.sequences)
 
+    def grow_cache(self) -> None:
+        if self._state:
+            self._state.grow()
+
     def step(self, backend: Backend) -> Outcomes:
         """Encode some of the sources, or else decode one token for every sequence."""
         self.tokens_processed = 0
@@ -66,7 +70,7 @@ class Batch:
                 if not isinstance(ended.get(row), Exception):
                     sequence.stream(self._search.latest_token(row))
             except Exception as error:
-                ended[row] = error
+                ended[row] = error.with_traceback(None)  # which would keep the backend alive
         return self._remove(state, ended) if ended else {}
 
     def close(self) -> None:

@@ -18,6 +18,7 @@ def run(bundle: Path, **values: Any) -> None:
         show(f"checksums  {len(translator.manifest.files)} files match")
         selftest = SelfTest.of(translator.bundle)
         selftest.run(translator)
-    if translator.manifest.operators:
+    usual_device = "cpu" if translator.manifest.precision == "int8" else "cuda"
+    if translator.manifest.operators and translator.device.startswith(usual_device):
         show(f"kernels    {translator.kernels or 'none (stock operators)'}")
     show(f"self-test  {len(selftest.cases)} cases pass on {translator.device}")

@@ -5,7 +5,7 @@ import hashlib
 import json
 from pathlib import Path
 
-from seqport.bundle.manifest import Manifest, read_manifest_bytes
+from seqport.bundle.manifest import Manifest, Platform, read_manifest_bytes
 from seqport.cli import flags
 from seqport.cli.command import command, option
 from seqport.cli.console import show
@@ -54,8 +54,15 @@ def _rows(manifest: Manifest, sha256: str) -> list[tuple[str, str]]:
         ("limits", f"{limits.source_tokens:,} source tokens, {limits.new_tokens:,} new tokens"),
         ("search", ", ".join(f"{name} {value}" for name, value in search.items())),
         ("verified on", ", ".join(manifest.verified_on)),
+        *(("platform", _describe(platform)) for platform in manifest.platforms),
         *(("parity error", text) for text in errors),
         ("made with", ", ".join(f"{tool} {version}" for tool, version in manifest.tools.items())),
         ("sha256", sha256),
         *(("file", f"{name} ({file.bytes:,} bytes)") for name, file in manifest.files.items()),
     ]
+
+
+def _describe(platform: Platform) -> str:
+    operators = f"kernels {platform.kernels}" if platform.kernels else "stock operators"
+    hardware = platform.hardware or "unknown"
+    return f"{platform.device} ({hardware}), {operators}, ONNX Runtime {platform.onnxruntime}"
