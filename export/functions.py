@@ -16,6 +16,7 @@ _BODIES: dict[str, Callable[..., Sequence[ir.Value]]] = {
     "FloatAttention": int8.float_attention,
     "Int8Attention": int8.int8_attention,
     "HalfAttention": fp16.half_attention,
+    "HalfLinear": fp16.half_linear,
     "HalfNorm": fp16.half_norm,
     "HalfRank": fp16.half_rank,
 }

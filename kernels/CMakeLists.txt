@@ -30,7 +30,7 @@ obtain_header(HIGHWAY_INCLUDE hwy/x86_cpuid.h highway libhwy=1.4)  # older versi
 find_package(Threads REQUIRED)
 
 # The CUDA kernels are embedded as text, and NVRTC compiles them where they run.
-foreach(part arguments.h ptx.cu common.cu attention.cu norm.cu rank.cu)
+foreach(part arguments.h ptx.cu common.cu attention.cu linear.cu norm.cu rank.cu)
   file(READ src/cuda/${part} text)
   string(APPEND DEVICE_CODE "${text}")
 endforeach()

@@ -85,7 +85,7 @@ class Translator:
 
     @property
     def kernels(self) -> str | None:
-        """The instruction set of the fused kernels, such as `avx2` or `cuda`, if they are in use."""
+        """The fused kernels' instruction set, such as `avx2` or `cuda`, if they are in use."""
         return self._workers.kernels.instruction_set if self._workers.kernels else None
 
     @property

@@ -57,7 +57,7 @@ def tiny_t5(checkpoints):
 
 @pytest.fixture(scope="session")
 def exported_bundles(once, checkpoints):
-    """Called with a name and a precision, it exports once a session. Tests must not alter the result."""
+    """Exports a name in a precision, once a session. Tests must not alter the result."""
 
     def exported(name, precision="fp32"):
         def make(folder):

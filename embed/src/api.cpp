@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "document.h"
+#include "selftest.h"
 
 using namespace seqport;
 

@@ -1,4 +1,4 @@
-"""Rewrite: the decoder's attention, norms and ranking become functions, for the CUDA kernels.
+"""Rewrite: most of the decoder's operators become functions, which the CUDA kernels can run.
 
 A stock ONNX Runtime runs these bodies. They are also the specification of the kernels.
 """
@@ -9,6 +9,7 @@ from seqport.export.builder import (
     KERNEL_DOMAIN,
     RUNTIME_DOMAIN,
     Builder,
+    array_of,
     beside,
     first_input,
     replace,
@@ -45,6 +46,15 @@ def half_attention(
     return [op.Attention(queries, keys, values, bias, **settings), *written]
 
 
+def half_linear(
+    op: Builder, x: Value, weight: Value, bias: Value | None = None, floor: Value | None = None
+) -> list[Value]:
+    """`floor` is what is left of a ReLU once its bias has been folded into the next layer."""
+    y = op.MatMul(x, weight)
+    y = y if bias is None else op.Add(y, bias)
+    return [y if floor is None else op.Max(y, floor)]
+
+
 def half_norm(
     op: Builder,
     branch: Value,
@@ -78,6 +88,8 @@ def fuse_for_cuda(decoder: ir.Model, config: Config) -> None:
             _fuse_attention(node)
         elif node.op_type in _NORMS and config.d_model in _WIDTHS and node.outputs[0].dtype == HALF:
             _fuse_norm(node)
+        elif node.op_type == "MatMul" and _is_fit_weight(node.inputs[1]):
+            _fuse_linear(node)
     _fuse_ranking(decoder.graph)
     tidy(decoder)
 
@@ -101,6 +113,32 @@ def _fuse_attention(node: ir.Node) -> None:
     outputs = op.HalfAttention(*operands, **settings, domain=KERNEL_DOMAIN, outputs=3)
     for old, new in zip((node, *writes), outputs, strict=True):
         replace(old.outputs[0], new)
+
+
+def _is_fit_weight(value: Value | None) -> bool:
+    weight = value and value.const_value
+    return bool(weight and weight.dtype == HALF and all(n % 8 == 0 for n in weight.shape.numpy()))
+
+
+def _fuse_linear(node: ir.Node) -> None:
+    """It takes in a bias and a floor, but not a GELU's bias, which ONNX Runtime fuses with that."""
+    operands, result = list(node.inputs), node.outputs[0]
+    columns = array_of(node.inputs[1]).shape[1:]
+    for op_type in "Add", "Max":
+        reader = _only_reader(result, op_type)
+        term = reader and reader.inputs[1]
+        fits = term and term.const_value and term.const_value.shape.numpy() == columns
+        if reader and fits and not _only_reader(reader.outputs[0], "Gelu"):
+            operands.append(term)
+            result = reader.outputs[0]
+        else:
+            operands.append(None)
+    replace(result, beside(node).HalfLinear(*operands, domain=KERNEL_DOMAIN))
+
+
+def _only_reader(value: Value, op_type: str) -> ir.Node | None:
+    readers = value.consumers()
+    return readers[0] if [reader.op_type for reader in readers] == [op_type] else None
 
 
 def _fuse_norm(node: ir.Node) -> None:

@@ -34,7 +34,7 @@ def pad_vocabulary(encoder: ir.Graph, decoder: ir.Graph) -> None:
     generator.resize_inputs(3)
     given = generator.inputs[2]
     bias = np.zeros(len(table), np.float16) if given is None else array_of(given)
-    bias = np.pad(bias, (0, spare), constant_values=np.finfo(np.float16).min)
-    generator.replace_input_with(2, beside(generator).constant(bias, "bias"))
+    masked = np.pad(bias, (0, spare), constant_values=np.finfo(np.float16).min)
+    generator.replace_input_with(2, beside(generator).constant(masked, "bias"))
     for value in generator.outputs[0], decoder.outputs[0]:
         value.shape = ir.Shape(["hypotheses", len(padded)])

@@ -85,6 +85,7 @@ struct Domain {
 
   Domain() {
     domain.Add(&half_attention);
+    domain.Add(&half_linear);
     domain.Add(&half_norm);
     domain.Add(&half_rank);
     if (!instruction_set()) return;
@@ -97,6 +98,8 @@ struct Domain {
                                                {half, half, half, half, kOptional<int64_t>},
                                                {half, maybe_half, maybe_half},
                                                kCuda};
+  Operator<cuda::HalfLinear> half_linear{
+      "HalfLinear", {half, half, maybe_half, maybe_half}, {half}, kCuda};
   Operator<cuda::HalfNorm> half_norm{
       "HalfNorm", {half, half, half, maybe_half, maybe_half}, {half, maybe_half}, kCuda};
   Operator<cuda::HalfRank> half_rank{

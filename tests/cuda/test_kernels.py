@@ -7,9 +7,11 @@ import pytest
 
 from tests.support.cuda_kernels import (
     ATTENTIONS,
+    LINEARS,
     NORMS,
     RANKINGS,
     assert_attends,
+    assert_multiplies,
     assert_norms,
     assert_ranks,
     attention_operands,
@@ -31,6 +33,11 @@ def _emulating():
 @pytest.mark.parametrize("case", ATTENTIONS, ids=str)
 def test_attention(case):
     assert_attends(case)
+
+
+@pytest.mark.parametrize("case", LINEARS, ids=str)
+def test_linear(case):
+    assert_multiplies(case)
 
 
 @pytest.mark.parametrize("case", NORMS, ids=str)

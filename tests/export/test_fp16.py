@@ -15,7 +15,7 @@ HALF, SINGLE = onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT
 def product_types(bundle):
     graph = onnx.load(bundle / "decoder.onnx", load_external_data=False).graph
     types = {tensor.name: tensor.data_type for tensor in graph.initializer}
-    products = (node for node in graph.node if node.op_type in ("MatMul", "Gemm"))
+    products = (node for node in graph.node if node.op_type in ("MatMul", "Gemm", "HalfLinear"))
     return {node.name.partition("/")[0]: types[node.input[1]] for node in products}
 
 

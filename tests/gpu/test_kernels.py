@@ -6,9 +6,11 @@ import pytest
 
 from tests.support.cuda_kernels import (
     ATTENTIONS,
+    LINEARS,
     NORMS,
     RANKINGS,
     assert_attends,
+    assert_multiplies,
     assert_norms,
     assert_ranks,
 )
@@ -34,6 +36,11 @@ def _needs_a_gpu(is_rehearsal):
 @pytest.mark.parametrize("case", [*ATTENTIONS, LARGE_ATTENTION], ids=str)
 def test_attention(case):
     assert_attends(case)
+
+
+@pytest.mark.parametrize("case", LINEARS, ids=str)
+def test_linear(case):
+    assert_multiplies(case)
 
 
 @pytest.mark.parametrize("case", NORMS, ids=str)

@@ -18,6 +18,14 @@ ATTENTIONS = [
     {"rows": 2, "queries": 1, "length": 70, "heads": 1, "size": 128, "writes": True},
     {"rows": 16, "queries": 4, "length": 140, "heads": 8, "size": 32, "writes": True},  # one warp
 ]
+LINEARS = [
+    {"rows": 1, "inputs": 8, "columns": 8, "terms": ()},
+    {"rows": 3, "inputs": 520, "columns": 40, "terms": ("bias",)},
+    {"rows": 1, "inputs": 4104, "columns": 32, "terms": ("bias", "floor")},
+    {"rows": 17, "inputs": 512, "columns": 520, "terms": ()},  # from here on, by cuBLAS
+    {"rows": 17, "inputs": 512, "columns": 520, "terms": ("floor",)},
+    {"rows": 17, "inputs": 512, "columns": 520, "terms": ("bias",)},
+]
 NORMS = [
     {"width": 8, "norm": "rms", "has_bias": False, "outputs": 2},
     {"width": 512, "norm": "layer", "has_bias": True, "outputs": 1},
@@ -40,7 +48,7 @@ RANKINGS = [
 def _run(name, operands, has_kernels, outputs=1, **attributes):
     from seqport_kernels import LIBRARY
 
-    feed = {key: array for key, array in operands.items() if array is not None}
+    feed = {key: x for key, x in operands.items() if x is not None and key != "weight"}
     inputs = {
         key: ir.val(key, ir.DataType.from_numpy(array.dtype), [None] * array.ndim)
         for key, array in feed.items()
@@ -50,7 +58,10 @@ def _run(name, operands, has_kernels, outputs=1, **attributes):
     if name == "HalfRank":
         types = [INT64, FLOAT, FLOAT, FLOAT]
     made = getattr(Builder(graph, "test"), name)(
-        *map(inputs.get, operands), domain=KERNEL_DOMAIN, outputs=len(types), **attributes
+        *(inputs.get(key, x) for key, x in operands.items()),
+        domain=KERNEL_DOMAIN,
+        outputs=len(types),
+        **attributes,
     )
     for value, dtype in zip(made if len(types) > 1 else [made], types, strict=True):
         value.dtype = dtype
@@ -108,6 +119,18 @@ def assert_attends(case):
     expected = np.einsum("bhqk,bkhd->bqhd", weights / weights.sum(3, keepdims=True), v)
     np.testing.assert_allclose(attended, expected.reshape(queries.shape), rtol=6e-4, atol=1e-5)
     np.testing.assert_allclose(attended, by_body, atol=0.02)
+
+
+def assert_multiplies(case):
+    rng, inputs, columns = np.random.default_rng(0), case["inputs"], case["columns"]
+    operands = {
+        "x": rng.normal(size=(1, case["rows"], inputs)).astype("e"),
+        "weight": (rng.normal(size=(inputs, columns)) / inputs**0.5).astype("e"),
+    }
+    for name in "bias", "floor":
+        operands[name] = rng.normal(size=columns).astype("e") if name in case["terms"] else None
+    got, expected = (_run("HalfLinear", operands, fused) for fused in (True, False))
+    np.testing.assert_allclose(got, expected, rtol=2e-3, atol=2e-3)
 
 
 def assert_norms(case):

@@ -22,6 +22,17 @@ struct AttentionArguments {
   Long bias_row_stride, bias_head_stride;  // zero where it broadcasts
 };
 
+constexpr int kPanelColumns = 2 * kVectorSize, kMostLinearThreads = 512;
+
+struct LinearArguments {
+  const Half* x;             // [rows, inputs]
+  const Half* weight;        // [inputs, columns]
+  const Half *bias, *floor;  // [columns], or null
+  Half* y;                   // [rows, columns]
+  Long rows;
+  int inputs, columns;
+};
+
 struct NormArguments {
   const Half *branch, *skip;        // [rows, width]
   const Half *gain, *shift, *bias;  // [width]; the last two may be null

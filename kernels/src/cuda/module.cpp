@@ -1,12 +1,11 @@
 #include "cuda/module.h"
 
-#include <dlfcn.h>
-
 #include <map>
 #include <mutex>
 #include <stdexcept>
 #include <string>
 
+#include "cuda/library.h"
 #include "cuda_source.h"
 
 namespace seqport::kernels::cuda {
@@ -14,26 +13,6 @@ namespace {
 
 constexpr int kCapabilityMajor = 75, kCapabilityMinor = 76;  // the driver's attributes
 constexpr int kHopper = 90;
-
-// The driver or NVRTC. Each of their functions returns a status, which is zero on success.
-class Library {
- public:
-  explicit Library(const char* file) : handle_(dlopen(file, RTLD_NOW)) {
-    if (!handle_) throw std::runtime_error(std::string(file) + " is missing");
-  }
-
-  // The arguments must have exactly the types that the function declares.
-  template <typename... Arguments>
-  void call(const char* name, Arguments... arguments) const {
-    const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(handle_, name));
-    if (!function) throw std::runtime_error(std::string(name) + " is missing");
-    if (const int status = function(arguments...))
-      throw std::runtime_error(std::string(name) + " failed with error " + std::to_string(status));
-  }
-
- private:
-  void* handle_;
-};
 
 const Library& driver() {
   static const Library library("libcuda.so.1");

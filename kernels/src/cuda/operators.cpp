@@ -1,8 +1,10 @@
 #include "cuda/operators.h"
 
+#include <algorithm>
 #include <climits>
 
 #include "cuda/arguments.h"
+#include "cuda/library.h"
 #include "cuda/module.h"
 
 namespace seqport::kernels::cuda {
@@ -11,6 +13,8 @@ namespace {
 constexpr int kWidestHead = kWarpSize * kVectorSize;
 // With this many blocks, a GPU is full, and small ones waste less of it than large ones.
 constexpr size_t kManyBlocks = 512;
+// Our product reads the weights once for each row. Past this many in all, cuBLAS is quicker.
+constexpr int64_t kMostWeightsRead = 1 << 22;
 
 using Halves = Tensor<Ort::Float16_t>;
 
@@ -39,6 +43,23 @@ Half* next_cache(Ort::KernelContext& context, size_t index, const Halves& cache)
   if (next != bits(cache))
     copy(next, cache.data, cache.size * sizeof(Half), context.GetGPUComputeStream());
   return next;
+}
+
+int whole_warps(int64_t threads) { return (threads + kWarpSize - 1) / kWarpSize * kWarpSize; }
+
+// ONNX Runtime's own handle is already on the session's stream.
+void multiply_with_cublas(Ort::KernelContext& context, const LinearArguments& a) {
+  static const Library cublas("libcublas.so.13");
+  constexpr int kResourceVersion = 1, kCublasHandle = 10002;  // of its cuda_resource.h
+  constexpr int kAsIs = 0, kHalf = 2, kSumInFloat = 68, kAnyAlgorithm = -1;  // of cublas_api.h
+  void* handle = nullptr;
+  Ort::ThrowOnError(Ort::GetApi().KernelContext_GetResource(
+      context.GetOrtKernelContext(), kResourceVersion, kCublasHandle, &handle));
+  check(handle, "the CUDA provider has no cuBLAS handle");
+  const float one = 1, zero = 0;
+  cublas.call("cublasGemmEx", handle, kAsIs, kAsIs, a.columns, int(a.rows), a.inputs, &one,
+              a.weight, kHalf, a.columns, a.x, kHalf, a.inputs, &zero, a.y, kHalf, a.columns,
+              kSumInFloat, kAnyAlgorithm);
 }
 
 }  // namespace
@@ -82,10 +103,49 @@ void HalfAttention::compute(Ort::KernelContext& context) const {
   launch("attend", blocks, warps * kWarpSize, context.GetGPUComputeStream(), &arguments);
 }
 
+HalfLinear::HalfLinear(Ort::ConstKernelInfo info) {
+  int is_constant = 0;
+  info.GetTensorConstantInput(1, &is_constant);
+  check(is_constant, "HalfLinear's weight must be a constant");
+}
+
+void HalfLinear::compute(Ort::KernelContext& context) const {
+  const Halves x(context, 0), weight(context, 1), bias(context, 2), floor(context, 3);
+  check(weight.shape.size() == 2 && weight.size > 0 && weight.size <= INT_MAX &&
+            weight[0] % kVectorSize == 0 && weight[1] % kVectorSize == 0,
+        "a weight's two sizes must be multiples of 8");
+  check(!x.shape.empty() && size_t(x.shape.back()) == weight[0] && x.size <= INT_MAX &&
+            bias.is_absent_or(weight[1]) && floor.is_absent_or(weight[1]),
+        "HalfLinear's inputs do not fit each other");
+  Shape shape = x.shape;
+  shape.back() = weight[1];
+
+  LinearArguments a;
+  a.x = bits(x);
+  a.weight = bits(weight);
+  a.bias = bits(bias);
+  a.floor = bits(floor);
+  a.y = half_output(context, 0, shape);
+  a.rows = x.size / weight[0];
+  a.inputs = weight[0];
+  a.columns = weight[1];
+  void* stream = context.GetGPUComputeStream();
+  if (a.rows <= 1 || a.rows * int64_t(weight.size) <= kMostWeightsRead) {
+    const int panels = (a.columns + kPanelColumns - 1) / kPanelColumns;
+    const int threads = std::min(whole_warps(2 * a.inputs / kVectorSize), kMostLinearThreads);
+    return launch("multiply", a.rows * panels, threads, stream, &a);
+  }
+  multiply_with_cublas(context, a);
+  if (a.bias || a.floor) {
+    constexpr int kThreads = 256, kEach = kThreads * kVectorSize;
+    launch("finish", (a.rows * a.columns + kEach - 1) / kEach, kThreads, stream, &a);
+  }
+}
+
 void HalfNorm::compute(Ort::KernelContext& context) const {
   const Halves branch(context, 0), skip(context, 1), gain(context, 2), shift(context, 3),
       bias(context, 4);
-  const size_t width = gain.size, per_warp = kWarpSize * kVectorSize;
+  const size_t width = gain.size;
   check(width > 0 && width % kVectorSize == 0 && width <= kMostThreads * kVectorSize,
         "a norm's width must be a multiple of 8, up to 8,192");
   check(!branch.shape.empty() && size_t(branch.shape.back()) == width &&
@@ -103,7 +163,7 @@ void HalfNorm::compute(Ort::KernelContext& context) const {
   arguments.width = width;
   arguments.epsilon = epsilon;
   arguments.is_rms = is_rms;
-  const int threads = (width + per_warp - 1) / per_warp * kWarpSize;
+  const int threads = whole_warps(width / kVectorSize);
   launch("add_and_norm", branch.size / width, threads, context.GetGPUComputeStream(), &arguments);
 }
 

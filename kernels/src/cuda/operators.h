@@ -11,6 +11,11 @@ struct HalfAttention {
   int64_t heads;
 };
 
+struct HalfLinear {
+  explicit HalfLinear(Ort::ConstKernelInfo info);
+  void compute(Ort::KernelContext& context) const;
+};
+
 struct HalfNorm {
   explicit HalfNorm(Ort::ConstKernelInfo info)
       : is_rms(info.GetAttribute<std::string>("norm") == "rms"),

@@ -20,7 +20,7 @@ __device__ inline Half add(Half first, Half second) {
 }
 
 // From Hopper on, a kernel is started while the one before it still runs, which hides the launch.
-// So each must call this before it touches memory.
+// So each must call this before it touches any memory that a kernel writes.
 __device__ inline void wait_for_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");

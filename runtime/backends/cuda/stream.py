@@ -86,8 +86,8 @@ class Stream:
         def replay() -> None:
             checked(cuda.cuGraphLaunch(executable, self._stream))
 
-        destroy = turns.on_thread, self.device, cuda.cuGraphExecDestroy, executable
-        weakref.finalize(replay, *destroy).atexit = False
+        destroy = partial(turns.on_thread, self.device, cuda.cuGraphExecDestroy, executable)
+        weakref.finalize(replay, destroy).atexit = False
         return replay
 
     def _require_device_only(self, graph: Any) -> None:

@@ -6,10 +6,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <functional>
+#include <map>
 #include <string>
-#include <vector>
 
 #include "cuda/arguments.h"
 
@@ -23,7 +22,7 @@ struct Index {
 
 ucontext_t scheduler, threads[kThreads];
 std::function<void()> kernel;
-unsigned finished;
+unsigned returned;
 
 struct Barrier {
   unsigned waiting = 0, generation = 0;
@@ -86,9 +85,9 @@ void run_block() {
     threads[i].uc_stack = {stacks[i], 0, sizeof stacks[i]};
     threads[i].uc_link = &scheduler;
     is_done[i] = false;
-    makecontext(&threads[i], [] { kernel(), is_done[threadIdx.x] = true, ++finished; }, 0);
+    makecontext(&threads[i], [] { kernel(), is_done[threadIdx.x] = true, ++returned; }, 0);
   }
-  for (finished = 0; finished < blockDim.x;) {
+  for (returned = 0; returned < blockDim.x;) {
     for (threadIdx.x = 0; threadIdx.x < blockDim.x; ++threadIdx.x) {
       if (!is_done[threadIdx.x]) swapcontext(&scheduler, &threads[threadIdx.x]);
     }
@@ -108,17 +107,22 @@ using std::max, std::min;
 #include "cuda/common.cu"
 // The kernels need what is above.
 #include "cuda/attention.cu"
+#include "cuda/linear.cu"
 #include "cuda/norm.cu"
 #include "cuda/rank.cu"
 
+template <typename Arguments>
+std::function<void(void*)> taking_any(void (*function)(Arguments)) {
+  return [=](void* arguments) { function(*static_cast<Arguments*>(arguments)); };
+}
+
 extern "C" void emulate(const char* name, unsigned blocks, unsigned threads, void* arguments) {
   using namespace seqport::kernels::cuda;
-  if (name == std::string("attend"))
-    kernel = [=] { attend(*static_cast<AttentionArguments*>(arguments)); };
-  else if (name == std::string("add_and_norm"))
-    kernel = [=] { add_and_norm(*static_cast<NormArguments*>(arguments)); };
-  else
-    kernel = [=] { rank(*static_cast<RankArguments*>(arguments)); };
+  const std::map<std::string, std::function<void(void*)>> kernels{
+      {"attend", taking_any(attend)}, {"multiply", taking_any(multiply)},
+      {"finish", taking_any(finish)}, {"add_and_norm", taking_any(add_and_norm)},
+      {"rank", taking_any(rank)}};
+  kernel = [arguments, function = kernels.at(name)] { function(arguments); };
   blockDim.x = threads;
   for (blockIdx.x = blocks; blockIdx.x-- > 0;) run_block();
 }

@@ -53,7 +53,15 @@ static int product(const char* name, int m, int n, int k) {
   return 0;
 }
 
-int cublasGemmEx(void* h, int a, int b, int m, int n, int k) {
+/* Under emulation it computes, for the one kind of call that seqport's kernels make. */
+int cublasGemmEx(void* h, int ta, int tb, int m, int n, int k, const float* alpha, const _Float16* a,
+                 int a_type, int lda, const _Float16* b, int b_type, int ldb, const float* beta,
+                 _Float16* c, int c_type, int ldc) {
+  for (int i = 0; emulate && i < m * n; i++) {
+    float sum = 0;
+    for (int j = 0; j < k; j++) sum += (float)a[j * lda + i % m] * b[i / m * ldb + j];
+    c[i / m * ldc + i % m] = *alpha * sum;
+  }
   return product("cublasGemmEx", m, n, k);
 }
 
