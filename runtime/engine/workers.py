@@ -8,7 +8,7 @@ import traceback
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from typing import TypeVar
 
@@ -19,6 +19,7 @@ from seqport.runtime.backends import loading
 from seqport.runtime.backends.backend import Backend
 from seqport.runtime.backends.cpu.heap import trim_heap
 from seqport.runtime.backends.cuda import turns
+from seqport.runtime.backends.finalizers import on_new_thread
 from seqport.runtime.backends.kernels import kernels_for
 from seqport.runtime.backends.sessions import CPU, Device, name_of
 from seqport.runtime.engine import shutdown
@@ -28,7 +29,7 @@ from seqport.runtime.engine.budget import Budget
 from seqport.runtime.engine.crews import Crews
 from seqport.runtime.engine.engine import Engine
 from seqport.runtime.engine.sequence import Request, Sequence
-from seqport.runtime.engine.threads import REFUSALS, is_own_thread, start_pool
+from seqport.runtime.engine.threads import is_own_thread, start_pool
 from seqport.runtime.search.alignment import Alignment
 from seqport.runtime.search.base import Task
 from seqport.runtime.settings import RunSettings, available_cores
@@ -138,8 +139,7 @@ class _Closer:
     def close_soon(self) -> None:
         """Safe in a finalizer, which may interrupt any thread, even a GPU's during a capture."""
         if self._process_id == os.getpid():  # a forked child has none of the threads
-            with suppress(*REFUSALS):
-                threading.Thread(target=self.close, name="seqport-closing", daemon=False).start()
+            on_new_thread(self.close)
 
 
 def _add_gpu(

@@ -110,7 +110,7 @@ def test_a_cut_or_missing_file_is_named(cli, bundle, tmp_path, name):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": 4}, "version 4 is newer"),
+        ({"format_version": 5}, "version 5 is newer"),
         ({"precision": "int3"}, "precision"),
         ({"search": {"typical_p": 0.5}}, "typical_p"),
         ({"limits": None}, "limits"),

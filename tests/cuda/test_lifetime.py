@@ -11,9 +11,9 @@ import pytest
 from seqport import SeqportError, Translator
 from seqport.bundle.manifest import REARRANGE
 from seqport.runtime.backends import loading
-from seqport.runtime.backends.buffers import Binding
 from seqport.runtime.backends.cuda.backend import CudaBackend
-from tests.support.double import SOURCES, double, traced
+from seqport.runtime.backends.cuda.stream import Stream
+from tests.support.double import SOURCES, double
 from tests.support.engines import backend_of
 from tests.support.serving import eventually
 
@@ -42,17 +42,19 @@ def test_a_translator_is_dropped_while_another_captures(bundle, monkeypatch, dro
     unclosed[0].translate(SOURCES, max_new_tokens=2)
     gpu_thread, futures = watched(unclosed[0])
     capturing, dropped, early = threading.Event(), threading.Event(), []
-    run = Binding.run
+    capture = Stream.capture
 
-    def pause_in_the_first_capture(binding, options):
-        is_capture = options.get_run_config_entry("gpu_graph_id") != "-1"
-        if is_capture and not capturing.is_set():
+    def pause_in_the_first_capture(queue_work):
+        if not capturing.is_set():
             capturing.set()
             assert dropped.wait(60)
             unclosed.clear()
             gc.collect()
             early.extend(future for future in futures if future.done())
-        run(binding, options)
+        queue_work()
+
+    def pausing(stream, queue_work):
+        return capture(stream, lambda: pause_in_the_first_capture(queue_work))
 
     def translate_and_drop():
         future = other.submit(SOURCES[0], max_new_tokens=2)
@@ -63,10 +65,9 @@ def test_a_translator_is_dropped_while_another_captures(bundle, monkeypatch, dro
         future.result(60)
         assert {each.result(60) for each in futures} == {gpu_thread}
 
-    monkeypatch.setattr(Binding, "run", pause_in_the_first_capture)
-    trace = traced(translate_and_drop)
+    monkeypatch.setattr(Stream, "capture", pausing)
+    translate_and_drop()  # the double fails the test on any call during the capture
     assert not early
-    assert not [call for call in trace if "BAD" in call]
 
 
 def is_all_freed_by_dropping(bundle):

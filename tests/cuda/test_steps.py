@@ -28,8 +28,9 @@ from seqport.serve.service import Service
 from seqport.serve.settings import ServerSettings
 from tests.support import bundles as altering
 from tests.support import tiny
-from tests.support.double import SOURCES, double, traced, until, without_self_test
+from tests.support.double import SOURCES, double, traced, without_self_test
 from tests.support.engines import backend_of
+from tests.support.serving import eventually
 
 pytestmark = pytest.mark.double
 
@@ -303,7 +304,7 @@ def test_a_block_that_is_dropped_during_a_capture_is_freed_after_it(bundle):
     translator = Translator(bundle, "cuda")
     held = double().double_held()
     translator.workers.call(capture_it)
-    until(lambda: double().double_held() <= held)
+    assert eventually(lambda: double().double_held() <= held)
 
 
 def test_a_server_is_warm_before_it_is_ready(bundle):

@@ -252,3 +252,14 @@ def tell_when_the_exit_waits():
             assert process.stdout.read() == "1 the translator is closed\n"
         finally:
             process.kill()
+
+
+def test_dropping_starts_no_thread_from_the_finalizer(bundle, monkeypatch):
+    """The garbage collector may run inside `threading`, while that holds the lock to start one."""
+    translator, starters = Translator(bundle, "cpu"), queue.SimpleQueue()
+    start = threading.Thread.start
+    monkeypatch.setattr(
+        threading.Thread, "start", lambda t: (starters.put(threading.get_ident()), start(t))
+    )
+    del translator
+    assert starters.get(timeout=30) != threading.get_ident()

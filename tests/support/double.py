@@ -1,7 +1,6 @@
 """Reading the stand-in for the CUDA libraries."""
 
 import ctypes
-import time
 
 import pytest
 
@@ -38,14 +37,6 @@ def faults(tmp_path_factory, monkeypatch):
 
     yield take
     assert take() == []
-
-
-def until(holds):
-    """Wait for what another thread will do soon."""
-    deadline = time.monotonic() + 30
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def without_self_test(bundle, folder):

@@ -8,9 +8,11 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from seqport.errors import SeqportError
+from seqport.runtime.backends.finalizers import on_new_thread
 from seqport.runtime.backends.sessions import Device
 
 _threads: dict[Device, "GpuThread"] = {}
@@ -37,8 +39,12 @@ def on_thread(device: Device, function: Callable[..., object], *arguments: Any) 
     if getattr(_current, "device", None) == device:
         function(*arguments)
     elif not _has_forked():
-        with contextlib.suppress(RuntimeError):  # the interpreter is shutting down
-            threading.Thread(target=_threads[device].submit, args=(function, *arguments)).start()
+        on_new_thread(partial(_submit, device, function, *arguments))
+
+
+def _submit(device: Device, function: Callable[..., object], *arguments: Any) -> None:
+    with contextlib.suppress(RuntimeError):  # Python is shutting down
+        _threads[device].submit(function, *arguments)
 
 
 @contextlib.contextmanager

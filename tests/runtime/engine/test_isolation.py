@@ -12,7 +12,6 @@ from seqport import CheckFailed, SeqportError, Translator
 from seqport.errors import DecodingFailed, Unavailable
 from seqport.runtime.backends import buffers, graphs
 from seqport.runtime.backends.backend import DecoderState
-from seqport.runtime.backends.cuda.capture import Recorder
 from seqport.runtime.engine.sequence import Request, Sequence
 from seqport.runtime.search.generation import Generation
 from tests.support import tiny
@@ -23,7 +22,7 @@ from tests.support.searching import option_grid
 BACKENDS = {
     "cpu": lambda bundles: Translator(bundles("t5"), "cpu", workers=1),
     "cpu, int8": lambda bundles: Translator(bundles("en-zh", "int8"), "cpu", workers=1),
-    "cuda": lambda bundles: with_cuda_logic(bundles("t5"), Recorder(is_on=False)),
+    "cuda": lambda bundles: with_cuda_logic(bundles("t5"), cuda_graphs=False),
     "cuda, captured": lambda bundles: with_cuda_logic(bundles("t5")),
 }
 
