@@ -19,7 +19,7 @@ from seqport.runtime.translator import Translator
 
 _ROUNDING: dict[Precision, float] = {"fp32": 0.002, "fp16": 0.05, "int8": 0.15}  # in a logit
 # A GPU rounds fp16 more often than the CPU that records the cases, which computes in fp32.
-_NOISE: dict[Precision, float] = {"fp32": 0.001, "fp16": 0.1, "int8": 0.075}
+_GPU_ROUNDING = 0.2
 _LENGTHS = 40, 20, 10, 5, 2, 1
 _SHORT = 5  # tokens, in the first text's cases, which a driver may have to run as it opens
 _NOISY_RUNS = 8
@@ -37,10 +37,14 @@ class SelfTest:
         The translators run one bundle in different ways, and must all pass it. If every text has
         a near-tie at its first step, shorter parts of them are tried.
         """
-        cases = _record(translators, texts) or _record(translators, _parts_of(texts))
+        precision = translators[0].manifest.precision
+        attempts = [(texts, _ROUNDING[precision]), (_parts_of(texts), _ROUNDING[precision])]
+        if precision == "fp16":
+            attempts.insert(0, (texts, _GPU_ROUNDING))
+        cases = next(filter(None, (_record(translators, *each) for each in attempts)), None)
         if not cases:
             raise CheckFailed(
-                f"no self-test case is stable in {translators[0].manifest.precision}: "
+                f"no self-test case is stable in {precision}: "
                 "the model's likeliest tokens are nearly tied on every probe"
             )
         return cls(cases)
@@ -89,11 +93,13 @@ def _fault(case: Case, translator: Translator) -> str | None:
     return None
 
 
-def _record(translators: Sequence[Translator], texts: Iterable[str]) -> tuple[Case, ...]:
+def _record(
+    translators: Sequence[Translator], texts: Iterable[str], margin: float
+) -> tuple[Case, ...]:
     first, *others = translators
 
     def agreed(text: str, beams: int, is_short: bool) -> Case | None:
-        cases = _stable_cases(first, text, beams, _SHORT if is_short else max(_LENGTHS))
+        cases = _stable_cases(first, text, beams, _SHORT if is_short else max(_LENGTHS), margin)
         return next((c for c in cases if not any(_fault(c, other) for other in others)), None)
 
     found = (agreed(text, beams, n == 0) for n, text in enumerate(texts) for beams in (1, 4))
@@ -106,15 +112,17 @@ def _parts_of(texts: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(parts))[:_SPARE_TEXTS]
 
 
-def _stable_cases(translator: Translator, text: str, beams: int, longest: int) -> Iterator[Case]:
-    source, precision = translator.codec.encode(text), translator.manifest.precision
-    rounding, noise = _ROUNDING[precision], _NOISE[precision]
+def _stable_cases(
+    translator: Translator, text: str, beams: int, longest: int, margin: float
+) -> Iterator[Case]:
+    """Yield the cases, longest first, in which no near-tie is within about `margin`."""
+    source, rounding = translator.codec.encode(text), _ROUNDING[translator.manifest.precision]
     for length in (n for n in _LENGTHS if source.ids and n <= longest):
         options = translator.options.deterministic(
             beams=beams, max_new_tokens=min(length, translator.options.max_new_tokens)
         )
         [result] = translator.translate([source.ids], options, raw=True)
-        noisy = noisy_outputs(translator, [source.ids] * _NOISY_RUNS, options, noise, 0)
+        noisy = noisy_outputs(translator, [source.ids] * _NOISY_RUNS, options, margin / 2, 0)
         if all(ids == result.token_ids for ids in noisy):
             steps = min(len(result.token_ids) + 1, options.max_new_tokens)
             yield Case(

@@ -23,7 +23,7 @@ def test_other_texts_are_tried_when_every_case_is_unstable(translator, monkeypat
 
 @pytest.mark.exhaustive
 def test_export_fails_when_no_case_is_stable(tmp_path, monkeypatch):
-    monkeypatch.setitem(selftest._NOISE, "fp32", 1e4)
+    monkeypatch.setitem(selftest._ROUNDING, "fp32", 1e4)
     monkeypatch.setattr(selftest, "_NOISY_RUNS", 32)
     monkeypatch.setattr(selftest, "_LENGTHS", (2,))
     with pytest.raises(CheckFailed, match="no self-test case is stable"):
