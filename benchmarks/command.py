@@ -1,7 +1,9 @@
 """The `seqport translate` command as a shell runs it: its start-up, and a pipe beside a file."""
 
 import argparse
+import dataclasses
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -12,8 +14,10 @@ from benchmarks import contenders, revisions
 from benchmarks.cpu import EXAMPLE, read_corpus
 from benchmarks.tables import markdown
 from benchmarks.trial import LIBRARY
+from seqport.bundle.manifest import Manifest
 
 _LINES = 2000
+_ELSEWHERE = "The same, with the self-test at open"
 _TRANSLATE = '"$0" -m seqport translate "$1" --device cpu'
 
 
@@ -29,6 +33,8 @@ def main() -> None:
     file.write_text("".join(f"{lines[i % len(lines)]}\n" for i in range(_LINES)), encoding="utf-8")
     trees = {"": revisions.ROOT} | {f" at {name}": revisions.unpack(name) for name in args.beside}
     first = {f"First translation{at}": (f"echo Hi | {_TRANSLATE}", t) for at, t in trees.items()}
+    # The self-test runs as a bundle opens, unless its manifest lists this platform.
+    first[_ELSEWHERE] = first["First translation"]
     whole = {"-i": f'{_TRANSLATE} -i "$2"', "cat": f'cat "$2" | {_TRANSLATE}'}
     if (native := LIBRARY.with_name("seqport-translate")).exists():
         whole |= {"native, <": f'{native} "$1" < "$2"', "native, cat": f'cat "$2" | {native} "$1"'}
@@ -55,15 +61,23 @@ def _race(
         ).model
         for _, tree in commands.values()
     }
+    untested = _without_platforms(Path(bundles[revisions.ROOT]), file.parent / "untested")
     environment = dict(os.environ)
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     for _ in range(repeats):
         for name, (line, tree) in commands.items():
-            command = ["sh", "-c", line, sys.executable, str(bundles[tree]), str(file)]
+            bundle = untested if name == _ELSEWHERE else bundles[tree]
+            command = ["sh", "-c", line, sys.executable, str(bundle), str(file)]
             environment["PYTHONPATH"], began = str(tree / "src"), time.perf_counter()
             subprocess.run(command, env=environment, capture_output=True, check=True)
             seconds[name].append(time.perf_counter() - began)
     return {name: statistics.median(times) for name, times in seconds.items()}
+
+
+def _without_platforms(bundle: Path, copy: Path) -> Path:
+    shutil.copytree(bundle, copy, dirs_exist_ok=True)
+    dataclasses.replace(Manifest.read(copy), platforms=()).write(copy)
+    return copy
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from typing import Any
 from seqport.bundle.cases import Case, read_cases
 from seqport.bundle.manifest import SELFTEST
 from seqport.bundle.snapshot import Snapshot
-from seqport.errors import CheckFailed, first_line
+from seqport.errors import CheckFailed, Unavailable, first_line
 from seqport.options import TextOptions
 from seqport.runtime.backends.platforms import platform_of
 from seqport.runtime.backends.sessions import CPU, name_of
@@ -73,6 +73,8 @@ def _first_fault(workers: Workers, codec: Codec, cases: Sequence[Case]) -> str |
             if fault and (not others or any(_faults(workers, codec, others))):
                 return f"self-test case {cases.index(first) + 1} fails on {device}: {fault:.120}"
     except Exception as error:  # as when a kernel cannot be launched
+        if isinstance(error, Unavailable) and workers.devices == [CPU]:
+            raise  # memory is short, which says nothing of the arithmetic
         return f"the self-test fails on {device}: {first_line(error):.200}"
     return None
 

@@ -76,10 +76,10 @@ class CudaState(DecoderState):
         assert isinstance(step, DeviceStep)
         backend, rows = self._backend, self._rows
         is_alone = self._last_step == backend.steps_taken  # or another batch has used the outputs
+        self._last_step = backend.steps_taken = backend.steps_taken + 1  # even if it then fails
         ahead, self._ahead = self._ahead, None
         if not (ahead and is_alone and ahead[0] is step and step.has_inputs(ahead[1], rows)):
             step.launch()
-        self._last_step = backend.steps_taken = backend.steps_taken + 1
         self._steps_left -= 1
         looks_ahead = is_greedy and is_alone and self._took_the_best(step) and self._has_room()
         guess = step.following(rows) if looks_ahead else None

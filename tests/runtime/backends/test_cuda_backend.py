@@ -5,6 +5,7 @@ import ctypes
 import math
 import weakref
 
+import numpy as np
 import pytest
 
 from seqport import SeqportError, Translator
@@ -171,6 +172,22 @@ def test_batches_that_take_turns_do_not_read_each_others_guesses(bundle, transla
     engine.run()
     expected = translator.translate(SAMPLE[:2], min_new_tokens=20, raw=True)
     assert [best_ids(each)[:-1] for each in (first, second)] == [r.token_ids for r in expected]
+
+
+def test_a_guess_is_dropped_when_another_batchs_step_fails(bundle, translator, monkeypatch):
+    backend = backend_of(with_cuda_logic(bundle, cuda_graphs=False))
+    sources = [translator.codec.encode(line).ids for line in SAMPLE[:2]]
+    ours, other = (backend.start([source], 1, 40) for source in sources)
+    start = np.array([[translator.codec.special.start]])
+    ours.encode(), other.encode()
+    ids = [start]
+    for _ in range(3):
+        ids.append(ours.step(ids[-1]).ids[:, :, 0].copy())
+    launch = DeviceStep.launch
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
+        patch.setattr(DeviceStep, "launch", lambda step: launch(step) or 1 / 0)
+        other.step(start)
+    assert ours.step(ids[-1]).ids.item() == translator.translate(sources[:1])[0].token_ids[3]
 
 
 @pytest.mark.parametrize("most", [100_000, 400_000])
