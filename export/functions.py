@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import onnx_ir as ir
 from onnx_ir.passes import common
 
-from seqport.export.builder import KERNEL_DOMAIN, RUNTIME_DOMAIN, InnerBuilder
+from seqport.export.builder import KERNEL_DOMAIN, InnerBuilder
 from seqport.export.fp16 import functions as fp16
 from seqport.export.int8 import functions as int8
 from seqport.export.operators import OPSET
@@ -36,7 +36,6 @@ def define_functions(model: ir.Model) -> None:
             op = InnerBuilder(body, node.op_type)
             results = _BODIES[node.op_type](op, *operands, **attributes)
             body.outputs.extend(results[: len(node.outputs)])
-            _drop_optional_outputs(body)
             declared = [ir.Attr(name, each.type, None) for name, each in node.attributes.items()]
             function = ir.Function(
                 KERNEL_DOMAIN, node.op_type, overloads[key], graph=body, attributes=declared
@@ -45,11 +44,3 @@ def define_functions(model: ir.Model) -> None:
             model.opset_imports.update(body.opset_imports)
         node.overload = overloads[key]
     common.NameFixPass()(model)
-
-
-def _drop_optional_outputs(body: ir.Graph) -> None:
-    """ONNX Runtime computes those of its own operators' outputs that have a name."""
-    for node in (node for node in body if node.domain == RUNTIME_DOMAIN):
-        for value in node.outputs:
-            if not value.uses() and not value.is_graph_output():
-                value.name = ""

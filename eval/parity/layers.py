@@ -35,7 +35,7 @@ def first_departure(
     taps["generator"] = "wanted_logits"  # of every id, since a fused ranking stores no logits
     for name in ENCODER, DECODER:
         graph = onnx.load_from_string(translator.bundle.read(name))
-        own = _add_outputs(graph, name, expected)
+        own = _add_outputs(graph, name, expected, model.config.norm_first)
         graphs[name], taps = graph.SerializeToString(), taps | own
         notes = {note.key: note.value for note in graph.metadata_props}
         scale = float(notes.get("seqport.residual_scale", 1))
@@ -81,7 +81,9 @@ def _eager_outputs(
     return outputs
 
 
-def _add_outputs(model: onnx.ModelProto, name: str, modules: Iterable[str]) -> dict[str, str]:
+def _add_outputs(
+    model: onnx.ModelProto, name: str, modules: Iterable[str], norm_first: bool
+) -> dict[str, str]:
     """Expose each module's output, and return their names by module.
 
     Nodes are named for their modules, and a module's last node gives its output.
@@ -90,7 +92,8 @@ def _add_outputs(model: onnx.ModelProto, name: str, modules: Iterable[str]) -> d
     for node in model.graph.node:
         path = node.name.partition("/")[0].split(".")
         if node.op_type != "Cast":  # fp16 converts a value on behalf of any of its readers
-            output = node.output[-1 if node.op_type in _SUMS_AND_NORMS else 0]  # the sum, if kept
+            # Where norms come first, one that is fused with a module's sum belongs to the next.
+            output = node.output[-1 if norm_first and node.op_type in _SUMS_AND_NORMS else 0]
             last.update({".".join(path[:n]): output for n in range(1, len(path) + 1)})
     own = name.removesuffix(".onnx")
     taps = {module: last[module] for module in modules if module in last and module.startswith(own)}

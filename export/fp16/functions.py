@@ -87,7 +87,7 @@ def fuse_for_cuda(decoder: ir.Model, config: Config) -> None:
         if node.op_type == "Attention" and config.d_head in _HEAD_SIZES:
             _fuse_attention(node)
         elif node.op_type in _NORMS and config.d_model in _WIDTHS and node.outputs[0].dtype == HALF:
-            _fuse_norm(node)
+            _fuse_norm(node, config.norm_first)
         elif node.op_type == "MatMul" and _is_fit_weight(node.inputs[1]):
             _fuse_linear(node)
     _fuse_ranking(decoder.graph)
@@ -141,11 +141,13 @@ def _only_reader(value: Value, op_type: str) -> ir.Node | None:
     return readers[0] if [reader.op_type for reader in readers] == [op_type] else None
 
 
-def _fuse_norm(node: ir.Node) -> None:
+def _fuse_norm(node: ir.Node, norm_first: bool) -> None:
+    """Before a norm that comes first, the sum is a layer's output, so it is always kept."""
     norm, operands = _NORMS[node.op_type], list(node.inputs)
     if norm == "rms":
         operands.insert(3, None)  # it has no shift
-    used = [node.outputs[0], *(value for value in node.outputs[1:] if value.uses())]
+    normed, *_, summed = node.outputs
+    used = [normed, summed] if norm_first or summed.uses() else [normed]
     settings = {"norm": norm, "epsilon": node.attributes.get_float("epsilon")}
     fused = beside(node).HalfNorm(*operands, **settings, domain=KERNEL_DOMAIN, outputs=len(used))
     for old, new in zip(used, fused if len(used) > 1 else [fused], strict=True):

@@ -34,5 +34,3 @@ def fuse_residual_norms(graph: ir.Graph) -> None:
         graph.remove(norm, safe=True)
         if total.uses():
             replace(total, summed)
-        for unused in (value for value in normed.producer().outputs if value.dtype is None):
-            unused.name = ""

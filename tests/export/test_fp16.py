@@ -7,7 +7,7 @@ from seqport.model.importers import load_checkpoint
 from seqport.options import ImportOptions
 from seqport.pipeline import export
 from tests.support import tiny
-from tests.support.paths import SAMPLE
+from tests.support.paths import EXAMPLE, SAMPLE
 
 HALF, SINGLE = onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT
 
@@ -27,6 +27,27 @@ def test_fp16_is_half_the_size_and_says_the_same(bundles, translator):
     assert sizes[0] < 0.51 * sizes[1]
     ours, theirs = Translator(half, "cpu").translate(SAMPLE), translator.translate(SAMPLE)
     assert sum(a.text == b.text for a, b in zip(ours, theirs, strict=True)) >= 0.97 * len(SAMPLE)
+
+
+@pytest.mark.parametrize(
+    "module", [None, "encoder.layers.1.ffn", "decoder.layers.2.ffn", "generator"]
+)
+def test_a_fault_is_placed_among_the_fused_operators(bundles, module):
+    eager = load_checkpoint(str(EXAMPLE), ImportOptions()).model
+    if module:
+        bias = eager.get_parameter(f"{module}.{'linear' if module == 'generator' else 'norm'}.bias")
+        bias.data = bias.data + 1
+    with Translator(bundles("en-zh", "fp16"), "cpu") as translator:
+        assert first_departure(translator, eager, [5, 6, 7, 3], [2, 8, 9], 0.02) == module
+
+
+def test_ids_that_pad_the_generator_are_never_chosen(bundles):
+    with Translator(bundles("ids", "fp16"), "cpu") as translator:
+        size = translator.manifest.target_vocabulary.size
+        options = {"sample": True, "temperature": 50, "top_k": 0, "seed": 0, "min_new_tokens": 20}
+        results = translator.translate([[5, 6]] * 20, max_new_tokens=20, **options)
+    assert size % 8
+    assert max(token for result in results for token in result.token_ids) == size - 1
 
 
 @pytest.mark.exhaustive
