@@ -126,7 +126,7 @@ def _fuse_linear(node: ir.Node) -> None:
     columns = array_of(node.inputs[1]).shape[1:]
     for op_type in "Add", "Max":
         reader = _only_reader(result, op_type)
-        term = reader and reader.inputs[1]
+        term = reader.inputs[1] if reader else None
         fits = term and term.const_value and term.const_value.shape.numpy() == columns
         if reader and fits and not _only_reader(reader.outputs[0], "Gelu"):
             operands.append(term)

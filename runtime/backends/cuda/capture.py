@@ -1,6 +1,7 @@
 """Running a session on the device. Its hundred or so kernels are recorded once, as a CUDA graph."""
 
 import logging
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -55,7 +56,7 @@ class Launcher:
         self, stream: Stream, recorder: Recorder, binding: Binding, ids: str, result: View
     ) -> None:
         self._stream, self._recorder = stream, recorder
-        self._run = lambda: binding.run(run_options())
+        self._run: Callable[[], None] = lambda: binding.run(run_options())
         self._ids, self._result = ids, result
         self._replay: Replay | None = None
 
