@@ -38,10 +38,20 @@ class Report:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda", help="cpu rehearses it on the CPU provider")
-    parser.add_argument("--values-seconds", type=float, default=150, help="0 leaves them out")
-    parser.add_argument("--speed-seconds", type=float, default=120, help="likewise")
+    parser.add_argument(
+        "--values-seconds",
+        type=float,
+        default=150,
+        help="start no check after this (150); 0 runs none",
+    )
+    parser.add_argument(
+        "--speed-seconds",
+        type=float,
+        default=120,
+        help="start no figure after this (120); 0 measures none",
+    )
     parser.add_argument("-k", default="", help="only the checks of values that pytest's -k selects")
-    parser.add_argument("--output", type=Path, default=Path("build/gpu-report"))
+    parser.add_argument("--output", type=Path, default=Path("build/gpu-report"), help="a folder")
     args = parser.parse_args()
     try:
         report = Report(args.output / "report.md", _machine(args.device))

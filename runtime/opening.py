@@ -36,14 +36,18 @@ def proven(workers: Workers, bundle: Snapshot, codec: Codec) -> Workers:
         if (stock_fault := _fault(stock, bundle, codec)) is None:
             name = workers.kernels.instruction_set
             log.warning("the %s kernels are wrong here (%s); using stock operators", name, fault)
+            stock.fallback = f"with the {name} kernels, {fault}"
             return stock
         fault = stock_fault
     if devices == [CPU]:
-        raise CheckFailed(f"{fault}; export the bundle again on this kind of machine")
+        raise CheckFailed(f"{fault}; the bundle was edited, or needs exporting on this machine")
     if settings.device != "auto":
-        raise CheckFailed(f"{fault}; give --device cpu")
+        raise CheckFailed(f"{fault}; use the CPU")
     log.warning("using the CPU, since %s", fault)
-    return proven(Workers(bundle, [CPU], settings), bundle, codec)
+    log.info("device: cpu")
+    on_cpu = proven(Workers(bundle, [CPU], settings), bundle, codec)
+    on_cpu.fallback = fault
+    return on_cpu
 
 
 def _fault(workers: Workers, bundle: Snapshot, codec: Codec) -> str | None:
@@ -65,6 +69,8 @@ def _first_fault(workers: Workers, codec: Codec, cases: Sequence[Case]) -> str |
 
     Rounding may overturn a near-tie in one case, so it is excused if all others of its kind pass.
     """
+    if not cases:
+        log.warning("this bundle has no self-test cases, so it is untested here; export it again")
     kinds = [[c for c in cases if c.beams == beams] for beams in sorted({c.beams for c in cases})]
     device = name_of(workers.devices)
     try:

@@ -198,6 +198,11 @@ class Translator:
         return self._workers
 
     @property
+    def fallback(self) -> str | None:
+        """How the GPU or the kernels failed the self-test at open, if they were given up."""
+        return self._workers.fallback
+
+    @property
     def load(self) -> int:
         """The number of sentences that wait or run."""
         return self.workers.engine.load

@@ -63,7 +63,8 @@ void seqport_close(seqport_translator* translator);
 const char* seqport_device(const seqport_translator* translator);
 /* Zero if the bundle's tokenizer cannot be read from C. Such a bundle works by ids. */
 int seqport_takes_text(const seqport_translator* translator);
-/* Run the cases of the bundle's selftest.json. */
+/* Run the cases of the bundle's selftest.json. It also fails if the GPU or the kernels were given
+ * up at opening, for failing some of them. */
 seqport_error* seqport_self_test(const seqport_translator* translator);
 
 /* Any thread may cancel. Calls that hold it then end at their next step, as do later ones. */

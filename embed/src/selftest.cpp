@@ -47,6 +47,18 @@ const char* fault_of(const Translator& translator, const json& test, bool checks
   return nullptr;
 }
 
+// As `fault_of`, but a case that cannot be run is blamed on its file, and not on the caller.
+const char* checked(const Translator& translator, const json& test, bool checks_text) {
+  const std::string file = translator.manifest.path(kFile);
+  try {
+    return blaming(file, SEQPORT_BAD_BUNDLE,
+                   [&] { return fault_of(translator, test, checks_text); });
+  } catch (const Error& error) {
+    if (error.status != SEQPORT_INVALID_ARGUMENT) throw;
+    throw Error(SEQPORT_BAD_BUNDLE, file + ": " + error.what());
+  }
+}
+
 Error failure(const Translator& translator, size_t index, const char* fault) {
   return {SEQPORT_CHECK_FAILED, "self-test case " + std::to_string(index + 1) + " fails on " +
                                     translator.device + ": other " + fault};
@@ -55,11 +67,12 @@ Error failure(const Translator& translator, size_t index, const char* fault) {
 }  // namespace
 
 void self_test(const Translator& translator) {
+  require(translator.fallback.empty(), SEQPORT_CHECK_FAILED, translator.fallback);
   const json cases = read_cases(translator.manifest);
   require(!cases.empty(), SEQPORT_BAD_BUNDLE,
           translator.manifest.path(kFile) + " has no cases; export again");
   for (size_t i = 0; i < cases.size(); ++i) {
-    if (const char* fault = fault_of(translator, cases[i], /*checks_text=*/true))
+    if (const char* fault = checked(translator, cases[i], /*checks_text=*/true))
       throw failure(translator, i, fault);
   }
 }
@@ -67,9 +80,12 @@ void self_test(const Translator& translator) {
 void self_test_at_open(const Translator& translator) {
   if (!translator.manifest.files.count(kFile)) return;
   const json cases = read_cases(translator.manifest);
-  const auto run = [&](size_t i) { return fault_of(translator, cases[i], /*checks_text=*/false); };
-  std::map<int64_t, std::vector<size_t>> by_beams;
-  for (size_t i = 0; i < cases.size(); ++i) by_beams[cases[i].at("beams")].push_back(i);
+  if (cases.empty())
+    translator.log("this bundle has no self-test cases, so it is untested here; export it again");
+  const auto run = [&](size_t i) { return checked(translator, cases[i], /*checks_text=*/false); };
+  std::map<json, std::vector<size_t>> by_beams;
+  for (size_t i = 0; i < cases.size(); ++i)
+    by_beams[cases[i].is_object() ? cases[i].value("beams", json()) : json()].push_back(i);
   for (const auto& [beams, alike] : by_beams) {
     // Rounding may overturn a near-tie in one case, but not in two.
     const char* fault = run(alike[0]);

@@ -57,6 +57,7 @@ void Translator::open_graphs(const std::string& asked) {
     } catch (const Error& error) {
       if (asked != "auto" || error.status == SEQPORT_BAD_BUNDLE) throw;
       reason = {error.what(), std::strcspn(error.what(), ";\n")};
+      if (error.status == SEQPORT_CHECK_FAILED) fallback = reason;
     }
   }
   open_on(std::nullopt);
@@ -77,6 +78,7 @@ void Translator::open_on(std::optional<int> gpu) {
   } catch (const Error& error) {
     if (!graphs_ || !graphs_->platform.kernels) throw;
     open_and_test(gpu, /*allow_kernels=*/false);
+    fallback = "with the kernels, " + std::string(error.what());
     log("the kernels are wrong here (" + std::string(error.what()) + "); using stock operators");
   }
 }

@@ -45,9 +45,11 @@ class Translator {
   bool fit(Ids& source, const Plan& plan, bool truncate) const;
   // The sources must fit. One that fails gets its error as its result.
   std::vector<Result> translate(const std::vector<Ids>& sources, const Call& call) const;
+  void log(const std::string& line) const;
 
   const Manifest manifest;
   std::string device;
+  std::string fallback;  // how the GPU or the kernels failed the self-test, if they were given up
 
  private:
   using Batch = std::vector<size_t>;
@@ -61,7 +63,6 @@ class Translator {
   void run_or_halve(const Batch& batch, const std::vector<Ids>& sources, const Call& call,
                     std::vector<Result>& results) const;
   Result result_of(const Ids& source, Hypothesis found, const Call& call) const;
-  void log(const std::string& line) const;
 
   const Tokenizer source_, target_;
   const seqport_open_options options_;  // whose `device` is not kept alive

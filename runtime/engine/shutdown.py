@@ -5,6 +5,7 @@ an exception, such as Ctrl-C, waits only for the steps in progress. So does Ctrl
 """
 
 import concurrent.futures.thread  # noqa: F401 (its exit hook must be registered before ours)
+import logging
 import os
 import sys
 import threading
@@ -13,6 +14,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from seqport.runtime.engine.engine import Engine
+
+log = logging.getLogger(__name__)
 
 _engines = weakref.WeakSet[Engine]()
 _awaited = set[threading.Event]()
@@ -41,6 +44,7 @@ def _before_exit() -> None:
                 for finished in _awaited.copy():
                     finished.wait()
             return
+        log.warning("interrupted while waiting at exit; the unfinished translations have failed")
     for engine in list(_engines):
         engine.close()
 

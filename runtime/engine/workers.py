@@ -53,6 +53,7 @@ class Workers:
     def __init__(self, bundle: Snapshot, devices: list[Device], settings: RunSettings) -> None:
         self.process_id = os.getpid()
         self.devices, self.settings = devices, settings
+        self.fallback: str | None = None  # how those that it replaces failed their self-test
         self.kernels = kernels_for(bundle.manifest, settings, devices)
         self._on_gpu = on_gpu = devices != [CPU]
         kernels = None if on_gpu else self.kernels  # those that run on the CPU

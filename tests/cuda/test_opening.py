@@ -21,6 +21,7 @@ def test_auto_uses_the_cpu_and_says_why(cli, exported_bundles, precision):
     assert outcome.out == cli("translate", bundle, "--device", "cpu", stdin=SAMPLE[0].encode()).out
     assert "using the CPU, since self-test case 1 fails on cuda:0" in outcome.err
     assert double().double_held() <= held
+    assert cli("check", bundle).status == 1
 
 
 def test_asking_for_cuda_is_an_error(cli, exported_bundles):

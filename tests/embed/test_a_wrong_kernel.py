@@ -40,6 +40,7 @@ def test_c_warns_and_uses_stock_operators(wrong_build, bundles):
     assert b"the kernels are wrong here (self-test case 1 fails on cpu" in done.stderr
     assert done.stdout.decode() == output(TOOL, bundle, text=TEXT, SEQPORT_KERNELS="off")
     assert b"kernels" not in run(TOOL, bundle, text=TEXT).stderr
+    assert run(wrong_build / "build/seqport-translate", bundle, "--check").returncode == 1
 
 
 def test_python_warns_and_uses_stock_operators(wrong_build, bundles):
@@ -48,3 +49,5 @@ def test_python_warns_and_uses_stock_operators(wrong_build, bundles):
     assert b"kernels are wrong here (self-test case 1 fails on cpu" in done.stderr
     assert done.stdout.decode() == output(*command, "--no-kernels", text=TEXT)
     assert b"kernels" not in run(*command, text=TEXT).stderr
+    check = *command[:3], "check", command[-1]
+    assert run(*check, PYTHONPATH=wrong_build / "kernels").returncode == 1

@@ -82,6 +82,7 @@ def test_a_gpu_that_fails_the_self_test_is_not_used(bundles, precision):
     done = on_the_double(bundle, "--device", "cuda", text="Go.\n")
     assert (done.returncode, done.stdout) == (1, b"")
     assert b"self-test case 1 fails on cuda:0" in done.stderr
+    assert on_the_double(bundle, "--check").returncode == 1
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
@@ -121,3 +122,12 @@ def test_a_tensor_past_32_bits_is_never_launched(bundle, tmp_path):
     assert (b" x 900 x " in done.stderr, b" x 1800 x " in done.stderr) == (True, False)
     done = on_the_double(*command, text=as_lines([[5] * 1000]))
     assert (done.returncode, b"CUDA's kernels can count" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("damage", [('"score":', '"mark":'), ('"beams": 1', '"beams": 0')])
+def test_a_case_that_cannot_run_is_blamed_on_its_file(bundle, tmp_path, damage):
+    file = altering.copy(bundle, tmp_path) / "selftest.json"
+    file.write_text(file.read_text(encoding="utf-8").replace(*damage), encoding="utf-8")
+    altering.reseal(file.parent, Manifest.read(bundle), platforms=())
+    done = run(TOOL, file.parent, "--device", "cpu", text="Go.\n")
+    assert (done.returncode, b"selftest.json: " in done.stderr) == (2, True)

@@ -88,3 +88,10 @@ def test_a_merge_that_misplaces_rows_is_caught(bundle, monkeypatch):
         Rearranger, "concatenate", lambda self, parts, *rest: concatenate(self, parts[::-1], *rest)
     )
     assert "self-test case 1 fails on cuda:0" in fault_of_the_cuda_backend(bundle)
+
+
+def test_a_bundle_without_cases_opens_elsewhere_with_a_warning(cli, bundle, tmp_path):
+    SelfTest(()).write(copy := altering.copy(bundle, tmp_path))
+    altering.reseal(copy, Manifest.read(bundle), platforms=())
+    outcome = cli("translate", copy, stdin=b"Go.")
+    assert (outcome.status, "untested here" in outcome.err) == (0, True)
