@@ -43,7 +43,7 @@ class _Results:
 def check(
     device: str, only: str, deadline: float, log: Path, save: Callable[[str], object]
 ) -> bool:
-    """Return whether all that ran passed. A check that would start after the deadline does not."""
+    """Return whether all that ran passed. Checks are skipped once the deadline has passed."""
     os.environ.update(SEQPORT_TEST_DEVICE=device, SEQPORT_TEST_DEADLINE=str(deadline))
     workers = ["-n", "auto", "--maxprocesses", "12", "--maxschedchunk", "1"]
     print(f"checking values; see {log}", flush=True)

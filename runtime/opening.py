@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -55,13 +56,12 @@ def _fault(workers: Workers, bundle: Snapshot, codec: Codec) -> str | None:
     platforms = (platform_of(device, workers.kernels) for device in workers.devices)
     if SELFTEST not in bundle.files or all(map(bundle.manifest.was_verified_on, platforms)):
         return None
-    fault: str | None = "it was interrupted"
-    try:
+    with ExitStack() as on_failure:
+        on_failure.callback(workers.close)
         fault = _first_fault(workers, codec, read_cases(bundle))
-        return fault
-    finally:
-        if fault:
-            workers.close()
+        if fault is None:
+            on_failure.pop_all()
+    return fault
 
 
 def _first_fault(workers: Workers, codec: Codec, cases: Sequence[Case]) -> str | None:

@@ -92,7 +92,7 @@ def _add_outputs(
     for node in model.graph.node:
         path = node.name.partition("/")[0].split(".")
         if node.op_type != "Cast":  # fp16 converts a value on behalf of any of its readers
-            # Where norms come first, one that is fused with a module's sum belongs to the next.
+            # In a pre-norm model, the module's output is the residual sum, and not its norm.
             output = node.output[-1 if norm_first and node.op_type in _SUMS_AND_NORMS else 0]
             last.update({".".join(path[:n]): output for n in range(1, len(path) + 1)})
     own = name.removesuffix(".onnx")

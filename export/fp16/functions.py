@@ -142,7 +142,7 @@ def _only_reader(value: Value, op_type: str) -> ir.Node | None:
 
 
 def _fuse_norm(node: ir.Node, norm_first: bool) -> None:
-    """Before a norm that comes first, the sum is a layer's output, so it is always kept."""
+    """In a pre-norm model the residual sum is the layer's output, so it is always kept."""
     norm, operands = _NORMS[node.op_type], list(node.inputs)
     if norm == "rms":
         operands.insert(3, None)  # it has no shift

@@ -21,8 +21,12 @@ _current = threading.local()
 
 class GpuThread(ThreadPoolExecutor):
     def __init__(self, device: Device) -> None:
-        super().__init__(1, f"seqport-{device}", setattr, (_current, "device", device))
+        super().__init__(1, f"seqport-{device}", initializer=_mark_thread, initargs=(device,))
         self.process_id = os.getpid()
+
+
+def _mark_thread(device: Device) -> None:
+    _current.device = device
 
 
 def thread_of(device: Device) -> GpuThread:
