@@ -2,18 +2,11 @@
 
 from dataclasses import dataclass
 
+from seqport.text.rules import RULES
+
 Span = tuple[int, int]  # of characters, as in a slice
 
-WARNINGS = {
-    "unknown_character": "the output has a character that the vocabulary lacks",
-    "unknown_source_character": "the source has a character that the vocabulary lacks",
-    "copied_word": "a word that the vocabulary cannot spell was copied, and not translated",
-    "translated_around": "the model lost a protected span, so the text around it went in parts",
-    "not_translated": "the model only repeated a sentence, or prose inside braces was copied",
-    "empty_element": "an element of markup had words, and has none in the translation",
-    "empty_output": "the model wrote nothing for a sentence",
-    "not_split": "a target prefix kept several sentences together",
-}
+WARNINGS: dict[str, str] = RULES["warnings"]  # what each code means
 
 
 @dataclass(frozen=True)

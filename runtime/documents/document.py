@@ -1,16 +1,20 @@
 """From a segment to its result, through as much of the text layer as was asked for."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable
 
 from seqport.errors import SegmentError, on_line
-from seqport.runtime.documents.passage import Reading, translate_passage
-from seqport.runtime.documents.pieces import Piece
+from seqport.runtime.documents.pieces import Piece, Translation
 from seqport.runtime.documents.processor import Processor
+from seqport.runtime.documents.sentences.passage import Reading
+from seqport.runtime.documents.sentences.text import translate_text
 from seqport.runtime.documents.streaming import Stream
 from seqport.runtime.jobs import Plan
-from seqport.runtime.results import Result, Span, Token
+from seqport.runtime.results import WARNINGS, Result, Token
 from seqport.text.codec import Segment, checked
+
+_MAY_HOLD_A_PAIR = re.compile(r"</|\][(\[]|\*|__?(?!\w)|~~")  # of tags, or of Markdown's marks
 
 
 def translate_segment(
@@ -57,28 +61,27 @@ def _translate_text(
         start = _end_of_opening(processor, checked(segment))
         reading, text = Reading(processor, line, segment[:start], on_sentence), segment[start:]
         parsed = None
-        if asked.markup or "</" in text:  # its parsers take some milliseconds to import
-            from seqport.runtime.documents.markup import parsing, placement
+        if asked.markup or _MAY_HOLD_A_PAIR.search(text):  # the parsers take a while to import
+            from seqport.runtime.documents.markup import parsing, placement, plain
 
             parsed = (
-                parsing.parse(text, asked.markup)
-                if asked.markup
-                else parsing.paired_tags(processor, text)
+                parsing.parse(text, asked.markup) if asked.markup else plain.parse(processor, text)
             )
     if parsed is None:
-        pieces = yield from translate_passage(
-            reading, text, lambda _: asked.alignment, stream=stream
-        )
-        result = _joined(pieces, "".join(piece.text for piece in pieces))
-        return (
-            dataclasses.replace(result, alignment=_alignment(pieces, start))
-            if asked.alignment
-            else result
-        )
-    text, pieces = yield from placement.translate_markup(reading, parsed)
-    result = dataclasses.replace(_joined(pieces, text), alternatives=())
-    if stream:
-        stream.settle([Piece((0, 0), text, result)])
+        pieces = yield from translate_text(reading, text, lambda _: asked.alignment, stream=stream)
+        count = 1 + max((len(piece.alternatives) for piece in pieces), default=0)
+        outputs = [
+            Translation.of([p.nth_best(n) for p in pieces], asked.alignment) for n in range(count)
+        ]
+    else:
+        outputs = yield from placement.translate_markup(reading, parsed)
+    best, *others = map(_result, outputs)
+    result = dataclasses.replace(best, alternatives=tuple(others))
+    if asked.alignment:
+        links = (((start + a, start + b), target) for (a, b), target in outputs[0].alignment)
+        result = dataclasses.replace(result, alignment=tuple(dict.fromkeys(links)))
+    if stream and parsed:
+        stream.settle([Piece((0, 0), result.text, result)])
     return result
 
 
@@ -97,42 +100,17 @@ def _end_of_opening(processor: Processor, segment: str) -> int:
     return end and end + len(segment[end:]) - len(segment[end:].lstrip())
 
 
-def _joined(pieces: Sequence[Piece], text: str) -> Result:
-    """The score is the sentences' mean. The n-th alternative joins each sentence's n-th."""
-    results = [piece.result for piece in pieces if piece.result]
-    warnings = [code for piece in pieces for code in piece.warnings]
-    warnings += (code for result in results for code in result.warnings)
-    others = []
-    for n in range(max((len(result.alternatives) for result in results), default=0)):
-        nth = (p.result.alternatives[n:] if p.result else () for p in pieces)
-        chosen = [
-            Piece(p.source, a[0].text, a[0]) if a else _alone(p)
-            for p, a in zip(pieces, nth, strict=True)
-        ]
-        others.append(_joined(chosen, "".join(piece.text for piece in chosen)))
+def _result(translation: Translation) -> Result:
+    """The score is the sentences' mean."""
+    results = [piece.result for piece in translation.pieces if piece.result]
+    warnings = {code for piece in translation.pieces for code in piece.warnings}
+    warnings.update(code for result in results for code in result.warnings)
     return Result(
-        text=text,
+        text=translation.text,
         token_ids=[i for result in results for i in result.token_ids],
         score=sum(result.score for result in results) / max(len(results), 1),
         truncated=any(result.truncated for result in results),
         source_truncated=any(result.source_truncated for result in results),
         divided="divided" in warnings,
-        alternatives=tuple(others),
-        warnings=tuple(code for code in dict.fromkeys(warnings) if code != "divided"),
+        warnings=tuple(code for code in WARNINGS if code in warnings and code != "divided"),
     )
-
-
-def _alone(piece: Piece) -> Piece:
-    return dataclasses.replace(
-        piece, result=piece.result and dataclasses.replace(piece.result, alternatives=())
-    )
-
-
-def _alignment(pieces: Sequence[Piece], skipped: int) -> tuple[tuple[Span, Span], ...]:
-    pairs, at = [], 0
-    for piece in pieces:
-        whole = [(piece.source, (0, len(piece.text)))] if piece.text.strip() else []
-        for (start, end), (first, last) in piece.links.pairs() if piece.links else whole:
-            pairs.append(((skipped + start, skipped + end), (at + first, at + last)))
-        at += len(piece.text)
-    return tuple(dict.fromkeys(pairs))

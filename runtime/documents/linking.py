@@ -7,6 +7,7 @@ import numpy as np
 from seqport.arrays import Bools, Floats, Ints
 from seqport.runtime.documents.pieces import Links, Rewriting, token_spans
 from seqport.runtime.documents.processor import Processor
+from seqport.runtime.documents.spans.stand_ins import Draft
 from seqport.runtime.jobs import Plan
 from seqport.runtime.results import Result, Span
 from seqport.runtime.search.alignment import Alignment
@@ -18,15 +19,15 @@ def link(
     processor: Processor,
     source: Source,
     result: Result,
-    given: Rewriting,
+    draft: Draft,
     restored: Rewriting,
     copies: Sequence[tuple[Span, Span]],
 ) -> Plan[Links | None]:
-    """`given` is what the model read, and `restored` makes the final text from what it wrote.
+    """`draft` is what the model read, and `restored` makes the final text from what it wrote.
 
     `copies` pairs each protected span with its place in that text. They count as single words.
     """
-    codec, ids = processor.codec, result.token_ids
+    codec, ids, given = processor.codec, result.token_ids, draft.given
     if not ids:
         return None
     [attention] = yield [Alignment(source.ids, [codec.special.start, *ids[:-1]])]
@@ -37,9 +38,9 @@ def link(
     )
     skipped = len(codec.manifest.prefix)
     sources, from_tokens = _words(given.text, np.array(read) - skipped)
-    targets, to_tokens = _words(
-        result.text, np.array(token_spans(ids, processor.decode, result.text))
-    )
+    output = draft.recased(result.text)
+    written = token_spans(ids, lambda some: draft.recased(processor.decode(some)), output)
+    targets, to_tokens = _words(output, np.array(written))
     sources = np.array([given.to_old(each) for each in sources.tolist()]).reshape(-1, 2)
     targets = np.array([restored.to_new(each) for each in targets.tolist()]).reshape(-1, 2)
     kept = targets[:, 0] < targets[:, 1]

@@ -3,7 +3,7 @@
 import bisect
 import difflib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -39,10 +39,35 @@ class Piece:
 
     source: Span
     text: str
-    result: Result | None = None  # the model's, with protected spans put back in its texts
+    result: Result | None = None  # the model's own
     links: Links | None = None
     copies: list[tuple[Span, Span]] = field(default_factory=list)  # its protected spans' places
     warnings: list[str] = field(default_factory=list)
+    alternatives: list["Piece"] = field(default_factory=list)  # the rest of an n-best list
+
+    def nth_best(self, n: int) -> "Piece":
+        """Count from 0. A piece with fewer outputs gives its best."""
+        if not 0 < n <= len(self.alternatives):
+            return self
+        return replace(self.alternatives[n - 1], warnings=self.warnings)
+
+
+class Translation(NamedTuple):
+    """One output for a whole text."""
+
+    text: str
+    pieces: list[Piece]
+    alignment: list[tuple[Span, Span]]  # if it was asked for
+
+    @classmethod
+    def of(cls, pieces: list[Piece], aligns: bool) -> "Translation":
+        alignment, at = [], 0
+        for piece in pieces if aligns else ():
+            whole = [(piece.source, (0, len(piece.text)))] if piece.text.strip() else []
+            for source, (first, last) in piece.links.pairs() if piece.links else whole:
+                alignment.append((source, (at + first, at + last)))
+            at += len(piece.text)
+        return cls("".join(piece.text for piece in pieces), pieces, alignment)
 
 
 class Rewriting:

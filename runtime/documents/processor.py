@@ -1,13 +1,15 @@
 """One request's options, resolved against a bundle: it makes tasks, and reads their outcomes."""
 
+import copy
 import secrets
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 from seqport.arrays import Ids
 from seqport.bundle.manifest import ALIGNER
 from seqport.errors import SeqportError
 from seqport.options import SearchOptions, TextOptions
-from seqport.runtime.documents.protection import Protector
+from seqport.runtime.documents.spans.masking import Protector
 from seqport.runtime.results import Result
 from seqport.runtime.search.generation import Generation
 from seqport.runtime.search.hypotheses import Hypothesis, SearchConfig
@@ -58,7 +60,7 @@ class Processor:
         )
         patterns = text.protect if isinstance(text.protect, tuple) else ()
         self.protector = (
-            Protector(self.codec, patterns, text.from_strangers) if self.protects else None
+            Protector(self.codec.source, patterns, text.from_strangers) if self.protects else None
         )
 
     @property
@@ -67,18 +69,37 @@ class Processor:
         text = self.text
         return not (self.splits or self.protects or self.glossary or text.markup or text.alignment)
 
+    @property
+    def without_prefix(self) -> "Processor":
+        """For the sentences after the first, since a target prefix begins the whole text."""
+        return self._without_prefix if self.options.target_prefix else self
+
+    @cached_property
+    def _without_prefix(self) -> "Processor":
+        other = copy.copy(self)
+        other.options = self.options.replace(target_prefix=())
+        other.config = SearchConfig(other.options, self.codec.special)
+        return other
+
     def encode(self, segment: Segment, line: int) -> Source:
         return self.codec.encode(segment, line, self.text.truncate)
 
     def decode(self, ids: Ids) -> str:
         return self.codec.target.decode(ids, self.text.keep_special_tokens, not self.text.raw)
 
-    def task(self, source: Source, on_token: Callable[[int], object] | None = None) -> Generation:
+    def task(
+        self,
+        source: Source,
+        on_token: Callable[[int], object] | None = None,
+        place: tuple[int, ...] = (),
+    ) -> Generation:
+        """`place` tells a sentence from the others of its line, so that it draws its own tokens."""
         if not self.options.sample:
             return Generation(source.ids, self.config, (), on_token)
         # A seed is chosen here even if none was given, so that a restart repeats its draws.
         seed = secrets.randbits(64) if self.options.seed is None else self.options.seed
-        return Generation(source.ids, self.config, (seed, source.line), on_token)
+        stream = (seed, source.line, *place) if any(place) else (seed, source.line)
+        return Generation(source.ids, self.config, stream, on_token)
 
     def result(self, source: Source, hypotheses: Sequence[Hypothesis]) -> Result:
         best, *others = hypotheses
@@ -91,8 +112,8 @@ class Processor:
         truncated = forced or not ended or source.truncated
         text, codec = self.decode(ids), self.codec
         signs = {
-            "unknown_character": codec.target.vocabulary.unknown_id in ids or UNKNOWN in text,
             "unknown_source_character": codec.source.vocabulary.unknown_id in source.ids,
+            "unknown_character": codec.target.vocabulary.unknown_id in ids or UNKNOWN in text,
             "empty_output": not (text.strip() or truncated),
         }
         warnings = tuple(code for code, applies in signs.items() if applies)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from seqport.runtime.documents.document import translate_segment
+from seqport.runtime.documents.sentences import splitting
 from seqport.runtime.search.alignment import Alignment
 from seqport.runtime.search.hypotheses import Hypothesis
 
@@ -31,3 +32,10 @@ def sentences_of(translator, text, **keywords):
     read = []
     translate_with(translator, lambda source: read.append(source) or source, text, **keywords)
     return read
+
+
+def split(text, language):
+    """The sentences of a paragraph that has no spans."""
+    parts = splitting.sentences(text, (0, len(text)), language)
+    spans = (splitting.trimmed(text, part) for part in parts)
+    return [text[start:end] for start, end in filter(None, spans)]

@@ -1,18 +1,15 @@
 """Reading markup as a flat list of text and tags, each tag spelled as it was in the input."""
 
-import bisect
 import html
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from html.parser import HTMLParser
 from typing import Literal, NamedTuple
 from xml.parsers import expat
 
 from seqport.errors import SeqportError
-from seqport.runtime.documents.processor import Processor
-from seqport.runtime.documents.protection import TAG
 
 MAX_DEPTH = 100
 
@@ -82,6 +79,7 @@ class Item:
 class Parsed(NamedTuple):
     items: list[Item]
     escape: Callable[[str], str]
+    warnings: Sequence[str] = ()
 
 
 def parse(source: str, dialect: str) -> Parsed:
@@ -90,41 +88,18 @@ def parse(source: str, dialect: str) -> Parsed:
     return Parsed(items, _escaped)
 
 
-def paired_tags(processor: Processor, text: str) -> Parsed | None:
-    """Find the pairs of tags in plain text, where nothing is escaped and `<` may be just a sign."""
-    asked, protector = processor.text, processor.protector
-    if not (protector and processor.can_align) or asked.alignment or processor.options.n_best > 1:
-        return None
-    free = [span for span in protector.find(text) if span.kind == "ornament"]
-    items, at, starts = [], 0, [span.start for span in free]
-    for tag in TAG.finditer(text):
-        if (i := bisect.bisect_right(starts, tag.start())) and tag.end() <= free[i - 1].end:
-            name = tag[1].lower()
-            items.append(Item("text", text[at : tag.start()], text[at : tag.start()]))
-            items.append(
-                Item(
-                    "close" if tag[0][1] == "/" else "open",
-                    tag[0],
-                    name=name,
-                    is_untranslated=name in _UNTRANSLATED,
-                )
-            )
-            at = tag.end()
-    try:
-        items = _paired([*items, Item("text", text[at:], text[at:])])
-    except SeqportError:  # so deep a nest is no markup, and its tags are protected one by one
-        return None
-    _mark_inline(items, "html")
-    for item in items:  # a lone <name> is more likely a placeholder than a tag
-        item.kind = "entity" if item.kind == "empty" and item.is_inline else item.kind
-    return Parsed(items, str) if any(item.kind == "open" for item in items) else None
+def structured(items: list[Item], dialect: str) -> list[Item]:
+    """Pair the tags, and tell inline elements from blocks."""
+    items = _paired(items)
+    _mark_inline(items, dialect)
+    return items
 
 
 def _escaped(text: str) -> str:
     return html.escape(re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "", text), quote=False)
 
 
-def _opening(raw: str, name: str, attributes: dict[str, str], is_empty: bool) -> Item:
+def opening(raw: str, name: str, attributes: dict[str, str], is_empty: bool) -> Item:
     says_no = any(
         (k.rpartition(":")[2], v.lower()) in (("translate", "no"), ("translatable", "false"))
         for k, v in attributes.items()
@@ -154,7 +129,7 @@ class _HtmlReader(HTMLParser):
         return [*items, Item("text", _escaped(html.unescape(rest)), html.unescape(rest))]
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._add(_opening("", tag, {k: v or "" for k, v in attrs}, tag in _VOID_HTML))
+        self._add(opening("", tag, {k: v or "" for k, v in attrs}, tag in _VOID_HTML))
 
     def handle_startendtag(self, tag: str, attrs: object) -> None:
         self._add(Item("empty", "", name=tag))
@@ -186,7 +161,7 @@ def _read_xml(source: str) -> list[Item]:
     def refuse(*_: object) -> None:
         raise SeqportError("the XML declares an entity, and seqport expands none")
 
-    parser.StartElementHandler = lambda name, given: add(_opening("", name, given, False))
+    parser.StartElementHandler = lambda name, given: add(opening("", name, given, False))
     parser.EndElementHandler = lambda name: add(Item("close", "", name=name))
     parser.CharacterDataHandler = lambda text: add(Item("text", "", text))
     parser.SkippedEntityHandler = lambda *_: add(Item("entity", ""))

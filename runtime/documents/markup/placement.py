@@ -4,16 +4,21 @@ import bisect
 import itertools
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from seqport.runtime.documents.markup.parsing import Item, Parsed
 from seqport.runtime.documents.markup.roles import as_read
-from seqport.runtime.documents.passage import Reading, translate_passage
-from seqport.runtime.documents.pieces import Piece
+from seqport.runtime.documents.pieces import Piece, Rewriting, Translation
+from seqport.runtime.documents.sentences.passage import Reading
+from seqport.runtime.documents.sentences.text import translate_text
+from seqport.runtime.documents.spans.masking import Edit
 from seqport.runtime.jobs import Plan, together
 from seqport.runtime.results import Span
 
 _OBJECT = "\ufffc"  # stands in the text for an element that is not translated
+_SPECIAL = re.compile(
+    rf"[&<>\x00-\x1f\ufffe\uffff{_OBJECT}]"
+)  # an object, or what may need escaping
 _WORDLIKE = re.compile(rf"[\w{_OBJECT}]")
 
 
@@ -29,68 +34,94 @@ class _Element:
 
 
 class _Run:
-    """The inline content between two block tags."""
+    """The inline content between two block tags. `start` is its place in the source."""
 
-    def __init__(self) -> None:
-        self.root = _Element("", 0)
-        self.objects: dict[int, str] = {}  # the markup of each `_OBJECT`, by its position
-        self._stack, self._parts, self._length, self._edges = (
-            [self.root],
-            list[str](),
-            0,
-            list[int](),
-        )
+    def __init__(self, start: int) -> None:
+        self._start, self._root = start, _Element("", 0)
+        self._stack = [self._root]
+        self._objects: dict[int, str] = {}  # the markup of each `_OBJECT`, by its position
+        self._edges: list[int] = []  # the positions of the tags
+        self._to_source: list[Edit] = []
+        self._parts: list[str] = []
+        self._length = 0
 
     def add(self, item: Item) -> None:
+        at = self._length
+        text = {"text": item.text, "entity": _OBJECT}.get(item.kind, "")
+        self._parts.append(text)
+        self._length += len(text)
+        if text != item.raw:
+            self._to_source.append((at, self._length, item.raw))
         if item.kind == "entity":
-            self.objects[self._length] = item.raw
-        if item.kind in ("text", "entity"):
-            self._parts.append(item.text if item.kind == "text" else _OBJECT)
-            self._length += len(self._parts[-1])
-            return
-        self._edges.append(self._length)
-        if item.kind == "close":
+            self._objects[at] = item.raw
+        elif item.kind == "close":
+            self._edges.append(at)
             closed = self._stack.pop()
-            closed.end, closed.closing = self._length, item.raw
-            return
-        self._stack[-1].children.append(_Element(item.raw, self._length, self._length))
-        self._stack += self._stack[-1].children[-1:] * (item.kind == "open")
+            closed.end, closed.closing = at, item.raw
+        elif item.kind != "text":
+            self._edges.append(at)
+            self._stack[-1].children.append(element := _Element(item.raw, at, at))
+            if item.kind == "open":
+                self._stack.append(element)
 
-    def translate(
-        self, reading: Reading, escape: Callable[[str], str]
-    ) -> Plan[tuple[str, list[Piece]]]:
-        text = "".join(self._parts)
-        pieces = yield from translate_passage(
-            reading, text, self._has_a_tag_inside, list(self.objects)
-        )
-        output = _Output(text, pieces)
-        markup = {at: self.objects[old] for at, old in output.objects() if old in self.objects}
-
-        def written(start: int, end: int) -> str:
-            parts = re.split(f"({_OBJECT})", output.text[start:end])
-            starts = itertools.accumulate(map(len, parts), initial=start)
-            return "".join(
-                markup[at] if part == _OBJECT and at in markup else escape(part)
-                for part, at in zip(parts, starts, strict=False)
+    def translate(self, reading: Reading) -> Plan[list[Piece]]:
+        def needs_links(span: Span) -> bool:
+            tags = bisect.bisect_left(self._edges, span[1]) - bisect.bisect_right(
+                self._edges, span[0]
             )
+            return tags > 0 or reading.processor.text.alignment
 
-        return "".join(_rendered(self.root, (0, len(output.text)), output, written)), pieces
+        return translate_text(reading, "".join(self._parts), needs_links, list(self._objects))
 
-    def _has_a_tag_inside(self, span: Span) -> bool:
-        return bisect.bisect_right(self._edges, span[0]) < bisect.bisect_left(self._edges, span[1])
+    def render(
+        self, pieces: list[Piece], escape: Callable[[str], str], aligns: bool
+    ) -> Translation:
+        source, plain = "".join(self._parts), Translation.of(pieces, aligns)
+        output, whole = _Output(source, pieces), (0, len(plain.text))
+        edits = [(at, at, tag) for at, tag in _tags(self._root, whole, output)]
+        markup = {at: self._objects[old] for at, old in output.objects() if old in self._objects}
+        for special in _SPECIAL.finditer(plain.text):
+            edits.append((*special.span(), markup.get(special.start()) or escape(special[0])))
+        rendered = Rewriting(plain.text, whole, sorted(edits, key=lambda edit: edit[:2]))
+        typed = Rewriting(source, (0, len(source)), self._to_source)
+        alignment = [
+            (_shifted(typed.to_new(origin), self._start), rendered.to_new(place))
+            for origin, place in plain.alignment
+        ]
+        return Translation(rendered.text, pieces, alignment)
 
 
-def translate_markup(reading: Reading, parsed: Parsed) -> Plan[tuple[str, list[Piece]]]:
-    runs, blocks = [_Run()], []
+def translate_markup(reading: Reading, parsed: Parsed) -> Plan[list[Translation]]:
+    """Return the best output, and then any others."""
+    runs, blocks, at = [_Run(0)], [], 0
     for item in as_read(parsed.items):
+        at += len(item.raw)
         if item.is_inline:
             runs[-1].add(item)
         else:
             blocks.append(item.raw)
-            runs.append(_Run())
-    found = yield from together(run.translate(reading, parsed.escape) for run in runs)
-    text = "".join(part + block for (part, _), block in zip(found, [*blocks, ""], strict=True))
-    return text, [piece for _, pieces in found for piece in pieces]
+            runs.append(_Run(at))
+    found = yield from together(run.translate(reading) for run in runs)
+    for pieces in filter(None, found):
+        pieces[0].warnings += parsed.warnings
+
+    def nth_best(n: int) -> Translation:
+        parts, every, alignment, length = list[str](), list[Piece](), [], 0
+        for run, pieces, block in zip(runs, found, [*blocks, ""], strict=True):
+            chosen = [piece.nth_best(n) for piece in pieces]
+            rendered = run.render(chosen, parsed.escape, reading.processor.text.alignment)
+            alignment += [(origin, _shifted(place, length)) for origin, place in rendered.alignment]
+            parts += [rendered.text, block]
+            every += chosen
+            length += len(rendered.text) + len(block)
+        return Translation("".join(parts), every, alignment)
+
+    others = max((len(piece.alternatives) for pieces in found for piece in pieces), default=0)
+    return list(map(nth_best, range(1 + others)))
+
+
+def _shifted(span: Span, by: int) -> Span:
+    return span[0] + by, span[1] + by
 
 
 class _Output:
@@ -118,7 +149,9 @@ class _Output:
     def check_filled(self, element: _Element, span: Span) -> None:
         had_words = _WORDLIKE.search(self._source, element.start, element.end)
         if had_words and not _WORDLIKE.search(self.text, *span):
-            self._pieces[0].warnings.append("empty_element")
+            self._pieces[0] = replace(
+                first := self._pieces[0], warnings=[*first.warnings, "empty_element"]
+            )
 
     def project(self, start: int, end: int) -> Span:
         if not self._pieces:
@@ -162,10 +195,11 @@ class _Output:
         return offset + piece.links.project(*words[following])[0]
 
 
-def _rendered(
-    element: _Element, span: Span, output: _Output, written: Callable[[int, int], str]
-) -> Iterator[str]:
-    """Children keep within their parent and clear of each other, whatever the alignment says."""
+def _tags(element: _Element, span: Span, output: _Output) -> Iterator[tuple[int, str]]:
+    """Yield each tag with its position, in order.
+
+    Children keep within their parent and clear of each other, whatever the alignment says.
+    """
     (at, end), places, latest_empty = span, [], 0
     for child in element.children:
         start, stop = output.project(child.start, child.end)
@@ -173,11 +207,13 @@ def _rendered(
             start = stop = latest_empty = max(start, latest_empty)
         places.append((start, stop))
     output.check_filled(element, span)
-    yield element.opening
+    yield at, element.opening
     for (start, stop), child in sorted(
         zip(places, element.children, strict=True), key=lambda p: p[0]
     ):
+        if start < at < stop and output.text[at : at + 1] == " ":  # `** bold**` is no emphasis
+            at += 1
         start = min(max(start, at), end)
-        yield written(at, start)
-        yield from _rendered(child, (start, at := min(max(stop, start), end)), output, written)
-    yield written(at, end) + element.closing
+        at = min(max(stop, start), end)
+        yield from _tags(child, (start, at), output)
+    yield end, element.closing

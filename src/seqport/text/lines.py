@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from seqport.errors import SeqportError, reading
+from seqport.text.rules import LIMITS
 
 log = logging.getLogger(__name__)
 
-MAX_LINE_BYTES = 2**20
+MAX_LINE_BYTES = LIMITS["textBytes"]
 _READ_BYTES = 2**16
 # A writer that has just sent a page or more is copying a file, and is worth a short wait.
 _BULK_BYTES, _BULK_WAIT = 4096, 0.02

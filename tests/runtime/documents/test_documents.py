@@ -4,10 +4,9 @@ import random
 import pytest
 
 from seqport import SeqportError, Translator
-from seqport.runtime.documents import splitting
 from seqport.text.languages import identify
-from tests.support.paths import FIXTURES, SAMPLE
-from tests.support.scripted import sentences_of, translate_with
+from tests.support.paths import FIXTURES, SAMPLE, SENTENCES
+from tests.support.scripted import sentences_of, split, translate_with
 
 
 def test_a_text_keeps_its_layout_and_every_sentence(translator):
@@ -88,19 +87,18 @@ def test_ids_cannot_be_split(translator):
         ("eng_Latn", ["**Warning.**", "It is wet.", "_It bites._", "We saw (why?) it."]),
         ("acm_Arab", ["This is one.", "That is another."]),
         ("deu_Latn", ["Er kam z. B. am 3. Mai.", "Gut."]),
+        *SENTENCES,
     ],
 )
 def test_where_sentences_end(language, sentences):
-    for times in 1, 60:  # past the windows in which it reads
+    for times in 1, 60:
         text = " ".join(sentences * times)
-        found = splitting.sentences(text, (0, len(text)), identify(language)[0])
-        assert [text[start:end] for start, end in found] == sentences * times
+        assert split(text, language) == sentences * times
 
 
 def test_footnote_marks_and_bullets_are_in_no_sentence():
     text = "It ended.[1] Many died.[2][3] Buy milk • Pay rent[4]"
-    found = [text[start:end] for start, end in splitting.sentences(text, (0, len(text)), "en")]
-    assert found == ["It ended.", "Many died.", "Buy milk", "Pay rent[4]"]
+    assert split(text, "en") == ["It ended.", "Many died.", "Buy milk", "Pay rent[4]"]
 
 
 def test_codes_are_shortened_as_people_write_them():

@@ -8,38 +8,10 @@ import pytest
 
 from seqport import SeqportError, Translator
 from tests.support.scripted import sentences_of, translate_with
+from tests.support.texts import SPANS, UNNUMBERED, UNSPELLABLE, unruly
 
-SPANS = [
-    *("{name}", "{{count}}", "${HOME}", "{n, plural, one {# file} other {# files}}", "%s", "%1$d"),
-    *(
-        "%(user)s",
-        "%.2f",
-        "https://example.com/a_(b)?lang=en&x=1",
-        "tom@example.org",
-        "👩‍👩‍👧",
-        "🇩🇪",
-    ),
-    *("`rm -rf ~/build`", "/usr/local/bin", r"C:\Users\tom", "src/main.py", "max_new_tokens"),
-    *("<%= name %>", "[[product]]", r"D:\Program Files\My App\a.ini"),
-]
-UNSPELLABLE = ["µg", "½", "≤", "10⁶", "Ødegård", "Łódź"]
 WORDS = ["I", "like", "tea", "and", "milk.", "Go", "home,", "X1", "147", "\n", "now?"]
-
-
-def unruly(rng):
-    """A model that keeps, drops, repeats and reorders words, and writes spans and tags itself."""
-
-    def model(source):
-        words = [
-            word for word in source.split() for _ in range(rng.choice([0, 1, 1, 1, 1, 1, 1, 2]))
-        ]
-        words += rng.choices(
-            [*SPANS[:6], "</g>", "<b>", "&", "]]>", "\x01", "\ufffc"], k=rng.randrange(2)
-        )
-        rng.shuffle(words)
-        return rng.choice([" ", " ", ""]).join(words)
-
-    return model
+INVENTIONS = ["%s", "{name}", "{{count}}", "</g>", "<b>", "&", "]]>", "\x01", "\ufffc"]
 
 
 def text_with(rng, spans):
@@ -62,12 +34,14 @@ def markup(rng, names, depth=0):
     return rng.choice([" ", ""]).join(parts)
 
 
-def structure(fragment):
+def structure(fragment, source):
+    """Code, or an empty element between two spaces, is a word: a neighbour's tags may hold it."""
     root = ElementTree.fromstring(f"<r>{fragment}</r>")
     parents = {child: parent.get("id") for parent in root.iter() for child in parent}
-    # Code or a placeholder is a word of its sentence, so a neighbour's tags may come to hold it.
+    words = re.findall(r'(?<= )<\w+ id="(\w+)"/>(?= )', source)
     return sorted(
-        (e.get("id"), e.tag, e.text if e.tag in ("code", "x") else parents[e]) for e in parents
+        (e.get("id"), e.tag, e.text if e.tag == "code" or e.get("id") in words else parents[e])
+        for e in parents
     )
 
 
@@ -80,28 +54,40 @@ def any_text(bundles):
 SAFE = {"protect": True, "split_sentences": True}
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_every_span_comes_back_once(any_text, seed):
+@pytest.mark.parametrize("seed", range(50))
+def test_every_span_comes_back_once_and_the_models_words_stay(any_text, seed):
     rng = random.Random(seed)
-    for _ in range(60):
-        spans = rng.sample(SPANS, rng.choice([1, 2, 3, len(SPANS)]))
+    for _ in range(8):
+        spans = rng.sample(SPANS, rng.choice([1, 2, 3, 6, 20]))
         text = text_with(rng, spans)
-        result = translate_with(any_text, unruly(rng), text, alignment=rng.random() < 0.3, **SAFE)
-        for span in spans:
-            assert span in result.text, (text, result.text)
-        # In another sentence, the model's own "%s" is its word and not our span.
-        result = translate_with(any_text, unruly(rng), "Go " + text, protect=True)
+        model = unruly(rng, ["2022", "1147", "BOX1", "&", "\ufffc"])
+        result = translate_with(any_text, model, text, alignment=rng.random() < 0.3, **SAFE)
         assert [result.text.count(span) for span in spans] == [1] * len(spans), (text, result.text)
+        unnumbered = [span for span in spans if span in UNNUMBERED]
+        assert sorted(unnumbered, key=result.text.index) == sorted(unnumbered, key=text.index)
+        # The ids are those of the outputs that were kept. Only stand-ins may be missing from them.
+        own = re.sub(r"(?:X|ZQ)\d|\d47|\s", "", any_text.codec.target.decode(result.token_ids))
+        rest = iter(result.text)
+        assert all(character in rest for character in own), (text, own, result.text)
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_a_placeholder_that_the_model_invents_is_avoided_or_flagged(any_text, seed):
+    rng = random.Random(seed)
+    text = "Go " + text_with(rng, spans := INVENTIONS[:3])
+    result = translate_with(any_text, unruly(rng, INVENTIONS), text, protect=True)
+    counts = {result.text.count(span) for span in spans}
+    assert counts == {1} or (min(counts) and "translated_around" in result.warnings)
 
 
 @pytest.mark.parametrize("dialect", ["xml", "html"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(50))
 def test_every_tag_comes_back_once_and_well_formed(any_text, dialect, seed):
     rng = random.Random(seed)
-    for _ in range(60):
-        source = markup(rng, [])
-        result = translate_with(any_text, unruly(rng), source, seed, markup=dialect, **SAFE)
-        assert structure(result.text) == structure(source), (source, result.text)
+    for _ in range(4):
+        source, model = markup(rng, []), unruly(rng, INVENTIONS)
+        result = translate_with(any_text, model, source, seed, markup=dialect, **SAFE)
+        assert structure(result.text, source) == structure(source, source), (source, result.text)
 
 
 @pytest.mark.parametrize("family", ["en-zh", "marian"])
@@ -113,7 +99,8 @@ def test_so_they_do_from_a_real_model_and_from_random_weights(bundles, family):
         assert [result.text.count(span) for span in spans] == [1, 1, 1], result
     sources = [markup(rng, []) for _ in range(20)]
     results = translator.translate(sources, markup="xml", max_new_tokens=8)
-    assert [structure(r.text) for r in results] == list(map(structure, sources))
+    for source, result in zip(sources, results, strict=True):
+        assert structure(result.text, source) == structure(source, source)
 
 
 def test_a_lost_stand_in_is_tried_in_another_form_and_then_gone_around(any_text):
@@ -223,5 +210,5 @@ def test_what_stays_untranslated_or_is_lost_is_flagged(any_text):
 
     assert warnings(str, "Empty the cart.") == ("not_translated",)
     assert warnings(str, "New York") == ()
-    assert warnings(str.upper, "{n, plural, other {# files were deleted}}") == ("not_translated",)
+    assert warnings(str.upper, "{these files were deleted}") == ("not_translated",)
     assert warnings(lambda _: "!", "Only <b>today</b>", markup="html") == ("empty_element",)

@@ -1,0 +1,1 @@
+"""Running text: its sentences go to the model, and its layout stays."""

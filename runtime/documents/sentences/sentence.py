@@ -1,0 +1,176 @@
+"""Translating sentences so that their protected spans and their terms come out right.
+
+The model reads a stand-in for each span. If it loses, repeats or misplaces one, it gets another
+kind. A term is first left to the model, then written into the source in its target form, and then
+given a stand-in too. The last resort is to translate the text on each side of the failed spans.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator
+
+from seqport.runtime.documents import linking
+from seqport.runtime.documents.pieces import Piece
+from seqport.runtime.documents.sentences import splitting
+from seqport.runtime.documents.sentences.passage import Passage
+from seqport.runtime.documents.spans import stand_ins
+from seqport.runtime.documents.spans.masking import Edit, pairs
+from seqport.runtime.documents.spans.stand_ins import Draft, Restored
+from seqport.runtime.jobs import Plan, together
+from seqport.runtime.results import Result, Span
+from seqport.text.codec import Source
+from seqport.text.rules import LIMITS, pattern
+
+
+def translate_parts(
+    passage: Passage, whole: Span, parts: Iterable[Span], is_first: bool, is_retry: bool = False
+) -> Plan[list[Piece]]:
+    """Translate each part as a sentence, and copy the rest of `whole`. The pieces cover it.
+
+    `is_first` gives the target prefix to the first of them. A retry does not count towards the
+    limit on sentences.
+    """
+    plans, at = list[Plan[list[Piece]]](), whole[0]
+    for span in filter(None, (splitting.trimmed(passage.mask, part) for part in parts)):
+        if not is_retry:
+            passage.reading.on_sentence()
+        sentence = _Sentence(passage, span, is_first and not plans)
+        plans += [_copy(passage, (at, span[0]), is_inner=bool(plans)), sentence.translate()]
+        at = span[1]
+    plans.append(_copy(passage, (at, whole[1]), is_inner=False))
+    if passage.stream is None:
+        return list(itertools.chain.from_iterable((yield from together(plans))))
+    pieces = []
+    for plan in plans:
+        pieces += yield from plan
+    return pieces
+
+
+def _copy(passage: Passage, span: Span, is_inner: bool) -> Plan[list[Piece]]:
+    yield from ()
+    pieces = passage.gap(span, is_inner)
+    if passage.stream:
+        passage.stream.settle(pieces)
+    return pieces
+
+
+class _Sentence:
+    def __init__(self, passage: Passage, span: Span, is_first: bool) -> None:
+        self._passage, self._span, self._is_first = passage, span, is_first
+        self._reading = reading = passage.reading
+        self._processor = reading.processor if is_first else reading.processor.without_prefix
+        self._text, self._mask = passage.text[slice(*span)], passage.mask[slice(*span)]
+        self._spans = passage.spans_in(span)
+
+    def translate(self) -> Plan[list[Piece]]:
+        passage, processor, spans = self._passage, self._processor, self._spans
+        if len(spans) > LIMITS["spansInSentence"]:
+            return (yield from self._translate_around((span[:2] for span in spans), is_retry=False))
+        recases = processor.protects and bool(pattern("inCapitals").search(self._mask))
+        # A term must keep its own case, so in a sentence in capitals it begins as a stand-in.
+        first = stand_ins.FIRST_STAND_IN if recases else stand_ins.AS_TYPED
+        forms = [first if span.is_term else stand_ins.FIRST_STAND_IN for span in spans]
+        for _ in range(LIMITS["attempts"]):
+            draft = Draft(self._text, self._mask, spans, forms, list(self._tidying()), recases)
+            if (source := self._encode(draft.given.text)) is None:
+                return (yield from self._divide())
+            if not source.ids:
+                return (yield from _copy(passage, self._span, is_inner=False))
+            on_token = passage.stream.follow() if passage.stream and draft.is_plain else None
+            [hypotheses] = yield [processor.task(source, on_token, (passage.number, self._span[0]))]
+            result = processor.result(source, hypotheses)
+            restored = draft.restore(result.text)
+            given = draft.given.text
+            is_echo = result.text.strip(" ") == given and bool(pattern("plainWords").search(given))
+            # A term in the target's language can make the model copy the whole sentence.
+            failed = [
+                fails or (is_echo and form == stand_ins.IN_TARGET_FORM)
+                for fails, form in zip(restored.failed, forms, strict=True)
+            ]
+            if not any(failed):
+                piece = yield from self._finish(draft, source, result, restored)
+                if is_echo:
+                    piece.warnings.append("not_translated")
+                return [piece]
+            forms = [form + 1 if fails else form for form, fails in zip(forms, failed, strict=True)]
+            if stand_ins.FORMS in forms:
+                break
+        # A span that was only overtaken stays in its part, which ends with it.
+        cuts = [
+            (span.end if place and is_overtaken else span.start, span.end)
+            for span, place, is_overtaken in zip(
+                spans, restored.places, restored.overtaken, strict=True
+            )
+        ]
+        return (yield from self._translate_around(itertools.compress(cuts, failed), is_retry=True))
+
+    def _tidying(self) -> Iterator[Edit]:
+        """Join wrapped lines, and respell the quotes and dashes that the vocabulary lacks."""
+        processor = self._processor
+        for match in pattern("untidy").finditer(self._mask):
+            unspaced_wrap, spaces = match.groups()
+            if unspaced_wrap or spaces:
+                if processor.splits or processor.text.markup:
+                    yield *match.span(), " " if spaces else ""
+            elif processor.protector:
+                yield *match.span(), processor.protector.spelling.respelled(match[0])
+
+    def _encode(self, given: str) -> Source | None:
+        """Return None if it is too long, and may be divided. If it may not, this raises."""
+        reading, processor = self._reading, self._processor
+        has_prefix = processor.options.target_prefix
+        may_divide = processor.splits and not (processor.text.truncate or has_prefix)
+        most = LIMITS["charactersInToken"] * processor.codec.manifest.limits.source_tokens
+        source = None
+        if not may_divide or len(given) <= most:
+            source = processor.codec.encode(reading.opening + given, reading.line, truncate=True)
+            if not source.truncated:
+                return source
+        if may_divide and splitting.halves(self._passage.mask, self._span):
+            return None
+        return processor.encode(reading.opening + given, reading.line)
+
+    def _divide(self) -> Plan[list[Piece]]:
+        halves = splitting.halves(self._passage.mask, self._span)
+        pieces = yield from translate_parts(self._passage, self._span, halves, self._is_first)
+        pieces[0].warnings.append("divided")
+        return pieces
+
+    def _translate_around(self, cuts: Iterable[Span], is_retry: bool) -> Plan[list[Piece]]:
+        start, end = self._span
+        edges = [start, *(start + edge for cut in cuts for edge in cut), end]
+        pieces = yield from translate_parts(
+            self._passage, self._span, pairs(edges), self._is_first, is_retry
+        )
+        pieces[0].warnings.append("translated_around")
+        return pieces
+
+    def _finish(
+        self, draft: Draft, source: Source, result: Result, restored: Restored
+    ) -> Plan[Piece]:
+        """An alternative that fails a span is left out."""
+        others = ((each, draft.restore(each.text)) for each in result.alternatives)
+        outputs = [(result, restored), *(pair for pair in others if not any(pair[1].failed))]
+        best, *rest = yield from together(self._piece(draft, source, *each) for each in outputs)
+        best.alternatives = rest
+        if self._passage.stream:
+            self._passage.stream.settle([best])
+        return best
+
+    def _piece(
+        self, draft: Draft, source: Source, result: Result, restored: Restored
+    ) -> Plan[Piece]:
+        start = self._span[0]
+        piece = Piece(
+            self._span, restored.output.text, dataclasses.replace(result, alternatives=())
+        )
+        copies = [
+            (span[:2], at) for span, at in zip(self._spans, restored.places, strict=True) if at
+        ]
+        piece.copies = [((start + a, start + b), at) for (a, b), at in copies]
+        if self._passage.needs_links(self._span):
+            links = yield from linking.link(
+                self._processor, source, result, draft, restored.output, copies
+            )
+            piece.links = links and links._replace(sources=links.sources + start)
+        return piece

@@ -1,0 +1,1 @@
+"""Protected spans: finding them, hiding them from the model, and putting them back."""

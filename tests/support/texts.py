@@ -1,0 +1,89 @@
+"""Seeded random texts, and a scripted model that treats them badly."""
+
+import json
+import random
+import re
+
+from tests.support.paths import FIXTURES
+
+PRODUCT_STRINGS = [
+    json.loads(line)["text"]
+    for line in (FIXTURES / "product-strings.jsonl").read_text(encoding="utf-8").splitlines()
+]
+UNNUMBERED = ["%s", "%d", "%.2f", "%5s", "%@", "{}", "{:>8}"]
+SPANS = [
+    *UNNUMBERED,
+    *("{name}", "{{count}}", "${HOME}", "%1$d", "%(user)s", "%total%", ":seconds", "[X28X]"),
+    *("https://example.com/a_(b)?lang=en&x=1", "www.example.com/中国", "tom@example.org"),
+    *("👩‍👩‍👧", "🇩🇪", ":bread:", "#garden", "@best_shop", "`rm -rf ~/build`", "max_new_tokens"),
+    *("/usr/local/bin", r"C:\Users\tom", "src/main.py", r"D:\Program Files\My App\a.ini"),
+    *("<%= name %>", "[[product]]", "{% if a > 1 %}", "$t(common.ok)", "&nbsp;", "--force"),
+]
+UNSPELLABLE = ["µg", "½", "≤", "10⁶", "Ødegård", "Łódź"]
+_WORDS = [
+    "the a of and to I you It We Please Tom tea house order station is was sent opens like today",
+    "Straße größer Übung École déjà naïve İstanbul ısı ǅ tiếng ﬁne café\u0301",
+    "дом Москва и это ПРИВЕТ οδός ΟΔΟΣ Αθήνα Երևան",
+    "我 喜欢 茶 车站 在哪里 これは カタカナ 𠮷野家 안녕하세요 สวัสดี ไทย",
+    "مرحبا كيف می\u200cخواهم שלום नमस्ते क्\u200dष ሰላም",
+    "Dr. Mr. e.g. U.S. approx. No. tbsp. J. p.m. z. B. 3. 147 X1 x2 2022 1,472 3.50 12:30",
+]
+_STOPS = [*".....,,,!?:;", "...", "!!!", '."', ".)", ".[1]", "。", "！", "，", "।", "؟", "…"]
+_SPACES = [
+    *[" "] * 24,
+    "",
+    "",
+    "\n",
+    "\n",
+    "\r\n",
+    "\n\n",
+    "\t",
+    "  ",
+    "\u00a0",
+    "\u3000",
+    "\u2028",
+]
+_ODDITIES = [
+    *"“”‘’«»–—−`´*_&<>{}[]()|\\/%$#@~^™²¥×→•\u200b\u00ad\u2068\u2069\u200d\ufeff\ufffc\ufffd\ufdd0\x01𝐀",
+    *("\n- ", "\n1. ", "\n# ", "\\n", "```", "\n```\nls\n```\n", "<br>", "<img src='a'>", "<name>"),
+]
+
+
+def random_text(rng):
+    """Prose in one or two scripts, with spans, odd characters and layout."""
+    scripts = [_WORDS[0], *rng.choices(_WORDS, k=rng.randrange(3))]
+    words, text = " ".join(scripts).split(), ""
+    density = rng.choice([0.03, 0.2, 0.5])
+    for _ in range(rng.choice([1, 2, 3, 6, 12, 25, 60])):
+        if rng.random() < density:
+            text += rng.choice(rng.choice([SPANS, SPANS, UNSPELLABLE, _ODDITIES]))
+        else:
+            word = rng.choice(words)
+            at = rng.randrange(len(word))
+            text += word[:at] + rng.choice("&_\u00ad") + word[at:] if rng.random() < 0.04 else word
+        text += rng.choice(_STOPS) if rng.random() < 0.2 else ""
+        text += rng.choice(_SPACES)
+    return text.upper() if rng.random() < 0.08 else text.rstrip(" ")
+
+
+def unruly(rng, inventions=()):
+    """A model that keeps, drops, repeats and reorders words, and may add one of `inventions`."""
+
+    def model(source):
+        words = [
+            word for word in source.split() for _ in range(rng.choice([0, 1, 1, 1, 1, 1, 1, 2]))
+        ]
+        words += rng.choices(inventions, k=rng.randrange(2)) if inventions else []
+        rng.shuffle(words)
+        return rng.choice([" ", " ", ""]).join(words)
+
+    return model
+
+
+def moody(source):
+    """A model whose output depends only on its source, and is often a faithful copy."""
+    rng = random.Random(source)
+    source = source.partition(": ")[2]  # after t5's prefix
+    if rng.random() < 0.35:
+        return unruly(rng, ["%s", "{name}", "X1", "Ö"])(source)
+    return source if rng.random() < 0.2 else re.sub("[aeiou]", "ä", source).replace("t", "ß")
