@@ -37,24 +37,30 @@ endif()
 
 add_subdirectory(../kernels kernels EXCLUDE_FROM_ALL)
 
-add_library(seqport SHARED src/api.cpp src/bpe.cpp src/constraints.cpp src/cuda.cpp src/decoding.cpp
-  src/document.cpp src/graphs.cpp src/manifest.cpp src/pattern.cpp src/platform.cpp src/search.cpp src/selftest.cpp
-  src/sha256.cpp src/snapshot.cpp src/splitting.cpp src/text.cpp src/tokenizer.cpp src/translator.cpp
-  src/cores.cpp)
+# What reads a bundle and its text. It needs no ONNX Runtime, so test programs link it alone.
+add_library(seqport_codec STATIC src/bpe.cpp src/codec.cpp src/languages.cpp src/manifest.cpp
+  src/pattern.cpp src/records.cpp src/sha256.cpp src/snapshot.cpp src/text.cpp src/tokenizer.cpp)
+set_target_properties(seqport_codec PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(seqport_codec PUBLIC include INTERFACE src)
+target_include_directories(seqport_codec SYSTEM PUBLIC ${SENTENCEPIECE_INCLUDE} ${PCRE2_INCLUDE}
+  ${CRYPTO_INCLUDE})
+target_link_libraries(seqport_codec PUBLIC ${SENTENCEPIECE_LIBRARY} ${PCRE2_LIBRARY}
+  ${CRYPTO_LIBRARY} nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(seqport SHARED src/api.cpp src/constraints.cpp src/cores.cpp src/cuda.cpp
+  src/decoding.cpp src/document.cpp src/graphs.cpp src/platform.cpp src/search.cpp src/selftest.cpp
+  src/splitting.cpp src/translator.cpp)
 add_library(seqport::seqport ALIAS seqport)
 set_target_properties(seqport PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 PUBLIC_HEADER include/seqport.h)
 target_include_directories(seqport PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_include_directories(seqport SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE} ${SENTENCEPIECE_INCLUDE}
-  ${PCRE2_INCLUDE} ${CRYPTO_INCLUDE})
+target_include_directories(seqport SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE})
 # ONNX Runtime is loaded at the first use, and not linked: see src/graphs.cpp.
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/seqport")
 file(CREATE_LINK "${ONNXRUNTIME_LIBRARY}" "${PROJECT_BINARY_DIR}/seqport/libonnxruntime.so.1" SYMBOLIC)
 target_compile_definitions(seqport PRIVATE SEQPORT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(seqport PRIVATE
-  seqport_operators ${SENTENCEPIECE_LIBRARY} ${PCRE2_LIBRARY} ${CRYPTO_LIBRARY}
-  nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(seqport PRIVATE seqport_operators seqport_codec)
 target_link_options(seqport PRIVATE
   "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map,-z,nodelete")
 
@@ -65,6 +71,8 @@ if(SEQPORT_SANITIZE)
   add_executable(service tests/service.cpp)
   target_link_libraries(misuse PRIVATE seqport Threads::Threads)
   target_link_libraries(service PRIVATE seqport Threads::Threads)
+  add_executable(languages tests/languages.cpp)
+  target_link_libraries(languages PRIVATE seqport_codec)
   add_executable(cores tests/cores.cpp src/cores.cpp)
   target_include_directories(cores PRIVATE src)
   add_executable(split tests/split.cpp src/pattern.cpp src/splitting.cpp)

@@ -166,7 +166,7 @@ const char* seqport_device(const seqport_translator* translator) {
 }
 
 int seqport_takes_text(const seqport_translator* translator) {
-  return translator && translator->takes_text();
+  return translator && translator->codec.takes_text();
 }
 
 seqport_error* seqport_self_test(const seqport_translator* translator) {

@@ -24,9 +24,9 @@ size_t settled_length(std::string_view text, bool cleans_up) {
 }  // namespace
 
 Document::Document(const Translator& translator, const std::string& whole, const Call& call) {
-  const auto [tag, text] = translator.split_tag(whole);
+  const auto [tag, text] = translator.codec.split_tag(whole);
   if (call.raw || !translator.manifest.translates()) {
-    add(translator, translator.encode(tag, text, call.plan), call);
+    add(translator, translator.codec.encode(tag, text, call.plan), call);
     return;
   }
   static const Pattern letter(R"(\p{L})");
@@ -35,7 +35,7 @@ Document::Document(const Translator& translator, const std::string& whole, const
     if (!letter.find(sentence)) continue;  // it stays as it is
     layout_.back() = text.substr(at, sentence.data() - text.data() - at);
     at = end_of(sentence, text);
-    add(translator, translator.encode(tag, sentence, call.plan), call);
+    add(translator, translator.codec.encode(tag, sentence, call.plan), call);
   }
   layout_.back() = text.substr(at);
 }
@@ -45,7 +45,7 @@ Document::Document(const Translator& translator, Ids ids, const Call& call) {
 }
 
 void Document::add(const Translator& translator, Ids ids, const Call& call) {
-  is_cut_ |= translator.fit(ids, call.plan, call.truncate);
+  is_cut_ |= translator.codec.fit(ids, call.plan, call.truncate);
   sources.push_back(std::move(ids));
   layout_.emplace_back();
 }
@@ -102,7 +102,7 @@ Result Document::streamed(const Translator& translator, const Call& call,
     size_t sent = 0;
     Call own = call;
     own.on_step = [&](const Ids& ids) {
-      const std::string text = translator.decode(ids, call);
+      const std::string text = translator.codec.decode(ids, call.plan, !call.raw);
       const size_t settled =
           std::max(sent, settled_length(text, translator.manifest.target.clean_up_spaces));
       emit(ids.back(), text.substr(std::min(sent, text.size()), settled - sent));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "error.h"
 #include "sha256.h"
@@ -15,84 +16,84 @@ using nlohmann::json;
 constexpr int kFormatVersion = 4;
 constexpr int64_t kMostTokens = 16384, kMostBeams = 64;
 
-template <typename T>
-std::optional<T> maybe(const json& object, const char* key) {
-  if (!object.contains(key) || object.at(key).is_null()) return {};
-  return object.at(key).get<T>();
-}
-
-// The library would convert 1e300 to an integer without a look.
-void require_whole_numbers(const json& value, const std::string& key, int depth = 0) {
-  const bool may_be_real = key == "length_penalty" || key == "repetition_penalty" ||
-                           key == "temperature" || key == "top_p" || key.rfind("score", 0) == 0 ||
-                           key == "max_error" || key == "mean_error";
-  if ((value.is_number_float() && !may_be_real) || depth > 16) {
-    throw std::invalid_argument("\"" + key + "\" is not of its type");
-  }
-  if (!value.is_structured()) return;
-  for (const auto& item : value.items()) {
-    require_whole_numbers(item.value(), value.is_object() ? item.key() : key, depth + 1);
-  }
-}
-
 Vocabulary read_vocabulary(const json& data) {
   std::vector<AddedToken> added;
   for (const json& each : data.value("added_tokens", json::array())) {
-    added.push_back(
-        {each.at("id"), each.at("text"), each.at("special"), each.at("lstrip"), each.at("rstrip")});
+    added.push_back({integer_at(each, "id"), each.at("text"), each.at("special"), each.at("lstrip"),
+                     each.at("rstrip")});
     if (added.back().text.empty()) throw std::invalid_argument("an added token is empty");
   }
   return {data.at("kind"),
-          data.at("size"),
-          maybe<std::string>(data, "file"),
-          maybe<std::string>(data, "pieces"),
-          maybe<int64_t>(data, "unknown_id"),
-          data.at("control_ids").get<Ids>(),
+          integer_at(data, "size"),
+          optional_text_at(data, "file"),
+          optional_text_at(data, "pieces"),
+          optional_integer_at(data, "unknown_id"),
+          ids_at(data, "control_ids"),
           added,
-          maybe<int64_t>(data, "space_id"),
+          optional_integer_at(data, "space_id"),
           data.value("clean_up_spaces", false)};
 }
 
-// Takes what it honours out of `search`.
-Plan read_plan(json& search, const json& special) {
-  const auto take = [&](const char* key) {
-    json value = search.at(key);
-    search.erase(key);
-    return value;
-  };
-  const auto id = [](const json& x) {
-    return x.is_null() ? std::optional<int64_t>() : x.get<int64_t>();
-  };
-  const json stopping = take("early_stopping");
-  return {take("beams"),
-          take("max_new_tokens"),
-          take("min_new_tokens"),
-          take("no_repeat_ngram_size"),
-          take("length_penalty"),
-          take("repetition_penalty"),
-          stopping == "never"    ? Stopping::kNever
-          : stopping.get<bool>() ? Stopping::kWhenFull
-                                 : Stopping::kWhenNoBetter,
-          take("renormalize"),
-          id(take("forced_first_id")),
-          id(take("forced_last_id")),
-          take("suppressed_ids").get<Ids>(),
-          take("suppressed_first_ids").get<Ids>(),
-          take("bad_words").get<std::vector<Ids>>(),
-          special.at("start"),
-          special.at("end").get<Ids>(),
-          special.at("before_source").get<Ids>(),
-          special.at("after_source").get<Ids>()};
+// What the format takes an absent search option to be.
+const json kSearchDefaults = json::parse(R"({
+  "beams": 1, "max_new_tokens": 256, "min_new_tokens": 0, "no_repeat_ngram_size": 0,
+  "length_penalty": 1.0, "repetition_penalty": 1.0, "early_stopping": false, "renormalize": false,
+  "forced_first_id": null, "forced_last_id": null, "suppressed_ids": [],
+  "suppressed_first_ids": [], "bad_words": [], "n_best": 1, "target_prefix": [], "sample": false,
+  "source_lang": null, "target_lang": null
+})");
+
+const std::set<std::string> kImplemented{"beams",           "max_new_tokens",
+                                         "min_new_tokens",  "no_repeat_ngram_size",
+                                         "length_penalty",  "repetition_penalty",
+                                         "early_stopping",  "renormalize",
+                                         "forced_first_id", "forced_last_id",
+                                         "suppressed_ids",  "suppressed_first_ids",
+                                         "bad_words",       "n_best"};
+const std::set<std::string> kOnlyForSampling{"temperature", "top_k", "top_p", "seed"};
+
+// Formats 1 to 3 have no `requires`. There, every search option that is set counts, even one that
+// this library has never heard of.
+void require_implemented(const json& data, const std::string& file) {
+  auto required = data.value("requires", std::vector<std::string>());
+  const bool lists_them = integer_at(data, "format_version") >= 4;
+  for (const auto& [name, value] : data.at("search").items()) {
+    const bool counts = lists_them ? kSearchDefaults.contains(name) : !kOnlyForSampling.count(name);
+    if (counts && value != kSearchDefaults.value(name, json())) required.push_back(name);
+  }
+  for (const std::string& name : required) {
+    require(kImplemented.count(name), SEQPORT_UNSUPPORTED,
+            file + ": it requires " + json(name).dump() + ", which this library lacks");
+  }
 }
 
-std::string first_unsupported(const json& rest) {
-  const json off{{"sample", false}, {"target_prefix", json::array()}};
-  for (const auto& [key, value] : rest.items()) {
-    const bool for_sampling =
-        key == "temperature" || key == "top_k" || key == "top_p" || key == "seed";
-    if (!for_sampling && key != "n_best" && value != off.value(key, json())) return key;
-  }
-  return "";
+Plan read_plan(const json& data) {
+  json search = integer_at(data, "format_version") >= 4 ? kSearchDefaults : json{{"n_best", 1}};
+  search.update(data.at("search"));
+  const json& special = data.at("special_ids");
+  const json& stopping = search.at("early_stopping");
+  Plan plan;
+  plan.beams = integer_at(search, "beams");
+  plan.max_new_tokens = integer_at(search, "max_new_tokens");
+  plan.min_new_tokens = integer_at(search, "min_new_tokens");
+  plan.no_repeat_ngram_size = integer_at(search, "no_repeat_ngram_size");
+  plan.length_penalty = search.at("length_penalty");
+  plan.repetition_penalty = search.at("repetition_penalty");
+  plan.early_stopping = stopping == "never"    ? Stopping::kNever
+                        : stopping.get<bool>() ? Stopping::kWhenFull
+                                               : Stopping::kWhenNoBetter;
+  plan.renormalize = search.at("renormalize");
+  plan.forced_first_id = optional_integer_at(search, "forced_first_id");
+  plan.forced_last_id = optional_integer_at(search, "forced_last_id");
+  plan.suppressed_ids = ids_at(search, "suppressed_ids");
+  plan.suppressed_first_ids = ids_at(search, "suppressed_first_ids");
+  plan.bad_words = id_lists_at(search, "bad_words");
+  plan.n_best = integer_at(search, "n_best");
+  plan.start = integer_at(special, "start");
+  plan.end = ids_at(special, "end");
+  plan.before_source = ids_at(special, "before_source");
+  plan.after_source = ids_at(special, "after_source");
+  return plan;
 }
 
 void copy_verified(std::map<std::string, FileCopy>& files, const std::filesystem::path& folder,
@@ -104,8 +105,8 @@ void copy_verified(std::map<std::string, FileCopy>& files, const std::filesystem
   const auto path = folder / name;
   require(std::filesystem::is_regular_file(path), SEQPORT_BAD_BUNDLE,
           path.string() + ": missing from the bundle");
-  require(std::filesystem::file_size(path) == record.at("bytes"), SEQPORT_BAD_BUNDLE,
-          path.string() + ": damaged (its size is not the manifest's)");
+  require(std::filesystem::file_size(path) == uintmax_t(integer_at(record, "bytes")),
+          SEQPORT_BAD_BUNDLE, path.string() + ": damaged (its size is not the manifest's)");
   const FileCopy& copy = files.try_emplace(name, path).first->second;
   require(!checksum || sha256(copy.bytes()) == record.at("sha256"), SEQPORT_BAD_BUNDLE,
           path.string() + ": damaged (its SHA-256 is not the manifest's)");
@@ -121,18 +122,6 @@ void require_within(const Ids& ids, const Vocabulary& vocabulary) {
 
 }  // namespace
 
-json parse_record(std::string_view content, const std::string& path, int version) {
-  json data = json::parse(content);
-  require(data.at("format_version") <= version, SEQPORT_UNSUPPORTED,
-          path + ": its format is newer than this library reads; upgrade seqport");
-  require_whole_numbers(data, "");
-  return data;
-}
-
-Language language_at(const json& object, const char* key) {
-  return maybe<std::string>(object, key);
-}
-
 bool contains(const Ids& ids, int64_t id) {
   return std::find(ids.begin(), ids.end(), id) != ids.end();
 }
@@ -142,46 +131,35 @@ Manifest::Manifest(const std::filesystem::path& bundle, bool checksums) : folder
   blaming(file.string(), SEQPORT_BAD_BUNDLE, [&] {
     require(std::filesystem::is_regular_file(file), SEQPORT_BAD_BUNDLE,
             file.string() + ": no such file");
-    json data = parse_record(FileCopy(file).bytes(), file.string(), kFormatVersion);
+    const json data = parse_record(FileCopy(file).bytes(), file.string(), kFormatVersion);
+    require_implemented(data, file.string());
     for (const auto& [name, record] : data.at("files").items())
       copy_verified(files, folder, name, record, checksums);
     precision = data.at("precision");
-    if (const auto found = data.value("operators", nlohmann::json()); !found.is_null())
-      operators = found;
+    operators = optional_integer_at(data, "operators");
     is_careful = data.value("int8_form", nlohmann::json()) == "careful";
     prefix = data.at("prefix");
-    source_lang = language_at(data, "source_lang");
-    target_lang = language_at(data, "target_lang");
-    if (const json& tags = data.at("languages"); !tags.is_null()) {
-      tags.at("ids").get_to(languages);
-      source_tag = tags.at("source_tag");
-      target_tag = tags.at("target_tag");
-      tag_marks = tags.value("tag_marks", tag_marks);
-      before_tag = tags.value("before_tag", Ids{});
-    }
+    languages = LanguageTable(data);
+    is_multilingual = has(data, "languages");
     source = read_vocabulary(data.at("source_vocabulary"));
     target = read_vocabulary(data.at("target_vocabulary"));
-    pad = maybe<int64_t>(data.at("special_ids"), "pad");
-    source_limit = data.at("limits").at("source_tokens");
-    new_token_limit = data.at("limits").at("new_tokens");
+    pad = optional_integer_at(data.at("special_ids"), "pad");
+    source_limit = integer_at(data.at("limits"), "source_tokens");
+    new_token_limit = integer_at(data.at("limits"), "new_tokens");
     if (data.contains("widths")) {
-      heads = data["widths"].at("heads");
-      widest_activation = data["widths"].at("activations");
+      heads = integer_at(data.at("widths"), "heads");
+      widest_activation = integer_at(data.at("widths"), "activations");
     }
     for (const json& each : data.value("platforms", json::array())) {
       platforms.push_back({each.at("device"), each.at("hardware"),
-                           maybe<std::string>(each, "kernels"), each.at("onnxruntime")});
+                           optional_text_at(each, "kernels"), each.at("onnxruntime")});
     }
-    usual = read_plan(data.at("search"), data.at("special_ids"));
-    usual.n_best = data.at("search").value("n_best", 1);
-    unsupported = first_unsupported(data.at("search"));
+    usual = read_plan(data);
   });
   try {
     const bool sane = source_limit > int64_t(usual.after_source.size()) &&
                       source_limit <= kMostTokens && new_token_limit <= kMostTokens;
     require(sane && !usual.end.empty(), SEQPORT_BAD_BUNDLE, "its limits or end ids are unusable");
-    require(source_tag != "last" || !usual.after_source.empty(), SEQPORT_BAD_BUNDLE,
-            "its tag has no place");
     admit(usual);
   } catch (const Error& error) {
     throw Error(SEQPORT_BAD_BUNDLE, file.string() + ": " + error.what());
@@ -195,35 +173,23 @@ std::string_view Manifest::read(const std::string& name) const {
 }
 
 bool Manifest::translates() const {
-  const bool named = source_lang && target_lang && source_lang != target_lang;
-  return (named || !languages.empty()) && source.kind != "ids";
+  const Language &from = languages.source.usual, &to = languages.target.usual;
+  return ((from && to && from != to) || is_multilingual) && source.kind != "ids";
 }
 
-int64_t Manifest::language_id(const std::string& code) const {
-  require(languages.count(code), SEQPORT_INVALID_ARGUMENT,
-          "this model has no such language; manifest.json lists its codes");
-  return languages.at(code);
-}
-
-Ids Manifest::source_opening(const std::string& code) const {
-  Ids ids = before_tag;
-  ids.push_back(language_id(code));
-  return ids;
-}
-
-void Manifest::set_languages(Plan& plan, Language from, Language to) const {
-  const bool from_any = !languages.empty() && source_tag != "none";
-  if (!from) from = source_lang;
-  if (!to) to = target_lang;
-  require((from == source_lang || from_any) && (to == target_lang || !languages.empty()),
-          SEQPORT_INVALID_ARGUMENT, "this bundle's languages are fixed");
-  require(!from_any || (from && to), SEQPORT_INVALID_ARGUMENT,
-          "this bundle is multilingual; give source_lang and target_lang");
-  if (from && source_tag == "first") plan.before_source = {language_id(*from)};
-  if (from && source_tag == "last") plan.after_source = {plan.after_source[0], language_id(*from)};
-  if (to && target_tag == "forced") plan.forced_first_id = language_id(*to);
-  if (to && target_tag == "start") plan.start = language_id(*to);
-  if (to && target_tag == "source") plan.before_source = source_opening(*to);
+void Manifest::set_languages(Plan& plan, const Language& from, const Language& to) const {
+  const auto choose = [&](const LanguageTable::Side& side, const Language& asked) {
+    const Language code = languages.choose(side, asked);
+    if (!code) return code;
+    const LanguageIds& ids = side.ids.at(*code);
+    if (ids.before_source) plan.before_source = *ids.before_source;
+    if (ids.after_source) plan.after_source = *ids.after_source;
+    if (ids.start) plan.start = *ids.start;
+    if (ids.forced_first_id) plan.forced_first_id = ids.forced_first_id;
+    return code;
+  };
+  plan.source_lang = choose(languages.source, from);
+  plan.target_lang = choose(languages.target, to);
 }
 
 void Manifest::admit(const Plan& plan) const {

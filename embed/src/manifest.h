@@ -6,18 +6,16 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "languages.h"
 #include "platform.h"
+#include "records.h"
 #include "snapshot.h"
 
 namespace seqport {
-
-using Ids = std::vector<int64_t>;
-using Language = std::optional<std::string>;
 
 // Found in text before the rest is tokenized.
 struct AddedToken {
@@ -53,6 +51,7 @@ struct Plan {
   Ids end, before_source, after_source;
   bool keep_special_tokens = false;
   int64_t n_best = 1;
+  Language source_lang, target_lang;  // as the model spells them
 };
 
 struct Manifest {
@@ -63,19 +62,15 @@ struct Manifest {
   std::string path(const std::string& name) const { return (folder / name).string(); }
   // Whether it takes text, and names two languages or lets a call choose them.
   bool translates() const;
-  int64_t language_id(const std::string& code) const;
-  // What begins a source, for a model that reads its target's tag there.
-  Ids source_opening(const std::string& code) const;
-  void set_languages(Plan& plan, Language source, Language target) const;
+  // Puts in `plan` the languages that a call names, or else the defaults, and their ids.
+  void set_languages(Plan& plan, const Language& source, const Language& target) const;
   // Throws if this model cannot honour `plan`.
   void admit(const Plan& plan) const;
 
   std::filesystem::path folder;
-  std::string precision, prefix, source_tag, target_tag;
-  Language source_lang, target_lang;
-  std::map<std::string, int64_t> languages;
-  std::array<std::string, 2> tag_marks{">>", "<<"};
-  Ids before_tag;
+  std::string precision, prefix;
+  LanguageTable languages;
+  bool is_multilingual;
   Vocabulary source, target;
   std::optional<int64_t> pad;
   bool is_careful = false;           // the form of int8 that may keep layers in fp32
@@ -85,12 +80,8 @@ struct Manifest {
   std::vector<Platform> platforms;                // that it was verified on
   Plan usual;
   std::map<std::string, FileCopy> files;
-  std::string unsupported;  // a search default that this library lacks
 };
 
-// Parses a JSON file of one of seqport's formats, and refuses a newer version.
-nlohmann::json parse_record(std::string_view content, const std::string& path, int version);
-Language language_at(const nlohmann::json& object, const char* key);
 bool contains(const Ids& ids, int64_t id);
 
 }  // namespace seqport

@@ -1,4 +1,4 @@
-// What seqport.h leaves opaque.
+// What a search finds, and what seqport.h leaves opaque.
 #pragma once
 
 #include <atomic>
@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "records.h"
 #include "seqport.h"
 
 struct seqport_error {
@@ -26,6 +27,11 @@ struct seqport_results {
 };
 
 namespace seqport {
+
+struct Hypothesis {
+  Ids ids;  // no start id; the end id is last, unless the length limit came first
+  double score;
+};
 
 struct Result {
   std::string text;

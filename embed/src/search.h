@@ -4,13 +4,9 @@
 #include <functional>
 
 #include "decoding.h"
+#include "results.h"
 
 namespace seqport {
-
-struct Hypothesis {
-  Ids ids;  // no start id; the end id is last, unless the length limit came first
-  double score;
-};
 
 // Returns each sentence's finished hypotheses, best first. `after_step` gets the first sentence's
 // best ids, without the start and end ids, and may throw.

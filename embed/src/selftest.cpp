@@ -26,22 +26,23 @@ const char* fault_of(const Translator& translator, const json& test, bool checks
   const Manifest& manifest = translator.manifest;
   Plan plan = manifest.usual;
   plan.n_best = 1;
-  plan.beams = test.at("beams");
-  plan.max_new_tokens = test.at("max_new_tokens");
-  manifest.set_languages(plan, language_at(test, "source_lang"), language_at(test, "target_lang"));
-  Ids source = test.at("source_ids").get<Ids>();
+  plan.beams = integer_at(test, "beams");
+  plan.max_new_tokens = integer_at(test, "max_new_tokens");
+  manifest.set_languages(plan, optional_text_at(test, "source_lang"),
+                         optional_text_at(test, "target_lang"));
+  Ids source = ids_at(test, "source_ids");
   manifest.admit(plan);
-  translator.fit(source, plan, false);
+  translator.codec.fit(source, plan, false);
   Call call(plan);
   call.grows_early = true;
   const Result result = translator.translate({source}, call)[0];
   if (result.error) throw Error(result.error->status, result.error->message);
-  if (result.ids != test.at("token_ids").get<Ids>()) return "tokens";
+  if (result.ids != ids_at(test, "token_ids")) return "tokens";
   const double error = std::abs(result.score - test.at("score").get<double>());
   if (!(error <= test.at("score_tolerance").get<double>())) return "scores";
-  if (const std::string whole = test.at("text"); checks_text && translator.takes_text()) {
-    const auto [tag, text] = translator.split_tag(whole);
-    if (translator.encode(tag, text, plan) != source) return "source ids";
+  if (const std::string whole = test.at("text"); checks_text && translator.codec.takes_text()) {
+    const auto [tag, text] = translator.codec.split_tag(whole);
+    if (translator.codec.encode(tag, text, plan) != source) return "source ids";
     if (result.text != without_nul(test.at("translation").get<std::string>())) return "text";
   }
   return nullptr;

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <cstring>
 #include <future>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "cores.h"
@@ -17,8 +16,6 @@
 namespace seqport {
 namespace {
 
-constexpr size_t kMostBytes = 1 << 20, kLongestTag = 40;
-
 std::string kernels_setting() {
   const char* value = std::getenv("SEQPORT_KERNELS");
   return value ? value : "";
@@ -27,12 +24,7 @@ std::string kernels_setting() {
 }  // namespace
 
 Translator::Translator(const std::filesystem::path& bundle, const seqport_open_options& options)
-    : manifest(bundle, !options.skip_checksums),
-      source_(manifest, manifest.source),
-      target_(manifest, manifest.target),
-      options_(options) {
-  require(manifest.unsupported.empty(), SEQPORT_UNSUPPORTED,
-          "this library lacks the bundle's search setting " + manifest.unsupported);
+    : manifest(bundle, !options.skip_checksums), codec(manifest), options_(options) {
   const auto [least, most] = std::minmax({options.threads, options.workers});
   require(least >= 0 && most <= 1024 && options.batch_size >= 0, SEQPORT_INVALID_ARGUMENT,
           "threads and workers must be from 0 to 1024, and batch_size at least 0");
@@ -92,58 +84,6 @@ void Translator::open_and_test(std::optional<int> gpu, bool allow_kernels) {
   const auto& verified = manifest.platforms;
   if (here.hardware.empty() || !std::count(verified.begin(), verified.end(), here))
     self_test_at_open(*this);
-}
-
-std::pair<std::string_view, std::string_view> Translator::split_tag(const std::string& text) const {
-  require(takes_text(), SEQPORT_UNSUPPORTED,
-          "this bundle's tokenizer.json cannot be read from C; translate ids instead");
-  require(text.size() <= kMostBytes, SEQPORT_INVALID_ARGUMENT, "longer than 1,048,576 bytes");
-  try {
-    nlohmann::json(text).dump();
-  } catch (const nlohmann::json::type_error&) {
-    throw Error(SEQPORT_INVALID_ARGUMENT, "not valid UTF-8");
-  }
-  const std::string_view whole = text;
-  const auto& [opening, closing] = manifest.tag_marks;
-  const size_t end = whole.substr(0, kLongestTag).find(closing, opening.size());
-  const bool has_tag =
-      manifest.target_tag == "source" && whole.rfind(opening, 0) == 0 && end != whole.npos;
-  const size_t length = has_tag ? end + closing.size() : 0;
-  return {whole.substr(0, length), whole.substr(length)};
-}
-
-Ids Translator::encode(std::string_view tag, std::string_view given, const Plan& plan) const {
-  const std::string text(given);
-  Ids ids = plan.before_source;
-  if (const auto& [opening, closing] = manifest.tag_marks; !tag.empty()) {
-    const auto code = tag.substr(opening.size(), tag.size() - opening.size() - closing.size());
-    ids = manifest.source_opening(std::string(code));
-  }
-  if (without_leading_space(text).empty() || source_.encode(text).empty()) return {};
-  for (const Ids& part : {source_.encode(manifest.prefix + text), plan.after_source})
-    ids.insert(ids.end(), part.begin(), part.end());
-  return ids;
-}
-
-std::string Translator::decode(const Ids& ids, const Call& call) const {
-  return target_.decode(ids, call.plan.keep_special_tokens, !call.raw);
-}
-
-bool Translator::fit(Ids& ids, const Plan& plan, bool truncate) const {
-  const auto is_outside = [&](int64_t id) { return id < 0 || id >= manifest.source.size; };
-  require(std::none_of(ids.begin(), ids.end(), is_outside), SEQPORT_INVALID_ARGUMENT,
-          "ids must be from 0 to " + std::to_string(manifest.source.size - 1));
-  if (std::all_of(ids.begin(), ids.end(), [&](int64_t id) { return id == manifest.pad; }))
-    ids.clear();
-  const int64_t excess = int64_t(ids.size()) - manifest.source_limit;
-  if (excess <= 0) return false;
-  require(truncate, SEQPORT_INVALID_ARGUMENT,
-          std::to_string(ids.size()) + " tokens, over this bundle's limit of " +
-              std::to_string(manifest.source_limit));
-  const auto closing =
-      ids.end() - std::min<int64_t>(plan.after_source.size(), manifest.source_limit);
-  ids.erase(closing - excess, closing);
-  return true;
 }
 
 // Of similar lengths, the longest first, and without the empty sources.
@@ -236,29 +176,13 @@ void Translator::run(const Batch& batch, const std::vector<Ids>& sources, const 
     const auto& found = finished[row];
     require(!found.empty(), SEQPORT_INVALID_ARGUMENT,
             "the search options ban every token that could come next");
-    Result& result = results[batch[row]] = result_of(*own[row], found[0], call);
+    const auto result_of = [&](const Hypothesis& hypothesis) {
+      return codec.result_of(*own[row], hypothesis, call.plan, /*mark_unknown=*/!call.raw);
+    };
+    Result& result = results[batch[row]] = result_of(found[0]);
     for (size_t n = 1; n < std::min<size_t>(found.size(), call.plan.n_best); ++n)
-      result.alternatives.each.push_back(result_of(*own[row], found[n], call));
+      result.alternatives.each.push_back(result_of(found[n]));
   }
-}
-
-Result Translator::result_of(const Ids& source, Hypothesis found, const Call& call) const {
-  const Plan& plan = call.plan;
-  const bool ended = contains(plan.end, found.ids.back());
-  Result result;
-  result.truncated =
-      !ended || (plan.forced_last_id && int64_t(found.ids.size()) == plan.max_new_tokens);
-  if (ended) found.ids.pop_back();
-  result.ids = std::move(found.ids), result.score = found.score,
-  result.text = decode(result.ids, call);
-  if (contains(source, manifest.source.unknown_id.value_or(-1)))
-    result.warn("unknown_source_character");
-  if (contains(result.ids, manifest.target.unknown_id.value_or(-1)) ||
-      result.text.find("\ufffd") != std::string::npos)
-    result.warn("unknown_character");
-  if (takes_text() && !result.truncated && without_leading_space(result.text).empty())
-    result.warn("empty_output");
-  return result;
 }
 
 void Translator::log(const std::string& line) const {

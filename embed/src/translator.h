@@ -1,4 +1,4 @@
-// A bundle on one device: text to ids, batches, threads, and results in order.
+// A bundle on one device: batches, threads, and results in order.
 #pragma once
 
 #include <chrono>
@@ -6,11 +6,11 @@
 #include <memory>
 #include <mutex>
 
+#include "codec.h"
 #include "error.h"
 #include "graphs.h"
 #include "results.h"
 #include "search.h"
-#include "tokenizer.h"
 
 namespace seqport {
 
@@ -36,18 +36,12 @@ class Translator {
  public:
   Translator(const std::filesystem::path& bundle, const seqport_open_options& options);
 
-  bool takes_text() const { return source_.readable() && target_.readable(); }
-  // Checks a text. Returns the language tag that begins it, if any, and the rest.
-  std::pair<std::string_view, std::string_view> split_tag(const std::string& text) const;
-  Ids encode(std::string_view tag, std::string_view text, const Plan& plan) const;
-  std::string decode(const Ids& ids, const Call& call) const;
-  // Checks a source, and returns whether it had to be cut.
-  bool fit(Ids& source, const Plan& plan, bool truncate) const;
   // The sources must fit. One that fails gets its error as its result.
   std::vector<Result> translate(const std::vector<Ids>& sources, const Call& call) const;
   void log(const std::string& line) const;
 
   const Manifest manifest;
+  const Codec codec;
   std::string device;
   std::string fallback;  // how the GPU or the kernels failed the self-test, if they were given up
 
@@ -62,9 +56,7 @@ class Translator {
            std::vector<Result>& results) const;
   void run_or_halve(const Batch& batch, const std::vector<Ids>& sources, const Call& call,
                     std::vector<Result>& results) const;
-  Result result_of(const Ids& source, Hypothesis found, const Call& call) const;
 
-  const Tokenizer source_, target_;
   const seqport_open_options options_;  // whose `device` is not kept alive
   std::unique_ptr<Graphs> graphs_;
   size_t threads_, workers_;

@@ -1,4 +1,5 @@
 // Reading a bundle's files, from a folder or a URL, and holding them to its manifest.
+import { tableOfFormats1To3 } from "./languages.js";
 
 const FORMAT_VERSION = 4;
 
@@ -22,6 +23,7 @@ export async function openBundle(location) {
   if (manifest.format_version > FORMAT_VERSION) {
     throw new Error(`${base} has format ${manifest.format_version}; upgrade seqport to read it`);
   }
+  manifest.language_table = tableOfFormats1To3(manifest);
   const read = async (name) => {
     if (!/^\w[\w.-]*$/.test(name) || !Object.hasOwn(manifest.files, name)) {
       throw new Error(`${base} has no ${name}; export it again, and see what export says of that file`);

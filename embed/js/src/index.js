@@ -1,15 +1,15 @@
 // Text in, text out. The whole search is one run of the bundle's generate.onnx.
 import { inNode, openBundle, parseJson } from "./bundle.js";
+import { Codec } from "./codec.js";
 import { withoutDefaults } from "./graph.js";
 import { findSentences, replaceSentences } from "./sentences.js";
-import { openVocabulary } from "./vocabulary.js";
 
-const MOST_BEAMS = 64, MOST_CHARACTERS = 2 ** 20;
+const MOST_BEAMS = 64;
 const OPTIONS = ["beams", "maxNewTokens", "sourceLang", "targetLang", "raw"];
 const BATCH_HYPOTHESES = 32, BATCH_TOKENS = 1536;
 
 export class Translator {
-  #bundle; #runtime; #session; #source; #target;
+  #bundle; #runtime; #session; #codec;
 
   static async open(location, runtime) {
     if (!runtime?.InferenceSession) throw new TypeError("give onnxruntime-node or onnxruntime-web as the runtime");
@@ -18,8 +18,7 @@ export class Translator {
     const { manifest, read } = (translator.#bundle = await openBundle(location));
     if (manifest.int8_form === "low-latency") throw new Error("export this bundle again, without --low-latency");
     const [graph, data] = await Promise.all([read("generate.onnx"), read("weights.bin")]);
-    translator.#source = await openVocabulary(manifest.source_vocabulary, read);
-    translator.#target = await openVocabulary(manifest.target_vocabulary, read);
+    translator.#codec = await Codec.open({ manifest, read });
     translator.#runtime = runtime;
     translator.#session = await runtime.InferenceSession.create(withoutDefaults(graph, ["beams", "max_new_tokens"]), {
       externalData: [{ path: "weights.bin", data }],
@@ -33,11 +32,12 @@ export class Translator {
     if (unknown) throw new TypeError(`${unknown} is not an option; they are ${OPTIONS.join(", ")}`);
     const { source_lang: from, target_lang: to, languages } = this.#bundle.manifest;
     const splits = !options.raw && Boolean(languages || (from && to && from !== to));
+    const codec = this.#codecFor(options);
     const documents = texts.map((whole, i) => {
       try {
-        const { text, encode } = this.#reader(whole, options);
+        const [tag, text] = codec.splitTag(whole);
         const spans = splits ? findSentences(text) : [[0, text.length]];
-        return { text, spans, sources: spans.map((span) => encode(text.slice(...span))) };
+        return { text, spans, sources: spans.map((span) => codec.fit(codec.encode(tag, text.slice(...span)))) };
       } catch (error) {
         throw new Error(`input ${i + 1}: ${error.message}`, { cause: error });
       }
@@ -46,10 +46,10 @@ export class Translator {
     return documents.map(({ text, spans, sources }) => {
       const own = sources.map((source) => outputs.get(source));
       const tokenIds = own.flatMap(({ ids }) => ids);
-      const translations = own.map(({ ids }) => this.#target.decode(ids, !options.raw));
+      const translations = own.map(({ ids }) => codec.decode(ids, !options.raw));
       const signs = {
-        unknown_source_character: sources.flat().includes(this.#source.unknown),
-        unknown_character: tokenIds.includes(this.#target.unknown),
+        unknown_source_character: sources.flat().includes(codec.source.unknown),
+        unknown_character: tokenIds.includes(codec.target.unknown),
         empty_output: sources.some((source, i) => source.length && !own[i].truncated && !translations[i].trim()),
       };
       return {
@@ -81,38 +81,13 @@ export class Translator {
     await session?.release();
   }
 
-  // The text without any language tag that begins it, and how to make a source of a part of it.
-  #reader(whole, { sourceLang, targetLang }) {
-    const { manifest } = this.#bundle, { languages, prefix, limits } = manifest;
-    if (typeof whole !== "string") throw new Error("not a string");
-    if (!whole.isWellFormed()) throw new Error("not valid Unicode text");
-    if (whole.length > MOST_CHARACTERS) throw new Error("longer than 1,048,576 characters");
-    let { before_source: before, after_source: after } = manifest.special_ids;
-    let text = whole, from = sourceLang ?? manifest.source_lang, to = targetLang ?? manifest.target_lang;
-    const idOf = (code) => {
-      if (!Object.hasOwn(languages.ids, code)) throw new Error("give a language that manifest.json lists");
-      return languages.ids[code];
-    };
-    if (languages?.target_tag === "source") {
-      const [opening, closing] = languages.tag_marks, end = text.slice(0, 40).indexOf(closing, opening.length);
-      if (text.startsWith(opening) && end >= 0) [to, text] = [text.slice(opening.length, end), text.slice(end + closing.length)];
-      if (to) before = [...languages.before_tag, idOf(to)];
-    } else if (to !== manifest.target_lang) {
-      throw new Error(`this bundle's target language is fixed, as ${manifest.target_lang}`);
+  // The start id and the forced first id are constants of generate.onnx.
+  #codecFor(options) {
+    const usual = this.#codec, codec = usual.forLanguages(options);
+    if (["start", "forced_first_id"].some((name) => codec.special[name] !== usual.special[name])) {
+      throw new Error(`this bundle's target language is fixed (${usual.targetLang})`);
     }
-    if (languages?.source_tag === "first") before = [idOf(from)];
-    else if (languages?.source_tag === "last") after = [after[0], idOf(from)];
-    else if (from !== manifest.source_lang) throw new Error(`this bundle's source language is fixed, as ${manifest.source_lang}`);
-
-    const encode = (part) => {
-      if (!/[^\p{White_Space}\x1c-\x1f]/u.test(part) || !this.#source.encode(part).length) return [];
-      const ids = [...before, ...this.#source.encode(prefix + part), ...after];
-      if (ids.length > limits.source_tokens) {
-        throw new Error(`${ids.length} tokens, over this bundle's limit of ${limits.source_tokens}`);
-      }
-      return ids;
-    };
-    return { text, encode };
+    return codec;
   }
 
   // A map from each source to its output. Those of like length share a batch.
