@@ -38,8 +38,15 @@ endif()
 add_subdirectory(../kernels kernels EXCLUDE_FROM_ALL)
 
 # What reads a bundle and its text. It needs no ONNX Runtime, so test programs link it alone.
-add_library(seqport_codec STATIC src/bpe.cpp src/codec.cpp src/languages.cpp src/manifest.cpp
-  src/pattern.cpp src/records.cpp src/sha256.cpp src/snapshot.cpp src/text.cpp src/tokenizer.cpp)
+add_library(seqport_codec STATIC src/bpe.cpp src/codec.cpp src/document.cpp src/draft.cpp
+  src/languages.cpp src/manifest.cpp src/masking.cpp src/pattern.cpp src/records.cpp src/rules.cpp
+  src/sha256.cpp src/snapshot.cpp src/spelling.cpp src/splitting.cpp src/text.cpp src/tokenizer.cpp)
+# The text layer's rules are compiled in, as a list of bytes.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS js/src/rules.json)
+file(READ js/src/rules.json rules HEX)
+string(REGEX REPLACE "(..)" "0x\\1," rules "${rules}")
+file(CONFIGURE OUTPUT generated/rules.inc CONTENT "${rules}")
+target_include_directories(seqport_codec PRIVATE "${PROJECT_BINARY_DIR}/generated")
 set_target_properties(seqport_codec PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(seqport_codec PUBLIC include INTERFACE src)
 target_include_directories(seqport_codec SYSTEM PUBLIC ${SENTENCEPIECE_INCLUDE} ${PCRE2_INCLUDE}
@@ -48,8 +55,8 @@ target_link_libraries(seqport_codec PUBLIC ${SENTENCEPIECE_LIBRARY} ${PCRE2_LIBR
   ${CRYPTO_LIBRARY} nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(seqport SHARED src/api.cpp src/constraints.cpp src/cores.cpp src/cuda.cpp
-  src/decoding.cpp src/document.cpp src/graphs.cpp src/platform.cpp src/search.cpp src/selftest.cpp
-  src/splitting.cpp src/translator.cpp)
+  src/decoding.cpp src/graphs.cpp src/platform.cpp src/search.cpp src/selftest.cpp
+  src/translator.cpp)
 add_library(seqport::seqport ALIAS seqport)
 set_target_properties(seqport PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 PUBLIC_HEADER include/seqport.h)
@@ -75,9 +82,8 @@ if(SEQPORT_SANITIZE)
   target_link_libraries(languages PRIVATE seqport_codec)
   add_executable(cores tests/cores.cpp src/cores.cpp)
   target_include_directories(cores PRIVATE src)
-  add_executable(split tests/split.cpp src/pattern.cpp src/splitting.cpp)
-  target_include_directories(split PRIVATE src include ${PCRE2_INCLUDE})
-  target_link_libraries(split PRIVATE ${PCRE2_LIBRARY})
+  add_executable(scripted tests/scripted.cpp)
+  target_link_libraries(scripted PRIVATE seqport_codec)
 endif()
 
 set(package "${CMAKE_INSTALL_LIBDIR}/cmake/seqport")

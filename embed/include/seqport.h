@@ -96,13 +96,18 @@ typedef struct seqport_search_options {
    * on. */
   int (*on_token)(void* context, size_t input, int64_t id, const char* text);
   void* token_context;
+  /* More spans to copy, as PCRE2 patterns. They turn protection on in any bundle. */
+  const char* const* protect;
+  size_t protect_count;
+  int64_t no_protect; /* give the model placeholders, addresses and symbols as they are */
 } seqport_search_options;
 
 seqport_error* seqport_default_search(const seqport_translator* translator,
                                       seqport_search_options* options);
 
 /* There is a result for each input, in order. A text is at most 1 MiB. A bundle that translates
- * is given one sentence at a time, and what lies between sentences is kept. */
+ * is given one sentence at a time. What lies between sentences is kept, and so are placeholders,
+ * tags, addresses and symbols: see docs/text.md. */
 seqport_error* seqport_translate(const seqport_translator* translator, const char* const* texts,
                                  size_t count, const seqport_search_options* options,
                                  seqport_results** results);
@@ -121,7 +126,7 @@ const int64_t* seqport_results_ids(const seqport_results* results, size_t index,
 double seqport_results_score(const seqport_results* results, size_t index);
 /* Whether the output met the length limit, or the source was cut. */
 int seqport_results_truncated(const seqport_results* results, size_t index);
-/* Codes between spaces, or "": unknown_source_character, unknown_character, empty_output. */
+/* Codes between spaces, or "". docs/text.md lists them. "divided" is one too. */
 const char* seqport_results_warnings(const seqport_results* results, size_t index);
 /* The next best outputs, if n_best is above 1. Do not free them. */
 const seqport_results* seqport_results_alternatives(const seqport_results* results, size_t index);

@@ -4,6 +4,7 @@
 
 #include "document.h"
 #include "selftest.h"
+#include "translator.h"
 
 using namespace seqport;
 
@@ -85,11 +86,20 @@ Call call_of(const Manifest& manifest, const seqport_search_options& chosen) {
   require(chosen.timeout_ms >= 0, SEQPORT_INVALID_ARGUMENT, "timeout_ms must be at least 0");
   if (chosen.timeout_ms)
     call.deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(chosen.timeout_ms);
-  call.raw = chosen.raw, call.truncate = chosen.truncate, call.cancellation = chosen.cancellation;
+  call.raw = chosen.raw;
+  call.truncate = chosen.truncate;
+  call.cancellation = chosen.cancellation;
+  for (size_t i = 0; i < chosen.protect_count; ++i)
+    call.patterns.emplace_back(given(given(chosen.protect, "protect")[i], "a pattern"),
+                               /*is_callers=*/true);
+  require(call.patterns.empty() || !(chosen.raw || chosen.no_protect), SEQPORT_INVALID_ARGUMENT,
+          "protect cannot be used with raw or no_protect");
+  call.splits = manifest.translates() && !chosen.raw;
+  call.protects = (call.splits && !chosen.no_protect) || !call.patterns.empty();
   return call;
 }
 
-// `read(index, call)` gives one input's document.
+// `read(index)` gives one input, as text or as ids.
 template <typename Read>
 seqport_error* translate(const seqport_translator* translator, size_t count,
                          const seqport_search_options* options, seqport_results** results,
@@ -102,30 +112,33 @@ seqport_error* translate(const seqport_translator* translator, size_t count,
     const auto blame = [&](size_t i, seqport_status status, const std::string& message) {
       require(chosen.keep_going, status, "input " + std::to_string(i + 1) + ": " + message);
     };
-    std::vector<Document> documents;
-    std::vector<Ids> sources;
+    std::list<Document> documents;
     for (size_t i = 0; i < count; ++i) {
       call.require_time();
+      Document& document = documents.emplace_back(translator->codec, call);
       try {
-        documents.push_back(read(i, call));
+        document.read(read(i));
+      } catch (const Stopped&) {
+        throw;
       } catch (const Error& error) {
         blame(i, error.status, error.what());
-        documents.emplace_back(error);
+        document.fail(error);
       }
-      if (!chosen.on_token)
-        sources.insert(sources.end(), documents[i].sources.begin(), documents[i].sources.end());
     }
-    const auto parts = translator->translate(sources, call);
+    const Model model = [&](const std::vector<Ids>& sources, const Call& own) {
+      return translator->translate(sources, own);
+    };
+    if (!chosen.on_token) Document::translate(documents, model, call);
     auto all = std::make_unique<seqport_results>();
-    for (size_t i = 0, first = 0; i < count; first += documents[i++].sources.size()) {
+    for (Document& document : documents) {
+      const size_t i = all->each.size();
       const auto emit = [&](int64_t id, const std::string& text) {
         if (chosen.on_token(chosen.token_context, i, id, text.c_str()))
           throw Stopped(SEQPORT_CANCELLED, "on_token ended the call");
       };
-      const Result& result =
-          all->each.emplace_back(chosen.on_token ? documents[i].streamed(*translator, call, emit)
-                                                 : documents[i].joined(parts.data() + first));
-      if (result.error) blame(i, result.error->status, result.error->message);
+      if (chosen.on_token) document.stream(model, emit);
+      if (document.error) blame(i, document.error->status, document.error->message);
+      all->each.push_back(document.result());
     }
     *results = all.release();
   });
@@ -193,8 +206,8 @@ seqport_error* seqport_default_search(const seqport_translator* translator,
 seqport_error* seqport_translate(const seqport_translator* translator, const char* const* texts,
                                  size_t count, const seqport_search_options* options,
                                  seqport_results** results) {
-  return translate(translator, count, options, results, [&](size_t i, const Call& call) {
-    return Document(*translator, std::string(given(given(texts, "texts")[i], "the text")), call);
+  return translate(translator, count, options, results, [&](size_t i) {
+    return std::string(given(given(texts, "texts")[i], "the text"));
   });
 }
 
@@ -202,11 +215,11 @@ seqport_error* seqport_translate_ids(const seqport_translator* translator,
                                      const int64_t* const* ids, const size_t* lengths, size_t count,
                                      const seqport_search_options* options,
                                      seqport_results** results) {
-  return translate(translator, count, options, results, [&](size_t i, const Call& call) {
+  return translate(translator, count, options, results, [&](size_t i) {
     const size_t length = given(lengths, "lengths")[i];
     require(length <= 1 << 20, SEQPORT_INVALID_ARGUMENT, "more than 1,048,576 ids");
     const int64_t* first = length ? given(given(ids, "ids")[i], "the list of ids") : nullptr;
-    return Document(*translator, Ids(first, first + length), call);
+    return Ids(first, first + length);
   });
 }
 
@@ -237,7 +250,7 @@ int seqport_results_truncated(const seqport_results* results, size_t index) {
 
 const char* seqport_results_warnings(const seqport_results* results, size_t index) {
   const Result* result = at(results, index);
-  return result ? result->warnings.c_str() : nullptr;
+  return result ? result->listed_warnings.c_str() : nullptr;
 }
 
 const seqport_results* seqport_results_alternatives(const seqport_results* results, size_t index) {

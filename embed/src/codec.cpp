@@ -4,12 +4,13 @@
 #include <nlohmann/json.hpp>
 
 #include "error.h"
+#include "rules.h"
 #include "text.h"
 
 namespace seqport {
 namespace {
 
-constexpr size_t kMostBytes = 1 << 20, kLongestTag = 40;
+constexpr size_t kLongestTag = 40;
 
 }  // namespace
 
@@ -19,7 +20,8 @@ Codec::Codec(const Manifest& manifest)
 std::pair<std::string_view, std::string_view> Codec::split_tag(const std::string& text) const {
   require(takes_text(), SEQPORT_UNSUPPORTED,
           "this bundle's tokenizer.json cannot be read from C; translate ids instead");
-  require(text.size() <= kMostBytes, SEQPORT_INVALID_ARGUMENT, "longer than 1,048,576 bytes");
+  require(text.size() <= limit("textBytes"), SEQPORT_INVALID_ARGUMENT,
+          "longer than 1,048,576 bytes");
   try {
     nlohmann::json(text).dump();
   } catch (const nlohmann::json::type_error&) {
@@ -87,12 +89,12 @@ Result Codec::result_of(const Ids& source_ids, Hypothesis found, const Plan& pla
   result.score = found.score;
   result.text = decode(result.ids, plan, mark_unknown);
   if (contains(source_ids, manifest.source.unknown_id.value_or(-1)))
-    result.warn("unknown_source_character");
+    result.warnings.insert("unknown_source_character");
   if (contains(result.ids, manifest.target.unknown_id.value_or(-1)) ||
       result.text.find("\ufffd") != std::string::npos)
-    result.warn("unknown_character");
+    result.warnings.insert("unknown_character");
   if (takes_text() && !result.truncated && without_leading_space(result.text).empty())
-    result.warn("empty_output");
+    result.warnings.insert("empty_output");
   return result;
 }
 

@@ -3,6 +3,7 @@
 
 #include "manifest.h"
 #include "results.h"
+#include "spelling.h"
 #include "tokenizer.h"
 
 namespace seqport {
@@ -27,6 +28,7 @@ class Codec {
 
   const Manifest& manifest;
   const Tokenizer source, target;
+  const Spelling spelling{source, manifest.source};
 };
 
 }  // namespace seqport

@@ -1,32 +1,66 @@
 // One input: its sentences, the layout between them, and the result that they make together.
+//
+// The model reads a stand-in for each protected span. If it loses, repeats or misplaces one, it
+// gets another kind. The last resort is to translate the text on each side of the failed spans.
 #pragma once
 
-#include "translator.h"
+#include <list>
+
+#include "draft.h"
+#include "masking.h"
 
 namespace seqport {
 
+// Translates sources that fit. One that fails gets its error as its result.
+using Model = std::function<std::vector<Result>(const std::vector<Ids>&, const Call&)>;
+using Emit = std::function<void(int64_t id, const std::string& text)>;
+
 class Document {
  public:
-  Document(const Translator& translator, const std::string& text, const Call& call);
-  Document(const Translator& translator, Ids ids, const Call& call);
-  explicit Document(const Error& error) : error_(error) {}
+  // The codec and the call must outlive it. It stays in place, since its parts view its text.
+  Document(const Codec& codec, const Call& call) : codec_(codec), call_(call) {}
+  Document(const Document&) = delete;
 
-  // `results` are those of `sources`.
-  Result joined(const Result* results) const;
+  void read(const std::string& text);
+  void read(Ids ids);
+  void fail(const Error& cause) { error = {cause.status, cause.what()}; }
+
+  // Runs all of their sentences together, and then those that must be tried again.
+  static void translate(std::list<Document>& documents, const Model& model, const Call& call);
   // Translates a sentence at a time, and passes on text as soon as it cannot change.
-  Result streamed(const Translator& translator, const Call& call,
-                  const std::function<void(int64_t, const std::string&)>& emit) const;
+  void stream(const Model& model, const Emit& emit);
+  Result result() const;
 
-  std::vector<Ids> sources;
+  std::optional<seqport_error> error;
 
  private:
-  void add(const Translator& translator, Ids ids, const Call& call);
-  std::string gap(size_t index, const std::string& before) const;
-  Result nth_best(const Result* results, size_t n) const;
+  // A sentence, or some layout that is copied.
+  struct Part {
+    Span span{};
+    std::string copy;
+    std::vector<Span> spans;    // from the start of the sentence
+    std::vector<size_t> forms;  // the kind of stand-in for each
+    size_t attempts = 0;
+    std::optional<Draft> draft;
+    Ids source;                   // while it waits for the model
+    std::vector<Result> outputs;  // the best first
+  };
+  using Place = std::list<Part>::iterator;
 
-  std::vector<std::string> layout_{""};  // before each source, and after the last
+  void add_parts(Place before, Span whole, const std::vector<Span>& sentences);
+  void prepare(Place part);
+  void accept(Place part, Result result);
+  void retry(Place part, const std::vector<Fate>& fates);
+  void translate_around(Place part, const std::vector<Span>& cuts);
+  Result nth_best(size_t n) const;
+
+  const Codec& codec_;
+  const Call& call_;
+  std::string opening_;  // a language tag, or tokens such as <formal>, to go before each sentence
+  std::string space_;    // what the target language puts between two sentences
+  Masked masked_;
+  std::list<Part> parts_;
   bool is_cut_ = false;
-  std::optional<Error> error_;
 };
 
 }  // namespace seqport

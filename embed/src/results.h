@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,8 @@ struct seqport_results {
 
 namespace seqport {
 
+using Warnings = std::set<std::string>;
+
 struct Hypothesis {
   Ids ids;  // no start id; the end id is last, unless the length limit came first
   double score;
@@ -38,13 +41,10 @@ struct Result {
   std::vector<int64_t> ids;
   double score = 0;
   bool truncated = false;
-  std::string warnings;
+  Warnings warnings;
+  std::string listed_warnings;  // for the caller, in a finished result
   seqport_results alternatives;
   std::optional<seqport_error> error;
-
-  void warn(const std::string& code) {
-    if (warnings.find(code) == warnings.npos) warnings += (warnings.empty() ? "" : " ") + code;
-  }
 };
 
 }  // namespace seqport

@@ -1,11 +1,14 @@
+// Where the sentences of a masked text lie. What is left between them is its layout.
 #pragma once
 
-#include <string_view>
-#include <vector>
+#include "pattern.h"
 
 namespace seqport {
 
-// The parts of a text that a model should get, in order. White space and list markers lie between.
-std::vector<std::string_view> split_sentences(std::string_view text);
+std::vector<Span> split_sentences(std::string_view mask, const std::string& language);
+// Cuts at the middle one of a sentence's commas, or else of its spaces or characters.
+std::vector<Span> halves(std::string_view mask, Span span);
+// Leaves out the spaces and ornaments at its edges. Without a letter, it is no sentence.
+std::optional<Span> trimmed(std::string_view mask, Span span);
 
 }  // namespace seqport

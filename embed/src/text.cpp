@@ -1,11 +1,14 @@
 #include "text.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 namespace seqport {
 namespace {
 
 constexpr auto kSpaces = " \t\n\v\f\r";
+
+bool is_continuation(char byte) { return (byte & 0xc0) == 0x80; }
 
 }  // namespace
 
@@ -34,6 +37,16 @@ std::string replaced(std::string_view text, std::string_view old, std::string_vi
   for (size_t at; (at = text.find(old)) != text.npos; text.remove_prefix(at + old.size()))
     result.append(text.substr(0, at)).append(by);
   return result.append(text);
+}
+
+std::string_view first_character(std::string_view text) {
+  size_t size = 1;
+  while (size < text.size() && is_continuation(text[size])) ++size;
+  return text.substr(0, size);
+}
+
+size_t count_characters(std::string_view text) {
+  return text.size() - std::count_if(text.begin(), text.end(), is_continuation);
 }
 
 std::string without_nul(std::string_view text) { return replaced(text, {"\0", 1}, "\ufffd"); }

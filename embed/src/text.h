@@ -11,6 +11,9 @@ std::string with_plain_spaces(std::string text);
 std::string_view without_leading_space(std::string_view text);
 std::string_view without_trailing_space(std::string_view text);
 std::string replaced(std::string_view text, std::string_view old, std::string_view by);
+// These two take valid UTF-8.
+std::string_view first_character(std::string_view text);
+size_t count_characters(std::string_view text);
 // A NUL would end the text for the caller, so it shows as U+FFFD.
 std::string without_nul(std::string_view text);
 // Puts U+FFFD in place of what is not UTF-8.

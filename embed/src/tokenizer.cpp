@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "error.h"
+#include "rules.h"
 #include "text.h"
 
 namespace seqport {
@@ -77,7 +78,6 @@ Ids Tokenizer::encode(const std::string& text) const {
   return ids;
 }
 
-// The longest added token with which `text` begins.
 const AddedToken* Tokenizer::added_at(std::string_view text) const {
   const AddedToken* found = nullptr;
   if (text.empty()) return found;
@@ -138,8 +138,7 @@ std::string Tokenizer::decode(const Ids& ids, bool keep_special_tokens, bool mar
   }
   std::string text = without_nul(join(parts));
   if (!vocabulary_.clean_up_spaces) return text;
-  for (const std::string_view spaced :
-       {" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"})
+  for (const std::string spaced : rules().at("cleanedUp"))
     text = replaced(text, spaced, without_trailing_space(spaced.substr(1)));
   return text;
 }

@@ -17,10 +17,11 @@ class Tokenizer {
   bool readable() const { return vocabulary_.kind != "tokenizers" || bpe_; }
   Ids encode(const std::string& text) const;
   std::string decode(const Ids& ids, bool keep_special_tokens, bool mark_unknown) const;
+  // The longest added token with which `text` begins, or null.
+  const AddedToken* added_at(std::string_view text) const;
 
  private:
   void encode_plain(std::string_view text, Ids& ids) const;
-  const AddedToken* added_at(std::string_view text) const;
   std::string join(const std::vector<std::string>& parts) const;
   bool is_silent(int64_t id) const;
   int64_t id_of(const std::string& entry) const;

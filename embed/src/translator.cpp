@@ -189,11 +189,4 @@ void Translator::log(const std::string& line) const {
   if (options_.log) options_.log(options_.log_context, line.c_str());
 }
 
-void Call::require_time() const {
-  if (cancellation && cancellation->is_cancelled)
-    throw Stopped(SEQPORT_CANCELLED, "the call was cancelled");
-  if (deadline && std::chrono::steady_clock::now() > *deadline)
-    throw Stopped(SEQPORT_TIMED_OUT, "the call took longer than timeout_ms");
-}
-
 }  // namespace seqport

@@ -1,36 +1,16 @@
 // A bundle on one device: batches, threads, and results in order.
 #pragma once
 
-#include <chrono>
-#include <functional>
 #include <memory>
 #include <mutex>
 
+#include "call.h"
 #include "codec.h"
-#include "error.h"
 #include "graphs.h"
 #include "results.h"
 #include "search.h"
 
 namespace seqport {
-
-// Ends a whole call, where an Error may belong to one input.
-struct Stopped : Error {
-  using Error::Error;
-};
-
-// What one call asks for.
-struct Call {
-  explicit Call(Plan plan) : plan(std::move(plan)) {}
-  void require_time() const;
-
-  Plan plan;
-  bool raw = true, truncate = false;
-  bool grows_early = false;  // a GPU's cache, so that a short self-test sees it grow
-  std::optional<std::chrono::steady_clock::time_point> deadline;
-  const seqport_cancellation* cancellation = nullptr;
-  std::function<void(const Ids&)> on_step;  // for a single source, when its output has grown
-};
 
 class Translator {
  public:

@@ -23,8 +23,8 @@ namespace {
 
 constexpr auto kUsage =
     "usage: seqport-translate BUNDLE [--beams N] [--max-new-tokens N] [--source-lang L] "
-    "[--target-lang L] [--device D] [--threads N] [--raw] [--keep-special-tokens] [--ids] "
-    "[--check]";
+    "[--target-lang L] [--device D] [--threads N] [--raw] [--protect REGEX]... [--no-protect] "
+    "[--keep-special-tokens] [--ids] [--check]";
 constexpr size_t kLinesAtOnce = 2048, kMostBytes = 1 << 20;
 
 [[noreturn]] void fail(const std::string& message, int status = 2) {
@@ -66,6 +66,7 @@ class Flags {
       } else if (!(flag->second = is_switch(word) ? words[i] : words[++i])) {
         fail(word + " needs a value");
       }
+      if (word == "--protect") patterns.push_back(flag->second);
     }
     if (!bundle) fail(kUsage);
   }
@@ -81,10 +82,11 @@ class Flags {
   }
 
   const char* bundle = nullptr;
+  std::vector<const char*> patterns;
 
  private:
   static bool is_switch(const std::string& flag) {
-    return flag == "--ids" || flag == "--check" || flag == "--raw" ||
+    return flag == "--ids" || flag == "--check" || flag == "--raw" || flag == "--no-protect" ||
            flag == "--keep-special-tokens";
   }
 
@@ -92,6 +94,7 @@ class Flags {
                                              {"--source-lang", {}}, {"--target-lang", {}},
                                              {"--device", {}},      {"--threads", {}},
                                              {"--ids", {}},         {"--raw", {}},
+                                             {"--protect", {}},     {"--no-protect", {}},
                                              {"--check", {}},       {"--keep-special-tokens", {}}};
 };
 
@@ -242,7 +245,11 @@ int main(int count, char** words) {
   search.source_lang = flags.text("--source-lang");
   search.target_lang = flags.text("--target-lang");
   search.keep_special_tokens = flags.text("--keep-special-tokens") != nullptr;
-  search.raw = flags.text("--raw") != nullptr, search.n_best = 1;
+  search.raw = flags.text("--raw") != nullptr;
+  search.no_protect = flags.text("--no-protect") != nullptr;
+  search.protect = flags.patterns.data();
+  search.protect_count = flags.patterns.size();
+  search.n_best = 1;
   Input input;
   std::vector<std::string> lines;
   for (size_t line = 1; !(lines = input.read_lines()).empty(); line += lines.size()) {

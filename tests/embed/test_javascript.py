@@ -13,7 +13,7 @@ from tests.support import bundles as altering
 from tests.support import families
 from tests.support.embedding import output
 from tests.support.families import FAMILIES
-from tests.support.paths import FIXTURES, ROOT, SAMPLE, SENTENCES, SEVERAL_SENTENCES
+from tests.support.paths import FIXTURES, ROOT, SAMPLE, SEVERAL_SENTENCES
 
 pytestmark = pytest.mark.js
 
@@ -67,18 +67,24 @@ def test_sentences_and_layout_are_kept(bundle, translator):
     assert [r["text"] for r in from_node(bundle, texts)] == [
         r.text for r in translator.translate(texts)
     ]
-    assert "unknown_source_character" in from_node(bundle, ["I like \u2603."])[0]["warnings"]
+    assert (
+        "unknown_source_character"
+        in from_node(bundle, ["I like \u2603."], protect=False)[0]["warnings"]
+    )
 
 
-def test_where_sentences_end():
-    found = output("node", PACKAGE / "test/split.js", text="\n".join(map(" ".join, SENTENCES)))
-    assert json.loads(found) == SENTENCES
-    found = output("node", PACKAGE / "test/split.js", text="Go.[1] Stop.[2][3]")
-    assert json.loads(found) == [["Go.", "Stop."]]
+def test_spans_are_protected_as_in_python(bundle, translator):
+    texts = ["Ask {name} about %s.", "I like tea. See https://example.com/?lang=en now."]
+    for protect in True, False, ["te."]:
+        expected = translator.translate(texts, protect=protect)
+        assert [r["text"] for r in from_node(bundle, texts, protect=protect)] == [
+            r.text for r in expected
+        ]
+    assert "Invalid regular expression" in from_node(bundle, texts, protect=["("])
 
 
 def test_what_is_refused_is_named(bundle, tmp_path):
-    assert "input 2: " in from_node(bundle, ["Go.", "word " * 2000])
+    assert "input 2: " in from_node(bundle, ["Go.", "word " * 2000], raw=True)
     assert "beams must be from 1 to 64" in from_node(bundle, ["Go."], beams=0)
     assert "is not an option" in from_node(bundle, ["Go."], max_new_tokens=2)
     assert "language is fixed" in from_node(bundle, ["Go."], targetLang="de")

@@ -3,7 +3,6 @@
 import json
 import random
 import re
-import subprocess
 
 import pytest
 
@@ -17,7 +16,7 @@ from tests.support import bundles as altering
 from tests.support import families, fine_tunes, tiny
 from tests.support.embedding import BUILD, TOOL, from_c, output, run
 from tests.support.families import FAMILIES, LANGUAGES
-from tests.support.paths import FIXTURES, ROOT, SAMPLE, SENTENCES, SEVERAL_SENTENCES
+from tests.support.paths import FIXTURES, ROOT, SAMPLE, SEVERAL_SENTENCES
 from tests.support.searching import option_grid
 from tests.support.shell import BROKEN_STREAMS, converse
 
@@ -207,7 +206,7 @@ def test_the_kernels_under_the_sanitizers(bundles, family):
 def test_sentences_are_split_and_joined_as_in_python(bundle, translator):
     lines = SEVERAL_SENTENCES
     assert from_c(bundle, lines) == [result.text for result in translator.translate(lines)]
-    done = run(TOOL, bundle, text="I like \u2603.")
+    done = run(TOOL, bundle, "--no-protect", text="I like \u2603.")
     assert b"warning: line 1: unknown_source_character" in done.stderr
 
 
@@ -217,21 +216,20 @@ def test_a_flags_value_may_follow_an_equals_sign(bundle, translator):
     assert "--raw takes no value" in refusal(TOOL, bundle, "--raw=0")
 
 
-def test_where_sentences_end():
-    found = output(SANITIZED / "split", text="\n".join(map(" ".join, SENTENCES)))
-    assert [line.split("\t") for line in found.splitlines()] == SENTENCES
-    assert output(SANITIZED / "split", text="Go.[1] Stop.[2][3]") == "Go.\t[1]\tStop.\t[2][3]\n"
+def test_spans_are_protected_as_in_python(bundle, translator):
+    lines = ["Ask {name} about %s.", "I like tea. See https://example.com/?lang=en now."]
+    for flags, protect in ([], None), (["--no-protect"], False), (["--protect=te."], ["te."]):
+        expected = translator.translate(lines, protect=protect)
+        assert from_c(bundle, lines, *flags) == [result.text for result in expected]
+    assert "not a regular expression" in refusal(TOOL, bundle, "--protect", "(", text="Hi")
+    assert "cannot be used with raw" in refusal(TOOL, bundle, "--protect=a", "--raw", text="Hi")
 
 
-def test_splitting_takes_linear_time_on_odd_text():
-    lines = [
-        unit * (2**19 // len(unit))
-        for unit in (".", "a. ", "A.", "! ", " ", "。", ") ", "1. ", "x", ".[1]", "[1]")
-    ]
-    done = subprocess.run(
-        [SANITIZED / "split"], input="\n".join(lines).encode(), capture_output=True, timeout=120
-    )
-    assert (done.returncode, done.stdout.count(b"\n")) == (0, len(lines))
+def test_long_odd_texts_are_read_whole(bundle):
+    """In quadratic time, these would not end."""
+    units = ".", "1. ", "! ", " ", "。", ") ", ".[1]", "{", "<1>", "%s ", "1,", "*1 ", "`1 ", "😀"
+    lines = [unit * (2**19 // len(unit.encode())) for unit in units]
+    assert from_c(bundle, lines) == lines
 
 
 def test_no_temporary_folder_is_needed_and_nothing_is_left(bundle, tmp_path):

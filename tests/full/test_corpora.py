@@ -8,12 +8,10 @@ import pytest
 from seqport import Translator
 from seqport.eval import evaluate
 from seqport.eval.reports import render
-from seqport.runtime.documents.splitting import paragraphs, sentences
 from tests.support.corpora import T5_PREFIX, generated, lines, share_equal
-from tests.support.embedding import from_c, output
+from tests.support.embedding import from_c
 from tests.support.forms import each_int8_form
 from tests.support.one_call import generate
-from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.full
 
@@ -98,18 +96,13 @@ def test_the_c_library_gives_pythons_text(bundles, beams):
     assert share >= 0.995
 
 
-@pytest.mark.parametrize(("joined", "least"), [(1, 0.98), (2, 0.95)])
-def test_c_splits_as_python_does(joined, least):
-    """Nearly every line is one sentence, so only joined lines show that it splits at all."""
-    every = lines("wmt22-en-de/source.en")
-    sources = [" ".join(every[n : n + joined]) for n in range(0, len(every), joined)]
-    python = [
-        "\t".join(line[a:b] for span in paragraphs(line) for a, b in sentences(line, span, "en"))
-        for line in sources
-    ]
-    c = output(ROOT / "build/embed-sanitized/split", text="\n".join(sources)).split("\n")[:-1]
-    print(f"{share_equal(c, python):.2%} are split alike")
-    assert share_equal(c, python) >= least
+def test_the_c_library_gives_pythons_text_through_the_text_layer(bundles):
+    """Markdown's marks are the only difference that these lines allow."""
+    sources, bundle = lines("wmt22-en-de/source.en"), bundles("t5-small", "int8")
+    python = [r.text for r in Translator(bundle, "cpu").translate(sources)]
+    share = share_equal(from_c(bundle, sources), python)
+    print(f"{share:.2%} are Python's")
+    assert share >= 0.99
 
 
 def test_one_call_gives_the_drivers_ids(bundles):

@@ -10,6 +10,53 @@ PRODUCT_STRINGS = [
     json.loads(line)["text"]
     for line in (FIXTURES / "product-strings.jsonl").read_text(encoding="utf-8").splitlines()
 ]
+HARD_TEXTS = [
+    "You have %count% new messages.",
+    "Try again in :seconds seconds.",
+    "Open [X28X] to continue.",
+    "I love my #garden in spring.",
+    "Buy some :bread: today.",
+    "First line\\NSecond line",
+    "Use %%p for the port.",
+    "See https://example.com/wiki/中国 for details.",
+    "%s was moved to row %d by %s.",
+    "%s sent %s to %s.",
+    "{} was invited by {} to {}.",
+    "%s has been replaced with %s by %s.",
+    "Children <5 must not take this. Adults >65 may.",
+    "I don`t like it. It`s small.",
+    "Run this:\n```\nThe server is running.",
+    "{n, plural, one {One file} other {Many files}}",
+    "You have {n, plural, =0 {no messages} one {# message} other {# messages from {name}}} today.",
+    "_Open file",
+    "E&xit",
+    "Save &As...",
+    "&File",
+    "Cu_t",
+    "AT&T is a company",
+    "Q&A session",
+    "_Save changes",
+    "Select _all",
+    "The pass\u200bword is in\u200bcorrect.",
+    "The pass\xadword is in\xadcorrect.",
+    "Hello \u2068{name}\u2069, welcome.",
+    "YOUR PAYMENT WAS DECLINED",
+    "DO NOT OPEN {file} BEFORE I SAY SO.",
+    "**Warning:** do *not* open the [back cover](#cover).",
+    "Subject: Your order from last week has been shipped\nThank you for shopping with us.",
+    "00:00:01,000 --> 00:00:04,000\nand then we went home.",
+    "Take 2 tbsp. of salt.",
+    "Bought it for approx. 20 dollars.",
+    "I have <b>seen</b> it.",
+    "%1$sLearn more%2$s about shipping.",
+    "Wait %dms or {n}px for v%s.",
+    "Go to Settings→Privacy now.",
+    "| Name | The red house |",
+    "[![Build status](a.svg)](https://x.com/a) Read **the [full guide](g.md)** first.",
+    "<name> joined the chat.",
+    "Press <Enter> to continue.",
+    "It measures 25 m² at https://example.com/?lang=en for %(user)s.",
+]
 UNNUMBERED = ["%s", "%d", "%.2f", "%5s", "%@", "{}", "{:>8}"]
 SPANS = [
     *UNNUMBERED,
@@ -44,7 +91,7 @@ _SPACES = [
     "\u2028",
 ]
 _ODDITIES = [
-    *"“”‘’«»–—−`´*_&<>{}[]()|\\/%$#@~^™²¥×→•\u200b\u00ad\u2068\u2069\u200d\ufeff\ufffc\ufffd\ufdd0\x01𝐀",
+    *"“”‘’«»–—−`´*_&<>{}[]()|\\/%$#@~^™²¥×→•\u200b\u00ad\u2068\u2069\u200d\ufeff\ufffc\ufffd\x01\x05\x08𝐀",
     *("\n- ", "\n1. ", "\n# ", "\\n", "```", "\n```\nls\n```\n", "<br>", "<img src='a'>", "<name>"),
 ]
 
@@ -83,7 +130,6 @@ def unruly(rng, inventions=()):
 def moody(source):
     """A model whose output depends only on its source, and is often a faithful copy."""
     rng = random.Random(source)
-    source = source.partition(": ")[2]  # after t5's prefix
     if rng.random() < 0.35:
         return unruly(rng, ["%s", "{name}", "X1", "Ö"])(source)
     return source if rng.random() < 0.2 else re.sub("[aeiou]", "ä", source).replace("t", "ß")

@@ -24,7 +24,7 @@ await showing("Loading the model…", async () => {
     showing("Translating…", async () => {
       const [{ text, truncated, warnings }] = await translator.translate([source.value]);
       target.textContent = text;
-      if (warnings.length) return "The model lacks some of these characters.";
+      if (warnings.length) return `Check this translation: ${warnings.join(", ").replaceAll("_", " ")}.`;
       return truncated ? "The output was cut short." : "Done.";
     });
   };

@@ -1,23 +1,27 @@
 // Text to source ids, and output ids to text. It needs a bundle's manifest and vocabularies, and no ONNX Runtime.
 import { chooseLanguage } from "./languages.js";
+import { LIMITS, pattern } from "./rules.js";
+import { Spelling } from "./spelling.js";
 import { openVocabulary } from "./vocabulary.js";
 
-const MOST_CHARACTERS = 2 ** 20, LONGEST_TAG = 40;
+const LONGEST_TAG = 40;
 
 export class Codec {
   /** Open one from what `openBundle` returns. Each call then takes its own, from `forLanguages`. */
   static async open({ manifest, read }) {
     const source = await openVocabulary(manifest.source_vocabulary, read);
     const target = await openVocabulary(manifest.target_vocabulary, read);
-    return new Codec(manifest, source, target, manifest.source_lang, manifest.target_lang);
+    const spelling = new Spelling(source, manifest.source_vocabulary.kind);
+    return new Codec(manifest, { source, target, spelling }, manifest.source_lang, manifest.target_lang);
   }
 
   /** The two languages are in the model's own spelling, or null. */
-  constructor(manifest, source, target, sourceLang, targetLang) {
+  constructor(manifest, { source, target, spelling }, sourceLang, targetLang) {
     const table = manifest.language_table;
     this.manifest = manifest;
     this.source = source;
     this.target = target;
+    this.spelling = spelling;
     this.sourceLang = sourceLang;
     this.targetLang = targetLang;
     this.limit = manifest.limits.source_tokens;
@@ -34,14 +38,14 @@ export class Codec {
   forLanguages({ sourceLang, targetLang } = {}) {
     const from = chooseLanguage(this.manifest, "source", sourceLang);
     const to = chooseLanguage(this.manifest, "target", targetLang);
-    return new Codec(this.manifest, this.source, this.target, from, to);
+    return new Codec(this.manifest, this, from, to);
   }
 
   /** Check a text. Return the language tag that begins it, or "", and the rest. */
   splitTag(text) {
     if (typeof text !== "string") throw new Error("not a string");
     if (!text.isWellFormed()) throw new Error("not valid Unicode text");
-    if (text.length > MOST_CHARACTERS) throw new Error("longer than 1,048,576 characters");
+    if (text.length > LIMITS.textBytes) throw new Error("longer than 1,048,576 characters");
     if (!this.manifest.language_table.tag_marks) return ["", text];
     const [opening, closing] = this.manifest.language_table.tag_marks;
     const end = text.slice(0, LONGEST_TAG).indexOf(closing, opening.length);
@@ -63,7 +67,7 @@ export class Codec {
   encode(tag, text) {
     const { language_table: table, prefix } = this.manifest;
     const { before_source: before } = tag ? table.target[this.targetOf(tag)] : this.special;
-    if (!/[^\p{White_Space}\x1c-\x1f]/u.test(text) || !this.source.encode(text).length) return [];
+    if (!pattern("nonSpace").isIn(text) || !this.source.encode(text).length) return [];
     return [...before, ...this.source.encode(prefix + text), ...this.special.after_source];
   }
 
@@ -73,7 +77,14 @@ export class Codec {
     return ids;
   }
 
-  decode(ids, showUnknown) {
-    return this.target.decode(ids, showUnknown);
+  /** Add its text and warnings to the model's output for a source. */
+  resultOf(source, output, showUnknown) {
+    const text = this.target.decode(output.ids, showUnknown);
+    const signs = {
+      unknown_source_character: source.includes(this.source.unknown),
+      unknown_character: output.ids.includes(this.target.unknown) || text.includes("\ufffd"),
+      empty_output: !output.truncated && !pattern("nonSpace").isIn(text),
+    };
+    return { ...output, text, warnings: Object.keys(signs).filter((code) => signs[code]) };
   }
 }

@@ -7,7 +7,22 @@ export interface SearchOptions {
   targetLang?: string;
   /** Give the model each text whole, and leave out its unknown tokens. */
   raw?: boolean;
+  /**
+   * Placeholders, tags, addresses and symbols are copied if the bundle translates. A list adds patterns of your own,
+   * `true` protects in any bundle, and `false` in none.
+   */
+  protect?: boolean | (RegExp | string)[];
 }
+
+/** docs/text.md says what each means. */
+export type Warning =
+  | "unknown_source_character"
+  | "unknown_character"
+  | "empty_output"
+  | "copied_word"
+  | "not_translated"
+  | "translated_around"
+  | "divided";
 
 export interface Result {
   text: string;
@@ -16,7 +31,7 @@ export interface Result {
   score: number;
   /** Whether the output met the length limit. */
   truncated: boolean;
-  warnings: ("unknown_source_character" | "unknown_character" | "empty_output")[];
+  warnings: Warning[];
 }
 
 export class Translator {

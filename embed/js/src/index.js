@@ -1,12 +1,12 @@
 // Text in, text out. The whole search is one run of the bundle's generate.onnx.
+import { Batcher } from "./batching.js";
 import { inNode, openBundle, parseJson } from "./bundle.js";
 import { Codec } from "./codec.js";
+import { translateText } from "./document.js";
 import { withoutDefaults } from "./graph.js";
-import { findSentences, replaceSentences } from "./sentences.js";
 
 const MOST_BEAMS = 64;
-const OPTIONS = ["beams", "maxNewTokens", "sourceLang", "targetLang", "raw"];
-const BATCH_HYPOTHESES = 32, BATCH_TOKENS = 1536;
+const OPTIONS = ["beams", "maxNewTokens", "sourceLang", "targetLang", "raw", "protect"];
 
 export class Translator {
   #bundle; #runtime; #session; #codec;
@@ -30,36 +30,20 @@ export class Translator {
     if (!Array.isArray(texts)) throw new TypeError("give a list of texts");
     const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
     if (unknown) throw new TypeError(`${unknown} is not an option; they are ${OPTIONS.join(", ")}`);
-    const { source_lang: from, target_lang: to, languages } = this.#bundle.manifest;
-    const splits = !options.raw && Boolean(languages || (from && to && from !== to));
-    const codec = this.#codecFor(options);
-    const documents = texts.map((whole, i) => {
-      try {
-        const [tag, text] = codec.splitTag(whole);
-        const spans = splits ? findSentences(text) : [[0, text.length]];
-        return { text, spans, sources: spans.map((span) => codec.fit(codec.encode(tag, text.slice(...span)))) };
-      } catch (error) {
+    const { search, limits, source_lang: from, target_lang: to, languages } = this.#bundle.manifest;
+    const beams = within("beams", options.beams ?? search.beams, MOST_BEAMS);
+    const limit = within("maxNewTokens", options.maxNewTokens ?? search.max_new_tokens, limits.new_tokens);
+    const { raw, protect } = options, splits = !raw && Boolean(languages || (from && to && from !== to));
+    if (raw && protect) throw new TypeError("raw cannot be used with protect");
+    const call = { raw, splits, patterns: patternsOf(protect ?? splits) }, codec = this.#codecFor(options);
+    const batcher = new Batcher((sources) => this.#generate(sources, beams, limit), beams);
+    const results = texts.map((text, i) =>
+      translateText(text, codec, (source) => batcher.generate(source), call).catch((error) => {
+        batcher.stop();
         throw new Error(`input ${i + 1}: ${error.message}`, { cause: error });
-      }
-    });
-    const outputs = await this.#generate(documents.flatMap(({ sources }) => sources), options);
-    return documents.map(({ text, spans, sources }) => {
-      const own = sources.map((source) => outputs.get(source));
-      const tokenIds = own.flatMap(({ ids }) => ids);
-      const translations = own.map(({ ids }) => codec.decode(ids, !options.raw));
-      const signs = {
-        unknown_source_character: sources.flat().includes(codec.source.unknown),
-        unknown_character: tokenIds.includes(codec.target.unknown),
-        empty_output: sources.some((source, i) => source.length && !own[i].truncated && !translations[i].trim()),
-      };
-      return {
-        text: replaceSentences(text, spans, translations),
-        tokenIds,
-        score: own.reduce((sum, { score }) => sum + score / own.length, 0),
-        truncated: own.some(({ truncated }) => truncated),
-        warnings: Object.keys(signs).filter((code) => signs[code]),
-      };
-    });
+      }),
+    );
+    return Promise.all(results);
   }
 
   async selfTest() {
@@ -90,26 +74,17 @@ export class Translator {
     return codec;
   }
 
-  // A map from each source to its output. Those of like length share a batch.
-  async #generate(sources, options) {
-    const { search, limits } = this.#bundle.manifest;
-    const beams = within("beams", options.beams ?? search.beams, MOST_BEAMS);
-    const limit = within("maxNewTokens", options.maxNewTokens ?? search.max_new_tokens, limits.new_tokens);
-    const outputs = new Map(sources.map((source) => [source, { ids: [], score: 0, truncated: false }]));
-    const waiting = sources.filter(({ length }) => length).sort((a, b) => b.length - a.length);
-    while (waiting.length) {
-      const batch = waiting.splice(0, Math.max(1, Math.min(BATCH_HYPOTHESES / beams, BATCH_TOKENS / waiting[0].length)));
-      if (!this.#session) throw new Error("the translator is closed");
-      const { token_ids: tokens, lengths, scores } = await this.#session.run(this.#feed(batch, beams, limit));
-      for (const [row, source] of batch.entries()) {
-        if (!Number.isFinite(scores.data[row])) throw new Error("the model gave a score that is not a finite number");
-        const start = row * tokens.dims[1], length = Number(lengths.data[row]);
-        const ids = Array.from(tokens.data.slice(start, start + length), Number);
-        const truncated = length >= limit - (search.forced_last_id !== null);
-        outputs.set(source, { ids, score: scores.data[row], truncated });
-      }
-    }
-    return outputs;
+  // The first source is the longest.
+  async #generate(sources, beams, limit) {
+    if (!this.#session) throw new Error("the translator is closed");
+    const { token_ids: tokens, lengths, scores } = await this.#session.run(this.#feed(sources, beams, limit));
+    const isForced = this.#bundle.manifest.search.forced_last_id !== null;
+    return sources.map((_, row) => {
+      if (!Number.isFinite(scores.data[row])) throw new Error("the model gave a score that is not a finite number");
+      const start = row * tokens.dims[1], length = Number(lengths.data[row]);
+      const ids = Array.from(tokens.data.slice(start, start + length), Number);
+      return { ids, score: scores.data[row], truncated: length >= (isForced ? limit - 1 : limit) };
+    });
   }
 
   #feed(batch, beams, limit) {
@@ -124,6 +99,13 @@ export class Translator {
       max_new_tokens: integers([limit], [1]),
     };
   }
+}
+
+// The caller's own patterns, or null if nothing is to be protected.
+function patternsOf(protect) {
+  if (typeof protect === "boolean") return protect ? [] : null;
+  if (!Array.isArray(protect)) throw new TypeError("protect is true, false or a list of patterns");
+  return protect.map((each) => new RegExp(each, `${each instanceof RegExp ? each.flags.replace(/[gy]/g, "") : "u"}g`));
 }
 
 function within(name, value, most) {

@@ -1,9 +1,9 @@
 // Text to ids and back, as docs/bundle.md specifies it.
 import { Tokenizer } from "@huggingface/tokenizers";
 import { parseJson } from "./bundle.js";
+import { RULES } from "./rules.js";
 import { SentencePiece } from "./sentencepiece.js";
 
-const CLEANED_UP = [" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"];
 const FIRST_BYTE_ID = 3;
 
 // Each kind gives `entries` by id, `split` from text to entries, and `join` back.
@@ -53,7 +53,7 @@ export async function openVocabulary(vocabulary, read) {
   const addedByText = new Map(added.map((token) => [token.text, token]));
   const ids = new Map(entries.map((entry, id) => [entry, id]).filter(([, id]) => !controls.includes(id)));
   const literals = [...addedByText.keys()].sort((a, b) => b.length - a.length).map((text) => text.replace(/\W/g, "\\$&"));
-  const addedTokens = new RegExp(`(${literals.join("|") || "(?!)"})`);
+  const addedTokens = new RegExp(`(${literals.join("|") || "(?!)"})`, "g");
 
   function idOf(entry) {
     if (!ids.has(entry) && unknown === null) throw new Error("a word is not in the vocabulary, which has no unknown id");
@@ -78,8 +78,13 @@ export async function openVocabulary(vocabulary, read) {
       return controls.includes(id) ? [] : (entries[id] ?? []);
     });
     const cleanUp = (text, spaced) => text.replaceAll(spaced, spaced.trim());
-    return (vocabulary.clean_up_spaces ? CLEANED_UP : []).reduce(cleanUp, join(parts));
+    return (vocabulary.clean_up_spaces ? RULES.cleanedUp : []).reduce(cleanUp, join(parts));
   }
 
-  return { encode, decode, unknown };
+  /** The [start, end, token] of each added token in a text. */
+  function findAdded(text) {
+    return Array.from(text.matchAll(addedTokens), ({ 0: found, index }) => [index, index + found.length, addedByText.get(found)]);
+  }
+
+  return { encode, decode, findAdded, unknown };
 }

@@ -1,7 +1,7 @@
 """Finding the spans of a text that must come back as they are.
 
 A text's mask is a copy of the same length, in which each protected character is replaced by a
-noncharacter that says its kind. Later rules read the mask, so nothing inside a span can end a
+control character that says its kind. Later rules read the mask, so nothing inside a span can end a
 sentence or begin another span.
 """
 

@@ -50,14 +50,14 @@ def abbreviations(language: str) -> frozenset[str]:
 
 def lower(text: str) -> str:
     """Change each letter by itself, as all three languages can. The length stays."""
-    return pattern("cased").sub(lambda letter: _single(letter[0].lower(), letter[0]), text)
+    return pattern("capital").sub(lambda letter: _single(letter[0].lower(), letter[0]), text)
 
 
 def upper(text: str) -> str:
     def changed(letter: regex.Match[str]) -> str:
         return RULES["upperCase"].get(letter[0]) or _single(letter[0].upper(), letter[0])
 
-    return pattern("cased").sub(changed, text)
+    return pattern("small").sub(changed, text)
 
 
 def _single(changed: str, letter: str) -> str:

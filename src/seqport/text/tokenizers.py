@@ -15,13 +15,14 @@ from seqport.bundle.manifest import Vocabulary
 from seqport.errors import SeqportError, reading
 from seqport.text.added_tokens import AddedTokens
 from seqport.text.lines import decode_line
+from seqport.text.rules import RULES
 
 Files = Mapping[str, bytes]  # by name
 
 UNKNOWN = "\ufffd"
 _MARK = -(2**40)  # stands for an unknown token that is to be shown
 # What Transformers' `clean_up_tokenization_spaces` takes the spaces from, in this order.
-CLEANED_UP = " .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"
+CLEANED_UP: list[str] = RULES["cleanedUp"]
 
 
 class Tokenizer(ABC):

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+
+#include "error.h"
+#include "manifest.h"
+#include "pattern.h"
+#include "results.h"
+
+namespace seqport {
+
+// Ends a whole call, where an Error may belong to one input.
+struct Stopped : Error {
+  using Error::Error;
+};
+
+// What one call asks for.
+struct Call {
+  explicit Call(Plan plan) : plan(std::move(plan)) {}
+
+  void require_time() const {
+    if (cancellation && cancellation->is_cancelled)
+      throw Stopped(SEQPORT_CANCELLED, "the call was cancelled");
+    if (deadline && std::chrono::steady_clock::now() > *deadline)
+      throw Stopped(SEQPORT_TIMED_OUT, "the call took longer than timeout_ms");
+  }
+
+  Plan plan;
+  bool raw = true, truncate = false;
+  bool splits = false, protects = false;
+  std::vector<Pattern> patterns;  // the caller's own, to protect
+  bool grows_early = false;       // a GPU's cache, so that a short self-test sees it grow
+  std::optional<std::chrono::steady_clock::time_point> deadline;
+  const seqport_cancellation* cancellation = nullptr;
+  std::function<void(const Ids&)> on_step;  // for a single source, when its output has grown
+};
+
+}  // namespace seqport
