@@ -4,17 +4,20 @@ import bisect
 import html
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from html.parser import HTMLParser
 from typing import Literal, NamedTuple
 from xml.parsers import expat
 
 from seqport.errors import SeqportError
+from seqport.runtime.documents.markup import templates
+from seqport.runtime.documents.markup.implied_ends import implied_ends
 from seqport.runtime.documents.processor import Processor
 from seqport.runtime.documents.protection import TAG
 
 MAX_DEPTH = 100
+_CONTROL = "#control"  # the name given to a template's `if` or `for`, which no word may cross
 
 _INLINE_HTML = {
     *("abbr", "b", "bdi", "bdo", "big", "cite", "code", "data", "del", "dfn", "em", "font"),
@@ -28,6 +31,7 @@ _BLOCK_HTML = {
     *("html", "legend", "li", "link", "main", "meta", "nav", "noscript", "ol", "optgroup"),
     *("option", "p", "pre", "script", "section", "select", "style", "summary", "table", "tbody"),
     *("td", "template", "textarea", "tfoot", "th", "thead", "title", "tr", "ul"),
+    _CONTROL,
 }
 _VOID_HTML = {
     "area",
@@ -77,6 +81,7 @@ class Item:
     is_untranslated: bool = False
     is_inline: bool = True
     partner: int = -1  # the index of an open tag's closing one
+    is_unclosed: bool = False  # a start tag without a partner, and therefore "empty"
 
 
 class Parsed(NamedTuple):
@@ -85,7 +90,10 @@ class Parsed(NamedTuple):
 
 
 def parse(source: str, dialect: str) -> Parsed:
-    items = _paired(_HtmlReader().read(source) if dialect == "html" else _read_xml(source))
+    if dialect == "html":
+        items = _with_implied_ends(_paired(_HtmlReader().read(source)))
+    else:
+        items = _paired(_read_xml(source))
     _mark_inline(items, dialect)
     return Parsed(items, _escaped)
 
@@ -139,19 +147,28 @@ class _HtmlReader(HTMLParser):
     def read(self, source: str) -> list[Item]:
         """It is never closed: that would rescan the rest once for every unfinished tag."""
         self._found: list[tuple[tuple[int, int], Item]] = []
+        code = list(templates.find_code(source))
+        masked = templates.masked(source, code)
         try:
-            self.feed(source)
+            self.feed(masked)
         except AssertionError as error:
             raise SeqportError(f"not HTML ({error!s:.60})") from None
-        lines = [0, *(match.end() for match in re.finditer("\n", source))]
+        lines = [0, *(match.end() for match in re.finditer("\n", masked))]
         parsed = len(source) - len(self.rawdata)
         starts = [*(lines[line - 1] + column for (line, column), _ in self._found), parsed]
-        for (_, item), start, end in zip(self._found, starts, starts[1:], strict=False):
-            item.raw = source[start:end]
-        items, rest = [item for _, item in self._found], source[parsed:]
         if self.cdata_elem:  # a script that is never closed
-            return [*items, Item("empty", rest)]
-        return [*items, Item("text", _escaped(html.unescape(rest)), html.unescape(rest))]
+            rest = Item("empty", "")
+        else:
+            rest = Item("text", "", html.unescape(source[parsed:]))
+        found, items = [*(item for _, item in self._found), rest], list[Item]()
+        for item, start, end in zip(found, starts, [*starts[1:], len(source)], strict=True):
+            item.raw = source[start:end]
+            inside = code[bisect.bisect_left(code, (start,)) : bisect.bisect_left(code, (end,))]
+            if item.kind == "text" and inside:
+                items += _around_code(source, start, end, inside)
+            else:
+                items.append(item)
+        return items
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self._add(_opening("", tag, {k: v or "" for k, v in attrs}, tag in _VOID_HTML))
@@ -172,6 +189,35 @@ class _HtmlReader(HTMLParser):
 
     def _add(self, item: Item) -> None:
         self._found.append((self.getpos(), item))
+
+
+def _around_code(source: str, start: int, end: int, found: list[templates.Code]) -> Iterator[Item]:
+    """Divide a text into its template code and what lies between."""
+
+    def text(raw: str) -> list[Item]:
+        return [Item("text", raw, html.unescape(raw))] if raw else []
+
+    for code in found:
+        yield from text(source[start : code.start])
+        raw, start = source[code.start : code.end], code.end
+        if code.role == "value":
+            yield Item("entity", raw)
+        else:
+            yield Item("empty", raw, name=_CONTROL if code.role == "control" else "")
+    yield from text(source[start:end])
+
+
+def _with_implied_ends(items: list[Item]) -> list[Item]:
+    """Close each element that says not to translate it and has no end tag, with a blank one."""
+    ends = implied_ends(items, lambda tag: tag.is_untranslated and tag.name not in _UNTRANSLATED)
+    if not ends:
+        return items
+    closed, at = list[Item](), 0
+    for start, end in ends.items():
+        items[start].kind = "open"
+        closed += *items[at:end], Item("close", "", name=items[start].name)
+        at = end
+    return _paired(closed + items[at:])
 
 
 def _read_xml(source: str) -> list[Item]:
@@ -223,7 +269,7 @@ def _paired(items: list[Item]) -> list[Item]:
     stack, names = list[Item](), Counter[str]()
     for index, item in enumerate(items):
         if item.kind == "open":
-            item.kind = "empty"
+            item.kind, item.is_unclosed = "empty", True
             stack.append(item)
             names[item.name] += 1
         elif item.kind == "close" and not names[item.name]:
@@ -232,7 +278,8 @@ def _paired(items: list[Item]) -> list[Item]:
             while (opening := stack.pop()).name != item.name:
                 names[opening.name] -= 1
             names[item.name] -= 1
-            opening.kind, opening.partner = "open", index
+            opening.kind, opening.is_unclosed = "open", False
+            opening.partner = index
     depth = 0
     for item in items:
         if (depth := depth + (item.kind == "open") - (item.kind == "close")) > MAX_DEPTH:

@@ -3,11 +3,13 @@
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
+from seqport.runtime.documents.markup.codes import with_whole_codes
 from seqport.runtime.documents.markup.parsing import Item
 
 _MARKERS = {"", "bx", "ex", "sc", "ec", "wbr"}  # comments have no name; none of these shows
+_REVISIONS = {"s", "strike", "del", "ins"}  # an old price and a new one, say
 _ENDS_A_FORMULA = re.compile(
     r"(?:\d|[A-Z]|(?<![^\W\d])[a-z]{1,2})$"
 )  # 10, CO, or a unit such as km
@@ -16,7 +18,8 @@ _LONGEST_INDEX = 4  # characters in a sup or sub that is no prose
 
 def as_read(items: Sequence[Item]) -> Iterator[Item]:
     """An "entity" is then a word that is copied, and an "empty" item takes no room."""
-    return _spaced(list(_folded(items)))
+    divided = list(_spaced(list(_folded(items)), _divides_numbers))
+    return _spaced(with_whole_codes(divided), lambda tags: True)
 
 
 def _folded(items: Sequence[Item]) -> Iterator[Item]:
@@ -47,7 +50,14 @@ def _folded(items: Sequence[Item]) -> Iterator[Item]:
         index += 1
 
 
-def _spaced(items: list[Item]) -> Iterator[Item]:
+def _divides_numbers(tags: list[Item]) -> bool:
+    """Tell `<s>49</s><b>39</b>`, which is two numbers, from `555<mark>01</mark>23`."""
+    kinds = {tag.kind for tag in tags if tag.name not in {*_MARKERS, "mark"}}
+    is_between_elements = {"close", "open"} <= kinds
+    return is_between_elements or "empty" in kinds or any(tag.name in _REVISIONS for tag in tags)
+
+
+def _spaced(items: list[Item], divides: Callable[[list[Item]], bool]) -> Iterator[Item]:
     """Where only tags part two words or two numbers, the model is given a space."""
     last = ""
     groups = [
@@ -66,4 +76,7 @@ def _spaced(items: list[Item]) -> Iterator[Item]:
             and all(i.is_inline and i.kind != "entity" for i in group)
         )
         closing = list(itertools.takewhile(lambda item: item.kind == "close", group))
-        yield from (*closing, *[Item("text", " ", " ")] * is_glued, *group[len(closing) :])
+        yield from closing
+        if is_glued and divides(group):
+            yield Item("text", " ", " ")
+        yield from group[len(closing) :]
