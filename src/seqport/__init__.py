@@ -3,9 +3,11 @@
 from seqport.errors import CheckFailed, SegmentError, SeqportError
 from seqport.options import SearchOptions
 from seqport.runtime import Result, Score, Token, Translator
+from seqport.text.glossary import Glossary
 
 __all__ = [
     "CheckFailed",
+    "Glossary",
     "Result",
     "Score",
     "SearchOptions",
