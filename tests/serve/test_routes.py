@@ -116,7 +116,8 @@ def test_what_libretranslates_clients_ask_of_one_bundle(bundle, texts, translato
             "translatedText": texts[0]
         }
         assert translate("Taxi")[1]["detectedLanguage"]["language"] == "en"
-        for refused in "你好", "Ich möchte bitte eine Tasse Tee und ein Stück Kuchen.":
+        assert translate("你好")[1]["translatedText"] == "你好"
+        for refused in "Привет", "Ich möchte bitte eine Tasse Tee und ein Stück Kuchen.":
             assert translate(refused)[0] == 400
         assert translate("Hi", target="zh-Hant")[0] == 400
         page = "<p>I like <b>tea</b>.</p>"

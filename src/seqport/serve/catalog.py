@@ -29,13 +29,21 @@ class Catalog:
                 return each, theirs, to
         raise Refusal(400, f"{source:.20} to {target:.20} is not supported; see /languages")
 
+    def is_same_language(self, source: str, target: str) -> bool:
+        """Tell whether both codes mean one served language, which no bundle tells apart."""
+        codes = [each.targets | each.sources for each in self._translating]
+        pairs = [(_own_code(known, source), _own_code(known, target)) for known in codes]
+        alike = [theirs == to for theirs, to in pairs if theirs and to]
+        return bool(alike) and all(alike)
+
     def detect(self, text: str, target: str | None = None) -> tuple[str, float]:
         """Favour the languages that translate into `target`, or else all that are served."""
         fitting = [e for e in self._translating if target is None or _own_code(e.targets, target)]
         codes = [
             code for each in fitting for code in (*each.sources, *(() if target else each.targets))
         ]
-        return detect(text, list(dict.fromkeys(codes)))
+        own = _own_code({code: code for each in fitting for code in each.targets}, target or "")
+        return detect(text, list(dict.fromkeys(codes)), possible=own)
 
     def languages(self) -> list[dict[str, object]]:
         targets: dict[str, set[str]] = {}

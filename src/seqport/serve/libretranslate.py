@@ -9,13 +9,15 @@ from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field, TypeAdapter
 
-from seqport.errors import TooLarge
+from seqport.errors import on_line
 from seqport.runtime import Result
 from seqport.serve.disconnects import while_connected
 from seqport.serve.service import Service
-from seqport.serve.settings import Refusal
+from seqport.serve.settings import Refusal, ServerSettings
+from seqport.text.codec import checked
 
 _FORM = "application/x-www-form-urlencoded"
+_OTHER_FIELDS = 100  # that a form may have, beside its texts
 _NOT_PROSE = re.compile(r"<[^<>]*>|\{[^{}]*\}|https?://\S+")
 _OBJECT = TypeAdapter(dict[str, Any])
 
@@ -58,15 +60,12 @@ def routes(service: Service) -> APIRouter:
     @router.post("/translate", openapi_extra=_body(Question), response_model_exclude_none=True)
     async def translate(request: Request) -> Answer:
         """The fields may come as JSON, as a form, or in the query string."""
-        asked = Question.model_validate(await _fields(request))
+        asked = Question.model_validate(await _fields(request, service.settings))
         service.authorize(request, asked.api_key)
         if (asked.format or "text").lower() not in ("text", "html"):
             raise Refusal(400, "format must be text or html")
         texts, detected = [asked.q] if isinstance(asked.q, str) else asked.q, None
-        if len(texts) > service.settings.max_lines:
-            raise TooLarge(
-                f"more than {service.settings.max_lines:,} lines or sentences in one request"
-            )
+        service.settings.check_items(len(texts))
         if asked.source.lower() == "auto":
             detected = await run_in_threadpool(
                 lambda: [_detect(service, t, asked.target) for t in texts]
@@ -77,7 +76,7 @@ def routes(service: Service) -> APIRouter:
         others = [
             [*dict.fromkeys(a.text for a in r.alternatives if a.text != r.text)] for r in results
         ]
-        warnings = [[*r.warnings, *["truncated"] * r.truncated] for r in results]
+        warnings = [_warnings(result) for result in results]
         fields: dict[str, Any] = {
             "translatedText": [result.text for result in results],
             "alternatives": others if asked.alternatives else None,
@@ -90,7 +89,7 @@ def routes(service: Service) -> APIRouter:
 
     @router.post("/detect", openapi_extra=_body(Text))
     async def detect(request: Request) -> list[Detection]:
-        asked = Text.model_validate(await _fields(request))
+        asked = Text.model_validate(await _fields(request, service.settings))
         service.authorize(request, asked.api_key)
         text = asked.q if isinstance(asked.q, str) else " ".join(asked.q)
         return [await run_in_threadpool(_detect, service, text, None)]
@@ -127,12 +126,23 @@ def _detect(service: Service, text: str, target: str | None) -> Detection:
     return Detection(confidence=round(100 * probability), language=code)
 
 
+def _warnings(result: Result) -> list[str]:
+    flags = {"divided": result.divided, "truncated": result.truncated}
+    return [*result.warnings, *(code for code, is_set in flags.items() if is_set)]
+
+
 async def _translate(
     service: Service, asked: Question, texts: list[str], sources: list[str]
 ) -> list[Result]:
+    """A text that is already in the target language comes back as it is, as in LibreTranslate."""
     by_source, results = defaultdict(list), dict[int, Result]()
+    is_target = {s: service.catalog.is_same_language(s, asked.target) for s in set(sources)}
     for index, source in enumerate(sources):
-        by_source[source].append(index)
+        if is_target[source]:
+            with on_line(index + 1):
+                results[index] = Result(checked(texts[index]), [], 0.0)
+        else:
+            by_source[source].append(index)
     is_html = (asked.format or "").lower() == "html"
     wanted = 1 if is_html else 1 + (asked.alternatives or 0)  # as in LibreTranslate
     routed = [(service.catalog.for_pair(s, asked.target), group) for s, group in by_source.items()]
@@ -158,11 +168,13 @@ def _body(model: type[BaseModel]) -> dict[str, Any]:
     return {"requestBody": {"content": content}}
 
 
-async def _fields(request: Request) -> dict[str, Any]:
+async def _fields(request: Request, settings: ServerSettings) -> dict[str, Any]:
     sent: dict[str, Any] = {}
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     is_form = kind in (_FORM, "multipart/form-data")
-    for pairs in request.query_params, *([await request.form(max_files=0)] if is_form else []):
+    most = settings.max_items + _OTHER_FIELDS
+    forms = [await request.form(max_files=0, max_fields=most)] if is_form else []
+    for pairs in request.query_params, *forms:
         sent |= {**pairs, **({"q": pairs.getlist("q")} if len(pairs.getlist("q")) > 1 else {})}
     if not is_form and (body := await request.body()):
         sent |= _OBJECT.validate_json(body)

@@ -7,15 +7,16 @@ from typing import Any
 
 from fastapi.concurrency import run_in_threadpool
 
-from seqport.errors import TooLarge
 from seqport.options import SearchOptions
 from seqport.runtime import Job, Result, Token, Translator, Work
 from seqport.serve.admission import Admission
 from seqport.serve.settings import ServerSettings
 from seqport.text.codec import Segment
+from seqport.text.glossary import Glossary
 from seqport.text.languages import identify
 
 _INLINE_CHARACTERS = 2000  # a longer request is tokenized off the event loop
+_CHARACTERS_AN_ITEM = 20  # preparing even an empty one takes time
 
 
 class ServedBundle:
@@ -35,10 +36,16 @@ class ServedBundle:
         any_source = manifest.languages and manifest.languages.source_tag != "none"
         self.sources = _by_client_code(choices if any_source else [manifest.source_lang])
         self.targets = _by_client_code(choices or [manifest.target_lang])
-        # This checks the text's options, and reads a glossary's file once.
+        given = settings.text.get("glossary")
+        self._glossary = given if given is None or isinstance(given, Glossary) else Glossary(given)
+        self._chooses_languages = bool(choices)
+        # This checks the text's options, and builds the glossary before the first request.
         pair = dict.fromkeys(["source_lang", "target_lang"], choices[0]) if any_source else {}
-        glossary = translator.processor(options, **pair, **settings.text).glossary
-        self._text = settings.text | {"glossary": glossary}
+        translator.processor(options, **pair, **self._text_defaults(options))
+
+    @property
+    def may_use_glossary(self) -> bool:
+        return self._chooses_languages or self._text_defaults(self.options)["glossary"] is not None
 
     @property
     def translates(self) -> bool:
@@ -52,18 +59,17 @@ class ServedBundle:
         **text: Any,
     ) -> asyncio.Task[list[Result]]:
         """Accept a request, which then finishes on this version. Cancelling the task ends it."""
-        most = min(self._settings.max_lines, self._settings.max_queue)
-        if len(segments) > most:
-            raise TooLarge(f"more than {most:,} lines or sentences in one request")
+        self._settings.check_items(len(segments))
         self.admission.require_room()
         if text.get("raw"):
             text = {"split_sentences": None, "protect": None, "glossary": None} | text
         elif any(map(text.get, ("split_sentences", "protect", "glossary", "markup"))):
             text = {"raw": False} | text
-        text = self._text | text
+        text = self._text_defaults(options) | text
+        most = min(self._settings.max_lines, self._settings.max_queue)
         prepare = partial(self.translator.prepare, segments, options, most, on_token, **text)
-        is_small = not isinstance(text["glossary"], dict)
-        is_small &= sum(map(len, segments)) + len(segments) < _INLINE_CHARACTERS
+        size = sum(map(len, segments)) + _CHARACTERS_AN_ITEM * len(segments)
+        is_small = size < _INLINE_CHARACTERS and text["glossary"] is None  # it may need building
         self._accepted.add(task := asyncio.create_task(self._run(prepare, is_small)))
         task.add_done_callback(self._accepted.discard)
         return task
@@ -71,6 +77,14 @@ class ServedBundle:
     async def drain(self) -> None:
         if self._accepted:
             await asyncio.wait(self._accepted)
+
+    def _text_defaults(self, options: SearchOptions) -> dict[str, Any]:
+        """The server's glossary is left out where its header names other languages."""
+        manifest, glossary = self.translator.manifest, self._glossary
+        source = options.source_lang or manifest.source_lang
+        target = options.target_lang or manifest.target_lang
+        applies = glossary is not None and glossary.suits((source, target))
+        return self._settings.text | {"glossary": glossary if applies else None}
 
     async def _run(self, prepare: Callable[[], Job[list[Result]]], inline: bool) -> list[Result]:
         job = prepare() if inline else await run_in_threadpool(prepare)

@@ -43,6 +43,9 @@ class Service:
         try:
             for name in self._paths:
                 self._publish(self._open(name, Admission(settings.max_queue)))
+            glossary, served = settings.text.get("glossary"), self.catalog.by_name.values()
+            if glossary is not None and not any(each.may_use_glossary for each in served):
+                raise SeqportError(f"{glossary}: its header fits no bundle's languages")
         except BaseException:
             self.close()
             raise

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from seqport.errors import SeqportError
+from seqport.errors import SeqportError, TooLarge
 from seqport.fields import setting, validate
 
 
@@ -21,7 +21,8 @@ class ServerSettings:
         default_text="none",
     )
     max_body_bytes: int = setting(256 * 1024, "The largest request body.", above=0)
-    max_lines: int = setting(512, "Most sentences in a request.", above=0)
+    max_items: int = setting(4096, "Most items in a request's list.", above=0)
+    max_lines: int = setting(512, "Most sentences that a request gives a model.", above=0)
     max_queue: int = setting(1024, "Most work for a bundle, in ordinary sentences.", above=0)
     read_timeout: float = setting(
         15, "Seconds for headers to arrive, and again for a body.", above=0
@@ -33,6 +34,10 @@ class ServerSettings:
         validate(self)
         if self.api_key == "":
             raise SeqportError("the API key is empty")
+
+    def check_items(self, count: int) -> None:
+        if count > self.max_items:
+            raise TooLarge(f"more than {self.max_items:,} items in one request")
 
 
 class Refusal(SeqportError):

@@ -24,23 +24,30 @@ def likelihoods(text: str) -> dict[str, float]:
     return dict(identifier.rank(text[:_MOST_CHARACTERS]))
 
 
-def detect(text: str, plausible: Sequence[str]) -> tuple[str, float]:
+def detect(text: str, plausible: Sequence[str], possible: str | None = None) -> tuple[str, float]:
     """Return a code and its probability. It is one of `plausible` unless the text is clearly not.
 
-    A text that is too short to tell is taken to be in a plausible language of its script.
+    A text that is too short to tell is taken to be in a plausible language of its script. It is in
+    the `possible` one if that is likelier than all others together, or if no plausible one fits.
     """
-    found, letters = likelihoods(text), LETTER.findall(text[:_MOST_CHARACTERS])
+    letters = LETTER.findall(text[:_MOST_CHARACTERS])
     if plausible and not letters:
         return plausible[0], 0.0
-    written_so = [code for code in plausible if _is_written_in(letters, script_of(code))]
-    shares = {
-        code: found.get(closest(code, found) or code.partition("-")[0], 0) for code in written_so
-    }
+    found = likelihoods(text)
+    if possible and (share := _share(found, possible)) > 0.5:
+        return possible, share
     likeliest = max(found, key=found.__getitem__)
-    best = max(shares, key=shares.__getitem__, default=None)
-    if best and (len(letters) < _FEWEST_LETTERS or shares[best] * _PRIOR >= found[likeliest]):
-        return best, shares[best]
+    for codes in plausible, [possible] if possible else []:
+        written_so = [code for code in codes if _is_written_in(letters, script_of(code))]
+        shares = {code: _share(found, code) for code in written_so}
+        best = max(shares, key=shares.__getitem__, default=None)
+        if best and (len(letters) < _FEWEST_LETTERS or shares[best] * _PRIOR >= found[likeliest]):
+            return best, shares[best]
     return likeliest, found[likeliest]
+
+
+def _share(found: dict[str, float], code: str) -> float:
+    return found.get(closest(code, found) or code.partition("-")[0], 0)
 
 
 def _is_written_in(letters: list[str], script: str | None) -> bool:
