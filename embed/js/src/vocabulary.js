@@ -5,15 +5,36 @@ import { SentencePiece } from "./sentencepiece.js";
 
 const CLEANED_UP = [" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"];
 const FIRST_BYTE_ID = 3;
+const SPACE = /[\p{White_Space}\x1c-\x1f]/u; // Python's white space, which is not what trim() removes
+
+// Patterns such as / +$/ would take quadratic time over a long run of spaces.
+function trimEnd(text, space = SPACE) {
+  let end = text.length;
+  while (end && space.test(text[end - 1])) --end;
+  return text.slice(0, end);
+}
+
+function trimStart(text, space = SPACE) {
+  let start = 0;
+  while (start < text.length && space.test(text[start])) ++start;
+  return text.slice(start);
+}
+
+// The same rule as Python's: such a token instructs the model, and is not just one more word.
+const isMarkup = ({ special, text }) => special || ["<>", "[]"].includes(text[0] + text.at(-1));
 
 // Each kind gives `entries` by id, `split` from text to entries, and `join` back.
 const KINDS = {
   async sentencepiece({ file, pieces }, read) {
     const model = new SentencePiece(await read(file));
+    if (!pieces) {
+      return { entries: model.pieces, split: (text) => model.encode(text), join: (parts) => model.decode(parts) };
+    }
     return {
-      entries: pieces ? parseJson(await read(pieces)) : model.pieces,
-      split: (text) => model.encode(text),
-      join: (parts) => (pieces ? model.decode(parts).replace(/^ +| +$/g, "") : model.decode(parts)),
+      entries: parseJson(await read(pieces)),
+      split: (text) => model.encode(text, { spellUnknown: true }),
+      // SentencePiece leaves the word mark on a piece that only the other side's model has.
+      join: (parts) => trimStart(trimEnd(model.decode(parts).replaceAll("\u2581", " "), / /), / /),
     };
   },
   async tokenizers({ file }, read) {
@@ -51,7 +72,8 @@ export async function openVocabulary(vocabulary, read) {
   const { unknown_id: unknown, control_ids: controls, added_tokens: added, space_id: space } = vocabulary;
   const addedById = new Map(added.map((token) => [token.id, token]));
   const addedByText = new Map(added.map((token) => [token.text, token]));
-  const ids = new Map(entries.map((entry, id) => [entry, id]).filter(([, id]) => !controls.includes(id)));
+  const hidden = new Set([...controls, ...(vocabulary.pieces ? added.filter(isMarkup).map(({ id }) => id) : [])]);
+  const ids = new Map(entries.map((entry, id) => [entry, id]).filter(([, id]) => !hidden.has(id)));
   const literals = [...addedByText.keys()].sort((a, b) => b.length - a.length).map((text) => text.replace(/\W/g, "\\$&"));
   const addedTokens = new RegExp(`(${literals.join("|") || "(?!)"})`);
 
@@ -65,9 +87,10 @@ export async function openVocabulary(vocabulary, read) {
     return parts.flatMap((part, place) => {
       if (place % 2) return addedByText.get(part).id;
       const [before, after] = [parts[place - 1], parts[place + 1]].map((each) => addedByText.get(each));
-      let plain = before?.rstrip ? part.trimStart() : part;
-      if (after?.lstrip) plain = plain.trimEnd();
-      return [...split(plain).map(idOf), ...(after && space !== null && /\s$/.test(plain) ? [space] : [])];
+      let plain = before?.rstrip ? trimStart(part) : part;
+      if (after?.lstrip) plain = trimEnd(plain);
+      const keepsSpace = after && space !== null && SPACE.test(plain.slice(-1));
+      return keepsSpace ? [...split(plain).map(idOf), space] : split(plain).map(idOf);
     });
   }
 
