@@ -65,3 +65,19 @@ def test_the_servers_glossary_applies_to_the_languages_that_it_names(bundle, bun
 def test_a_glossary_for_no_bundle_stops_the_server(cli, bundle, tmp_path):
     (path := tmp_path / "terms.csv").write_text("English,Deutsch\ntea,Tee")
     assert cli("serve", bundle, "--port=0", "--glossary", path).refused(path, "header")
+
+
+CELLS = [f"{n * 37:,}.5" for n in range(600)]
+
+
+@pytest.mark.parametrize("source", ["en", "auto"])
+def test_numbers_in_a_list_are_not_counted_as_sentences(url, source):
+    status, answer = ask(url, q=[*CELLS, "Go."], source=source, target="zh")
+    assert status == 200
+    assert answer["translatedText"][:-1] == CELLS
+
+
+def test_numbers_in_a_table_are_not_counted_as_sentences(url):
+    table = f"<table><tr>{''.join(f'<td>{cell}</td>' for cell in CELLS)}</tr></table>"
+    answer = ask(url, q=table, source="en", target="zh", format="html")
+    assert answer == (200, {"translatedText": table})
