@@ -21,7 +21,7 @@ link=$(find "$staging" -name libonnxruntime.so.1)
 cp --remove-destination "$(readlink -f "$link")" "$link"
 
 mkdir -p "$licences/seqport" "$licences/onnxruntime"
-cp "$here/../LICENSE" "$licences/seqport"
+cp "$here/../LICENSE" "$here/js/NOTICE" "$licences/seqport"
 cp "$runtime/LICENSE" "$runtime/ThirdPartyNotices.txt" "$licences/onnxruntime"
 (cd "$fetched" && find sentencepiece -name LICENSE -exec cp --parents {} "$licences" \;)
 for record in "$fetched"/static/conda-meta/*.json "$fetched"/highway/conda-meta/*.json; do

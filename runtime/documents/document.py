@@ -37,9 +37,9 @@ def translate_segment(
     ):
         raise SegmentError(line, "only text can be split, aligned or read as markup")
     else:
-        on_sentence()
         source, result = processor.encode(segment, line), Result("", [], 0.0)
         if source.ids:
+            on_sentence()
             [hypotheses] = yield [processor.task(source, stream.follow() if stream else None)]
             result = processor.result(source, hypotheses)
         if stream:

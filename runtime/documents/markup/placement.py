@@ -14,12 +14,13 @@ from seqport.runtime.documents.sentences.text import translate_text
 from seqport.runtime.documents.spans.masking import Edit
 from seqport.runtime.jobs import Plan, together
 from seqport.runtime.results import Span
+from seqport.text.rules import RULES, pattern
 
-_OBJECT = "\ufffc"  # stands in the text for an element that is not translated
-_SPECIAL = re.compile(
-    rf"[&<>\x00-\x1f\ufffe\uffff{_OBJECT}]"
-)  # an object, or what may need escaping
-_WORDLIKE = re.compile(rf"[\w{_OBJECT}]")
+# These stand in the text for an element that is not translated. The second keeps its order.
+_OBJECT, _ORDERED_OBJECT = "\ufffc", RULES["patterns"]["orderedObject"]
+_OBJECTS = re.compile(f"[{_OBJECT}{_ORDERED_OBJECT}]")
+_SPECIAL = re.compile(rf"[&<>\x00-\x1f\ufffe\uffff]|{_OBJECTS.pattern}")  # these may need escaping
+_WORDLIKE = re.compile(rf"\w|{_OBJECTS.pattern}")
 
 
 @dataclass
@@ -47,7 +48,7 @@ class _Run:
 
     def add(self, item: Item) -> None:
         at = self._length
-        text = {"text": item.text, "entity": _OBJECT}.get(item.kind, "")
+        text = {"text": item.text, "entity": item.text or _OBJECT}.get(item.kind, "")
         self._parts.append(text)
         self._length += len(text)
         if text != item.raw:
@@ -94,7 +95,7 @@ class _Run:
 def translate_markup(reading: Reading, parsed: Parsed) -> Plan[list[Translation]]:
     """Return the best output, and then any others."""
     runs, blocks, at = [_Run(0)], [], 0
-    for item in as_read(parsed.items):
+    for item in _keeping_order(list(as_read(parsed.items))):
         at += len(item.raw)
         if item.is_inline:
             runs[-1].add(item)
@@ -120,6 +121,22 @@ def translate_markup(reading: Reading, parsed: Parsed) -> Plan[list[Translation]
     return list(map(nth_best, range(1 + others)))
 
 
+def _keeping_order(items: list[Item]) -> list[Item]:
+    """The alignment must not move `<a href="%s">` past another `%s`, so tags then go as words."""
+    counts = [len(pattern("unnumbered").findall(item.raw)) for item in items]
+    in_tags = (
+        n and item.is_inline and item.kind != "text" for n, item in zip(counts, items, strict=True)
+    )
+    is_ordered = sum(counts) > 1 and any(in_tags)
+
+    def as_word(item: Item) -> Item:
+        if item.kind == "text" or not item.is_inline:
+            return item
+        return Item("entity", item.raw, _ORDERED_OBJECT)
+
+    return list(map(as_word, items)) if is_ordered else items
+
+
 def _shifted(span: Span, by: int) -> Span:
     return span[0] + by, span[1] + by
 
@@ -140,7 +157,7 @@ class _Output:
                 piece.copies if piece.result else [(piece.source, (0, len(piece.text)))]
             ):
                 places = (
-                    re.finditer(_OBJECT, t[slice(*s)])
+                    _OBJECTS.finditer(t[slice(*s)])
                     for t, s in ((piece.text, target), (self._source, source))
                 )
                 for new, old in zip(*places, strict=False):

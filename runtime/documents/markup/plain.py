@@ -10,7 +10,7 @@ from seqport.runtime.documents.processor import Processor
 from seqport.runtime.documents.spans import icu
 from seqport.runtime.documents.spans.masking import Masked, unprotected
 from seqport.runtime.results import Span
-from seqport.text.rules import MASKS, pattern
+from seqport.text.rules import MASKS
 
 _TAG_RULES = "block tag", "tag"
 _NAME = re.compile(r"</?([^\s/>]+)")
@@ -24,9 +24,6 @@ def parse(processor: Processor, text: str) -> Parsed | None:
     processor.protector.apply_rules(masked)
     processor.protector.release_own_tokens(masked)
     marks = sorted(_marks(masked), key=lambda each: each[0])
-    has_unnumbered = any(pattern("unnumbered").search(item.raw) for _, item in marks)
-    if has_unnumbered and len(pattern("unnumbered").findall(text)) > 1:
-        return None  # the alignment might change their order
     items, at = [], 0
     for (start, end), item in marks:
         if start >= at:  # and not inside a link's target, say

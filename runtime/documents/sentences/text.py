@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -25,12 +26,14 @@ def translate_text(
 ) -> Plan[list[Piece]]:
     """The pieces cover `text`. The character at each position in `objects` is copied as a word."""
     processor = reading.processor
-    masked = mask_spans(text, processor.protector, processor.glossary, objects)
+    find_paragraphs = partial(splitting.paragraphs, is_html=processor.text.markup == "html")
+    masked = mask_spans(text, processor.protector, processor.glossary, objects, find_paragraphs)
     warnings = ["copied_word"] if masked.has_copied_word else []
     arguments, has_prose = icu.arguments(masked)
     if has_prose:
         warnings.append("not_translated")
-    paragraphs = _paragraphs(reading, masked)
+    spans = find_paragraphs(masked.mask) if processor.splits else [(0, len(masked.mask))]
+    paragraphs = [span for span in spans if splitting.trimmed(masked.mask, span)]
     is_first = bool(paragraphs) and not reading.has_begun
     reading.has_begun |= is_first
     parts = [
@@ -56,13 +59,6 @@ def translate_text(
     for piece in pieces[:1]:
         piece.warnings += warnings
     return [*unseen, *pieces]
-
-
-def _paragraphs(reading: Reading, masked: Masked) -> list[Span]:
-    processor, whole = reading.processor, (0, len(masked.mask))
-    is_html = processor.text.markup == "html"
-    spans = splitting.paragraphs(masked.mask, is_html) if processor.splits else [whole]
-    return [span for span in spans if splitting.trimmed(masked.mask, span)]
 
 
 def _sentences(reading: Reading, masked: Masked, paragraph: Span) -> Iterator[Span]:

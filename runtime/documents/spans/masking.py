@@ -7,7 +7,7 @@ sentence or begin another span.
 
 import bisect
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from seqport.text.rules import MASKS, RULES, Pattern, compiled, pattern
 from seqport.text.tokenizers import Tokenizer
 
 Edit = tuple[int, int, str]
+_WHITE_SPACE = re.compile(r"\s")
 
 
 class Found(NamedTuple):
@@ -61,10 +62,14 @@ class Masked:
         )
         return start, end
 
-    def add_terms(self, glossary: Glossary) -> None:
-        edges = (edge for span in pattern("reserved").finditer(self.mask) for edge in span.span())
-        for start, end in pairs([0, *edges, len(self.text)]):
-            self.terms += glossary.find(self.text, start, end)
+    def add_terms(self, glossary: Glossary, paragraphs: Iterable[Span]) -> None:
+        text = _WHITE_SPACE.sub(" ", self.text)  # inside a paragraph, it is all alike
+        for first, last in paragraphs:
+            spans = pattern("reserved").finditer(self.mask, first, last)
+            for start, end in pairs(
+                [first, *(edge for span in spans for edge in span.span()), last]
+            ):
+                self.terms += glossary.find(text, start, end)
         spans = [(start, end) for start, end, _ in self.terms]
         self.cover(spans, "term")
         self.cover((span for span in spans if self.text[span[0]].islower()), "lowerTerm")
@@ -115,11 +120,16 @@ def unprotected(text: str) -> Masked:
 
 
 def mask_spans(
-    text: str, protector: Protector | None, glossary: Glossary | None, objects: Sequence[int] = ()
+    text: str,
+    protector: Protector | None,
+    glossary: Glossary | None,
+    objects: Sequence[int],
+    paragraphs: Callable[[str], Iterable[Span]],
 ) -> Masked:
     """The character at each position in `objects` stands for an element of markup.
 
-    A term wins over a word that is protected for its spelling, and loses to any other span.
+    A term wins over a word that is protected for its spelling, and loses to any other span. It
+    lies within one of the `paragraphs` of the mask.
     """
     masked = unprotected(text)
     masked.cover(((at, at + 1) for at in objects), "symbol")
@@ -127,7 +137,7 @@ def mask_spans(
         protector.apply_rules(masked)
         _drop_invisible(masked)
     if glossary:
-        masked.add_terms(glossary)
+        masked.add_terms(glossary, paragraphs(masked.mask))
     if protector:
         protector.cover_unspellable(masked)
         protector.release_own_tokens(masked)
