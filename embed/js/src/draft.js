@@ -57,7 +57,7 @@ export class Draft {
 
   // The mark goes before the same letter, or else the first, or else at the end, as in "(&F)".
   #accelerating(output) {
-    const [mark, key] = this.#text.slice(this.#accelerator);
+    const [mark, key = ""] = this.#text.slice(this.#accelerator);
     const letters = pattern("acceleratorKey").all(output).map(([, letter]) => letter).filter(Boolean);
     const chosen = letters.find((letter) => lower(output.slice(...letter)) === lower(key)) ?? letters[0];
     if (chosen) return [chosen[0], chosen[0], mark];

@@ -70,9 +70,8 @@ class Masked:
                 [first, *(edge for span in spans for edge in span.span()), last]
             ):
                 self.terms += glossary.find(text, start, end)
-        spans = [(start, end) for start, end, _ in self.terms]
-        self.cover(spans, "term")
-        self.cover((span for span in spans if self.text[span[0]].islower()), "lowerTerm")
+        for kind, is_lower in ("term", False), ("lowerTerm", True):
+            self.cover((t[:2] for t in self.terms if self.text[t[0]].islower() == is_lower), kind)
 
 
 class Protector:

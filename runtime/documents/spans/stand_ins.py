@@ -154,7 +154,7 @@ class Draft:
 
     def _accelerating(self, output: str) -> Edit:
         """The mark goes before the same letter, or else the first, or else as in 文件(&F)."""
-        mark, key = self._text[self._accelerator : self._accelerator + 2]
+        mark, key = self._text[self._accelerator], self._text[self._accelerator + 1 :][:1]
         letters = [each for each in pattern("acceleratorKey").finditer(output) if each[1]]
         if letters:
             at = next(
