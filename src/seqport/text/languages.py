@@ -1,7 +1,8 @@
 """Language codes, as people write them and as models spell them."""
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 
 # The members that a macrolanguage's code usually means: Mandarin for `zh`, and so on.
@@ -10,6 +11,7 @@ _STANDARD_FORMS = {
     *("npi", "ory", "pbt", "pes", "plt", "swh", "uzn", "ydd", "zsm"),
 }
 _ALIASES = {"zt": "zh-Hant", "pb": "pt-BR", "jap": "ja"}  # LibreTranslate's, and OPUS-MT's
+_WITH_REGION_OR_VARIANT = re.compile(r"(.+)-(?:[a-z]{2}|\d{3}|\w{5,8})")  # zh-tw, no-nynorsk
 _CACHED = 4096  # codes; clients choose them, so there must be a limit
 
 
@@ -41,7 +43,66 @@ def closest(code: str, known: Iterable[str]) -> str | None:
         return code
     asked = _subtags(code)
     fitting = {each: own[2] for each in known if asked and (own := _subtags(each))[:2] == asked[:2]}
-    return min(fitting, key=lambda each: (fitting[each] != asked[2], len(each)), default=None)
+
+    def distance(each: str) -> tuple[bool, bool, int]:
+        """The same region is best, and no region is better than another one."""
+        return fitting[each] != asked[2], fitting[each] is not None, len(each)
+
+    return min(fitting, key=distance, default=None)
+
+
+def aliases_of(sources: Collection[str], targets: Collection[str]) -> dict[str, tuple[str, ...]]:
+    """Tabulate `closest` for a model's codes, as a manifest's `language_aliases`.
+
+    A driver drops a region or a variant that it does not find. So one is listed only where it
+    changes the choice, as in `zh-tw`. If the model then has no such language, the entry is empty.
+    """
+    by_language = defaultdict[str, list[str]](list)
+    for code in (*targets, *sources):
+        by_language[_language_of(code)].append(code)
+    by_language.pop("", None)
+
+    def choices(key: str) -> tuple[str, ...]:
+        alike = by_language.get(_language_of(key), [])
+        sides = ([code for code in alike if code in side] for side in (targets, sources))
+        # A driver has already tried the exact spelling, which `closest` would prefer.
+        found = (closest(key.upper(), side) for side in sides)
+        return tuple(dict.fromkeys(filter(None, found)))
+
+    aliases = {}
+    for key in sorted(_usual_codes(by_language)):
+        shorter = _WITH_REGION_OR_VARIANT.fullmatch(key)
+        if choices(key) != (choices(shorter[1]) if shorter else ()):
+            aliases[key] = choices(key)
+    return aliases
+
+
+def _usual_codes(by_language: dict[str, list[str]]) -> Iterator[str]:
+    """Yield each spelling of these languages, with every script and region that can matter."""
+    from langcodes import data_dicts as data
+
+    others = *data.LANGUAGE_REPLACEMENTS, *data.NORMALIZED_MACROLANGUAGES, *_ALIASES
+    for spelling in {*by_language, *others}:
+        language = _language_of(spelling)
+        if language not in by_language:
+            if _language_of(spelling.partition("-")[0]) in by_language:
+                yield spelling  # another language, as `no-nynorsk` is not `no`
+            continue
+        own = [_subtags(code) for code in by_language[language]]
+        scripts = {script for _, script, _ in own}
+        regions = {region for _, _, region in own if region}
+        for tag in data.LIKELY_SUBTAGS:  # `zh-TW` is there, as its script is not that of `zh`
+            if tag.startswith(f"{language}-") and (region := _subtags(tag)[2]):
+                regions.add(region)
+        regions |= {old for old, new in data.TERRITORY_REPLACEMENTS.items() if new in regions}
+        for stem in spelling, *(f"{spelling}-{script}".lower() for script in scripts):
+            yield stem
+            regional = (f"{stem}-{region}".lower() for region in regions)
+            yield from filter(_WITH_REGION_OR_VARIANT.fullmatch, regional)
+
+
+def _language_of(code: str) -> str:
+    return (_subtags(code)[0] or "") if _subtags(code) else ""
 
 
 def script_of(code: str) -> str | None:
@@ -55,7 +116,9 @@ def _subtags(code: str) -> tuple[str | None, ...]:
     from langcodes import Language
 
     try:
-        stated = Language.get(_ALIASES.get(code.lower(), code)).prefer_macrolanguage()
+        stated = Language.get(code).prefer_macrolanguage()
     except ValueError:
         return ()
+    if alias := _ALIASES.get(re.split("[-_]", code.lower())[0]):
+        stated = stated.update(Language.get(alias)).update(Language.make(script=stated.script))
     return (stated.language, stated.maximize().script, stated.territory) if stated.language else ()
