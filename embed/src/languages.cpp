@@ -40,6 +40,7 @@ json table_of_formats_1_to_3(const json& manifest) {
 
 LanguageTable::Side read_side(const json& manifest, const json& table, const std::string& name) {
   LanguageTable::Side side{name, optional_text_at(manifest, (name + "_lang").c_str()), {}};
+  if (side.usual == "") side.usual.reset();
   for (const auto& [code, entry] : table.at(name).items()) {
     LanguageIds& ids = side.ids[code];
     if (has(entry, "before_source")) ids.before_source = ids_at(entry, "before_source");
@@ -77,7 +78,9 @@ std::vector<std::string> alias_keys(const std::string& code) {
 }  // namespace
 
 LanguageTable::LanguageTable(const json& manifest) {
-  const json table = table_of_formats_1_to_3(manifest);
+  const json table = integer_at(manifest, "format_version") >= 4
+                         ? manifest.at("language_table")
+                         : table_of_formats_1_to_3(manifest);
   source = read_side(manifest, table, "source");
   target = read_side(manifest, table, "target");
   if (has(table, "tag_marks")) table.at("tag_marks").get_to(tag_marks.emplace());

@@ -55,8 +55,9 @@ const std::set<std::string> kOnlyForSampling{"temperature", "top_k", "top_p", "s
 // Formats 1 to 3 have no `requires`. There, every search option that is set counts, even one that
 // this library has never heard of.
 void require_implemented(const json& data, const std::string& file) {
-  auto required = data.value("requires", std::vector<std::string>());
   const bool lists_them = integer_at(data, "format_version") >= 4;
+  std::vector<std::string> required;
+  if (lists_them) data.at("requires").get_to(required);
   for (const auto& [name, value] : data.at("search").items()) {
     const bool counts = lists_them ? kSearchDefaults.contains(name) : !kOnlyForSampling.count(name);
     if (counts && value != kSearchDefaults.value(name, json())) required.push_back(name);

@@ -25,20 +25,23 @@ from seqport.options import MAX_BEAMS
 FLOAT, INT64, BOOL = ir.DataType.FLOAT, ir.DataType.INT64, ir.DataType.BOOL
 Kind = tuple[Any, int]  # a tensor's type and rank
 _STATE_TYPES = (INT64, 3), (FLOAT, 2), (BOOL, 3), (INT64, 2), (INT64, 2), (FLOAT, 2)
+# The names in a manifest's `requires` that the graph honours.
+_IMPLEMENTED = {
+    *("beams", "max_new_tokens", "min_new_tokens", "length_penalty", "early_stopping"),
+    *("repetition_penalty", "no_repeat_ngram_size", "forced_first_id", "forced_last_id"),
+    *("suppressed_ids", "suppressed_first_ids", "bad_words", "renormalize"),
+}
 
 
 def unsupported_default(manifest: Manifest) -> str | None:
     """Name what keeps a bundle from having this graph, if anything does."""
-    search, languages = manifest.search, manifest.languages
-    causes = {
-        "sample": search.sample,
-        "n_best": search.n_best > 1,
-        "target_prefix": search.target_prefix,
-        "a target language that each call chooses": languages
-        and languages.target_tag != "source"
-        and not manifest.target_lang,
-    }
-    return next((name for name, applies in causes.items() if applies), None)
+    for name in manifest.requires:
+        if name not in _IMPLEMENTED:
+            return name
+    table = manifest.language_table
+    if table.target and not table.tag_marks and not manifest.target_lang:
+        return "a target language that each call chooses"
+    return None
 
 
 def generate_graph(encoder: ir.Model, decoder: ir.Model, manifest: Manifest) -> ir.Model:

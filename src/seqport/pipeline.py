@@ -43,6 +43,7 @@ from seqport.runtime.diagnostics import (
     platform_in_use,
 )
 from seqport.text.codec import Codec
+from seqport.text.languages import aliases_of
 
 __all__ = ["Exported", "export"]
 
@@ -157,7 +158,7 @@ def _describe(
         new_tokens=min(positions, max(DEFAULT_LIMIT, source_tokens or 0)),
     )
     tools = {name: metadata.version(name) for name in ("torch", "onnx", "onnxscript")}
-    return Manifest(
+    manifest = Manifest(
         model=origin,
         precision=precision,
         source_lang=checkpoint.source_lang,
@@ -174,6 +175,8 @@ def _describe(
         ),
         tools={"seqport": seqport.__version__, **tools, "onnxruntime": onnxruntime().__version__},
     )
+    table = manifest.language_table
+    return dataclasses.replace(manifest, language_aliases=aliases_of(table.source, table.target))
 
 
 def _write(

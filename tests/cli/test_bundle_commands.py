@@ -112,7 +112,10 @@ def test_a_cut_or_missing_file_is_named(cli, bundle, tmp_path, name):
     [
         ({"format_version": 5}, "version 5 is newer"),
         ({"precision": "int3"}, "precision"),
-        ({"search": {"typical_p": 0.5}}, "typical_p"),
+        ({"search": {"typical_p": 0.5}, "requires": ["typical_p"]}, "typical_p"),
+        ({"requires": "beams"}, "requires"),
+        ({"search": None}, "search"),
+        ({"language_table": {"source": {}, "target": {}}}, "language_table"),
         ({"limits": None}, "limits"),
         ({"special_ids": {"start": 4000, "end": [3]}}, "id 4000"),
         ({"files": {"../outside": {"bytes": 1, "sha256": ""}}}, "inside the bundle"),

@@ -1,13 +1,14 @@
 """Altering a copy of a bundle, with its manifest kept in step."""
 
 import dataclasses
+import json
 import shutil
 from contextlib import contextmanager
 
 import onnx
 from onnx.inliner import inline_local_functions
 
-from seqport.bundle.manifest import FileRecord, Manifest
+from seqport.bundle.manifest import MANIFEST, FileRecord, Manifest
 
 
 def copy(bundle, folder):
@@ -33,3 +34,19 @@ def rewrite_weight(graph, name, change):
     [tensor] = [tensor for tensor in graph.initializer if tensor.name == name]
     array = onnx.numpy_helper.to_array(tensor)
     tensor.CopyFrom(onnx.numpy_helper.from_array(change(array).astype(array.dtype), name))
+
+
+@contextmanager
+def editing_manifest(bundle):
+    """Yield the manifest's JSON, and write it back."""
+    data = json.loads((bundle / MANIFEST).read_bytes())
+    yield data
+    (bundle / MANIFEST).write_text(json.dumps(data))
+
+
+def as_format_3(bundle):
+    search = dataclasses.asdict(Manifest.read(bundle).search)
+    with editing_manifest(bundle) as data:
+        for key in "requires", "language_table", "language_aliases", "platforms", "widths":
+            del data[key]
+        data.update(format_version=3, search=search)

@@ -2,6 +2,14 @@
 import { tableOfFormats1To3 } from "./languages.js";
 
 const FORMAT_VERSION = 4;
+// The names in a manifest's `requires` that generate.onnx honours.
+const IMPLEMENTED = [
+  "beams", "max_new_tokens", "min_new_tokens", "length_penalty", "early_stopping", "repetition_penalty",
+  "no_repeat_ngram_size", "forced_first_id", "forced_last_id", "suppressed_ids", "suppressed_first_ids", "bad_words",
+  "renormalize",
+];
+// The format's defaults for the options that are read here. The others are constants of the graph.
+const SEARCH_DEFAULTS = { beams: 1, max_new_tokens: 256, forced_first_id: null, forced_last_id: null };
 
 export const inNode = Boolean(globalThis.process?.versions?.node);
 export const parseJson = (bytes) => JSON.parse(new TextDecoder().decode(bytes));
@@ -23,7 +31,10 @@ export async function openBundle(location) {
   if (manifest.format_version > FORMAT_VERSION) {
     throw new Error(`${base} has format ${manifest.format_version}; upgrade seqport to read it`);
   }
-  manifest.language_table = tableOfFormats1To3(manifest);
+  const lacking = manifest.requires?.find((name) => !IMPLEMENTED.includes(name));
+  if (lacking !== undefined) throw new Error(`${base} requires ${JSON.stringify(lacking)}, which this package lacks`);
+  if (manifest.format_version < 4) manifest.language_table = tableOfFormats1To3(manifest);
+  manifest.search = { ...SEARCH_DEFAULTS, ...manifest.search };
   const read = async (name) => {
     if (!/^\w[\w.-]*$/.test(name) || !Object.hasOwn(manifest.files, name)) {
       throw new Error(`${base} has no ${name}; export it again, and see what export says of that file`);

@@ -6,9 +6,9 @@ import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
-from seqport.bundle import records
+from seqport.bundle import records, schema
 from seqport.bundle.files import sha256
 from seqport.errors import SeqportError, reading
 from seqport.options import ImportOptions, SearchOptions
@@ -74,6 +74,24 @@ class Vocabulary:
             raise SeqportError("an added token is empty, or outside the vocabulary")
 
 
+class LanguageIds(TypedDict, total=False):
+    """What choosing a language puts in place of the manifest's own ids."""
+
+    before_source: tuple[int, ...]
+    after_source: tuple[int, ...]
+    start: int
+    forced_first_id: int
+
+
+@dataclass(frozen=True)
+class LanguageTable:
+    """Every language that a call may name, by the model's own code. A fixed one sets no ids."""
+
+    source: dict[str, LanguageIds]
+    target: dict[str, LanguageIds]
+    tag_marks: tuple[str, str] | None = None  # if a text may begin with its target's tag
+
+
 @dataclass(frozen=True)
 class Languages:
     """A multilingual model's language tags, and where they go."""
@@ -86,6 +104,20 @@ class Languages:
 
     def source_opening(self, code: str) -> tuple[int, ...]:
         return *self.before_tag, self.id_of(code)
+
+    def as_source(self, code: str, special: "SpecialIds") -> LanguageIds:
+        if self.source_tag == "first":
+            return {"before_source": (self.id_of(code),)}
+        if self.source_tag == "last":
+            return {"after_source": (*special.after_source[:1], self.id_of(code))}
+        return {}
+
+    def as_target(self, code: str) -> LanguageIds:
+        if self.target_tag == "forced":
+            return {"forced_first_id": self.id_of(code)}
+        if self.target_tag == "start":
+            return {"start": self.id_of(code)}
+        return {"before_source": self.source_opening(code)}
 
     def id_of(self, code: str) -> int:
         if code in self.ids:
@@ -111,16 +143,12 @@ class SpecialIds:
     ) -> tuple["SpecialIds", SearchOptions]:
         """Return these ids and `options`, with the two languages' tags put in place."""
         changes: dict[str, Any] = {}
-        if source and languages.source_tag == "first":
-            changes["before_source"] = (languages.id_of(source),)
-        elif source and languages.source_tag == "last":
-            changes["after_source"] = self.after_source[0], languages.id_of(source)
-        if target and languages.target_tag == "forced":
-            options = options.replace(forced_first_id=languages.id_of(target))
-        elif target and languages.target_tag == "start":
-            changes["start"] = languages.id_of(target)
-        elif target:
-            changes["before_source"] = languages.source_opening(target)
+        if source:
+            changes |= languages.as_source(source, self)
+        if target:
+            changes |= languages.as_target(target)
+        if "forced_first_id" in changes:
+            options = options.replace(forced_first_id=changes.pop("forced_first_id"))
         return dataclasses.replace(self, **changes), options
 
 
@@ -176,6 +204,8 @@ class Manifest:
     source_lang: str | None = None
     target_lang: str | None = None
     languages: Languages | None = None  # the ones that a request may choose
+    # The model's own codes for each usual one, for drivers that have no data on languages.
+    language_aliases: dict[str, tuple[str, ...]] = field(default_factory=dict)
     prefix: str = ""
     source_vocabulary: Vocabulary
     target_vocabulary: Vocabulary
@@ -208,6 +238,23 @@ class Manifest:
         named = self.source_lang and self.target_lang and self.source_lang != self.target_lang
         return bool(named or self.languages) and self.source_vocabulary.kind != "ids"
 
+    @property
+    def requires(self) -> list[str]:
+        """Name what a driver must implement, or else refuse this bundle."""
+        return schema.required_by(self.search)
+
+    @property
+    def language_table(self) -> LanguageTable:
+        source: dict[str, LanguageIds] = {self.source_lang: {}} if self.source_lang else {}
+        target: dict[str, LanguageIds] = {self.target_lang: {}} if self.target_lang else {}
+        if not (languages := self.languages):
+            return LanguageTable(source, target)
+        if languages.source_tag != "none":
+            source = {code: languages.as_source(code, self.special_ids) for code in languages.ids}
+        target = {code: languages.as_target(code) for code in languages.ids}
+        tag_marks = languages.tag_marks if languages.target_tag == "source" else None
+        return LanguageTable(source, target, tag_marks)
+
     def was_verified_on(self, platform: Platform) -> bool:
         return bool(platform.hardware) and platform in self.platforms
 
@@ -222,7 +269,13 @@ class Manifest:
         _require_within(options.named_ids, self.target_vocabulary, "target")
 
     def write(self, bundle: Path) -> None:
-        (bundle / MANIFEST).write_text(records.dumps(self, FORMAT_VERSION), encoding="utf-8")
+        fields = dataclasses.asdict(self)
+        del fields["format_version"]
+        fields["model"]["hints"] = schema.without_defaults(self.model.hints, schema.HINT_DEFAULTS)
+        fields["search"] = schema.without_defaults(self.search, schema.SEARCH_DEFAULTS)
+        fields["language_table"] = dataclasses.asdict(self.language_table)
+        data = {"format_version": FORMAT_VERSION, "requires": self.requires, **fields}
+        (bundle / MANIFEST).write_text(records.compact(data) + "\n", encoding="utf-8")
 
     @classmethod
     def read(cls, bundle: Path) -> "Manifest":
@@ -231,7 +284,7 @@ class Manifest:
     @classmethod
     def parse(cls, content: bytes, bundle: Path) -> "Manifest":
         """Parse a bundle's manifest, and check that each file it lists has the right size."""
-        manifest = records.loads(cls, content, bundle / MANIFEST, FORMAT_VERSION)
+        manifest = cls._from_json(content, bundle / MANIFEST)
         sides = manifest.source_vocabulary, manifest.target_vocabulary
         for name in ENCODER, DECODER, *(name for v in sides for name in (v.file, v.pieces)):
             if name is not None and name not in manifest.files:
@@ -244,6 +297,21 @@ class Manifest:
                 raise SeqportError(f"{path}: damaged ({size:,} bytes, not {record.bytes:,})")
         return manifest
 
+    @classmethod
+    def _from_json(cls, content: bytes, path: Path) -> "Manifest":
+        data = records.parse(content, path, FORMAT_VERSION)
+        if data["format_version"] < 4:
+            return records.convert(cls, _with_defaults(data), path)
+        for name in records.convert(_Requirements, data, path, ignore_unknown_keys=True).requires:
+            if name not in schema.IMPLEMENTED:
+                raise SeqportError(f"{path}: it requires {name!r:.60}; upgrade seqport")
+        manifest = records.convert(cls, _with_defaults(data), path, ignore_unknown_keys=True)
+        # Python works from `languages` and other drivers from the table, so the two must agree.
+        stored = records.convert(_Resolved, data, path, ignore_unknown_keys=True)
+        if stored.language_table != manifest.language_table:
+            raise SeqportError(f"{path}: its language_table does not match its languages")
+        return manifest
+
     @staticmethod
     def listed_files(folder: Path) -> set[str] | None:
         """Name a bundle's files, even if it is damaged or newer. None if it is not a bundle."""
@@ -253,6 +321,27 @@ class Manifest:
             return {MANIFEST, *data["files"]} if is_ours else None
         except (OSError, ValueError, LookupError, TypeError):
             return None
+
+
+@dataclass(frozen=True)
+class _Requirements:
+    requires: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Resolved:
+    language_table: LanguageTable
+
+
+def _with_defaults(data: dict[str, Any]) -> dict[str, Any]:
+    """Fill in the options that a manifest leaves out. A wrong type is left for `convert`."""
+    filled = dict(data)
+    if isinstance(search := data.get("search"), dict):
+        filled["search"] = schema.SEARCH_DEFAULTS | search
+    model = data.get("model")
+    if isinstance(model, dict) and isinstance(hints := model.get("hints", {}), dict):
+        filled["model"] = model | {"hints": schema.HINT_DEFAULTS | hints}
+    return filled
 
 
 def read_manifest_bytes(bundle: Path) -> bytes:

@@ -11,10 +11,26 @@ from seqport.errors import SeqportError, reading
 
 T = TypeVar("T")
 
+_LONGEST_INLINE = 100  # characters
+
 
 def dumps(record: Any, version: int) -> str:
     fields = {"format_version": version, **dataclasses.asdict(record)}
     return json.dumps(fields, indent=2, ensure_ascii=False) + "\n"
+
+
+def compact(value: Any, indent: str = "") -> str:
+    """Write JSON for people to read: a short list or object takes one line."""
+    line = json.dumps(value, ensure_ascii=False)
+    if len(line) <= _LONGEST_INLINE or not isinstance(value, dict | list | tuple):
+        return line
+    inner = indent + "  "
+    if isinstance(value, dict):
+        items = [f"{compact(key)}: {compact(item, inner)}" for key, item in value.items()]
+    else:
+        items = [compact(item, inner) for item in value]
+    body = ",\n".join(inner + item for item in items)
+    return f"{line[0]}\n{body}\n{indent}{line[-1]}"
 
 
 def load(kind: type[T], path: Path, version: int) -> T:
@@ -24,6 +40,10 @@ def load(kind: type[T], path: Path, version: int) -> T:
 
 def loads(kind: type[T], content: bytes, path: Path, version: int) -> T:
     """Parse a file of format `version` or older. `path` is named in errors."""
+    return convert(kind, parse(content, path, version), path)
+
+
+def parse(content: bytes, path: Path, version: int) -> dict[str, Any]:
     with reading(path, "valid JSON"):
         data = json.loads(content)
     found = data.get("format_version") if isinstance(data, dict) else None
@@ -34,9 +54,14 @@ def loads(kind: type[T], content: bytes, path: Path, version: int) -> T:
             f"{path}: format version {found} is newer than this seqport reads ({version}); "
             "upgrade seqport"
         )
+    return dict(data)
+
+
+def convert(kind: type[T], data: Any, path: Path, ignore_unknown_keys: bool = False) -> T:
     try:
         record = msgspec.convert(data, kind)
-        _refuse_unknown_keys(data, {"format_version": found, **msgspec.to_builtins(record)})
+        if not ignore_unknown_keys:
+            _refuse_unknown_keys(data, {"format_version": None, **msgspec.to_builtins(record)})
     except (msgspec.ValidationError, SeqportError) as error:
         raise SeqportError(f"{path}: {error}") from error
     return record
