@@ -1,5 +1,7 @@
 """Real text through t5-small in int8."""
 
+import re
+
 import pytest
 
 from seqport import Translator
@@ -55,3 +57,43 @@ def test_tags_go_around_the_right_words(t5, markup):
 def test_a_term_is_used(t5):
     [result] = t5.translate(["The house is small."], glossary={"house": "Gebäude"})
     assert result.text == "Das Gebäude ist klein."
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("You have %count% new messages.", "Sie haben %count% neue Nachrichten."),
+        ("I don`t like it. It`s small.", "Ich mag es nicht. Es ist klein."),
+        (
+            "{n, plural, one {One file} other {Many files}}",
+            "{n, plural, one {Eine Datei} other {Viele Dateien}}",
+        ),
+        ("The pass\u200bword is in\u00adcorrect.", "Das Passwort ist falsch."),
+        ("YOUR PAYMENT WAS DECLINED", "IHRE ZAHLUNG WURDE ABGELEHNT"),
+        ("&File", "&Datei"),
+    ],
+)
+def test_text_as_products_have_it(t5, source, expected):
+    [result] = t5.translate([source])
+    assert (result.text, result.warnings) == (expected, ())
+    assert "".join(token.text for token in t5.stream(source)) == expected
+
+
+def test_placeholders_that_german_would_reorder(t5):
+    [result] = t5.translate(["%s was moved to row %d by %s."])
+    assert re.findall("%.", result.text) == ["%s", "%d", "%s"]
+
+
+def test_markdown_stays_around_its_words(t5):
+    [result] = t5.translate(["**Warning:** do *not* open the [back cover](#cover)."])
+    assert re.fullmatch(r"\*\*Warnung:\*\* .* \*nicht\* .*\[\w+\]\(#cover\)\.", result.text)
+
+
+def test_asking_for_more_does_not_change_the_best_output(t5):
+    source = "I have <b>seen</b> it."
+    [best], [listed] = (t5.translate([source], beams=2, n_best=n) for n in (1, 2))
+    [aligned] = t5.translate([source], beams=2, alignment=True)
+    assert best.text == listed.text == aligned.text == "Ich habe es <b>gesehen</b>."
+    assert re.search(r"<b>\w+</b>", listed.alternatives[0].text)
+    words = {(source[slice(*a)], aligned.text[slice(*b)]) for a, b in aligned.alignment}
+    assert {("seen", "gesehen"), ("it", "es")} <= words
