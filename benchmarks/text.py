@@ -2,8 +2,10 @@
 
 import argparse
 import re
+import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -17,7 +19,9 @@ from seqport.text.lines import MAX_LINE_BYTES, read_parallel
 
 _TERM = re.compile(r'<g id="(\d+)">([^<]+)</g>')
 _TAG = re.compile(r"<[^>]+>")
-_REPEATS = "“Hi. ", "{", "a@", "/a", "<b>1</b>", "%s ", "x.y-"
+_REPEATS = "“Hi. ", "{", "a@", "/a", "<b>1</b>", "%s ", "x.y-", "a, ", "*a* "
+_TOOL = Path("build/embed/seqport-translate")  # measured too, if `make embed` has built it
+_ROUNDS = 2  # the faster counts
 
 
 def main() -> None:
@@ -35,14 +39,20 @@ def main() -> None:
 def plain(translator: Translator, data: Path) -> Iterator[list[str]]:
     files = [data / "wmt22-en-de" / name for name in ("source.en", "reference-A.de")]
     sources, references = read_parallel(files)
-    for name, raw in ("--raw", True), ("the default", False):
-        began = time.perf_counter()
-        outputs = _translate(translator, sources, raw=raw)
-        rate = len(sources) / (time.perf_counter() - began)
-        yield [
-            f"WMT22 with {name}: BLEU, lines a second",
-            f"{_bleu(outputs, references):.2f}, {rate:.1f}",
-        ]
+    drivers: dict[str, Callable[..., list[str]]] = {"Python": partial(_translate, translator)}
+    if _TOOL.exists():
+        drivers["C"] = partial(_from_c, translator.bundle.path)
+    for driver, translate in drivers.items():
+        outputs, rates = {}, {True: 0.0, False: 0.0}
+        for raw in [True, False] * _ROUNDS:
+            began = time.perf_counter()
+            outputs[raw] = translate(sources, raw=raw)
+            rates[raw] = max(rates[raw], len(sources) / (time.perf_counter() - began))
+        for name, raw in ("--raw", True), ("the default", False):
+            yield [
+                f"WMT22 from {driver} with {name}: BLEU, lines a second",
+                f"{_bleu(outputs[raw], references):.2f}, {rates[raw]:.1f}",
+            ]
 
 
 def tags(translator: Translator, data: Path) -> Iterator[list[str]]:
@@ -108,6 +118,13 @@ PARTS = {part.__name__: part for part in (plain, tags, terms, repeats)}
 
 def _translate(translator: Translator, lines: list[str], **keywords: Any) -> list[str]:
     return [result.text for result in translator.translate(lines, max_new_tokens=200, **keywords)]
+
+
+def _from_c(bundle: Path, lines: list[str], raw: bool) -> list[str]:
+    command = [str(_TOOL), str(bundle), "--max-new-tokens=200", *(["--raw"] if raw else [])]
+    text = "".join(f"{line}\n" for line in lines)
+    done = subprocess.run(command, input=text, capture_output=True, encoding="utf-8", check=True)
+    return done.stdout.split("\n")[:-1]
 
 
 def _bleu(outputs: list[str], references: list[str]) -> float:
