@@ -44,13 +44,14 @@ def parse(processor: Processor, text: str) -> Parsed | None:
 def _marks(masked: Masked) -> Iterator[tuple[Span, Item]]:
     """Yield those that no other span has taken in."""
     free = MASKS["ornament"], MASKS["break"]
-    for number, found in enumerate(masked.found):
+    for found in masked.found:
         raws = [masked.text[start:end] for start, end in found.spans]
         if not all(masked.mask[start] in free for start, _ in found.spans):
             continue
         if found.rule.startswith("Markdown"):
-            yield found.spans[0], Item("open", raws[0], name=f"#{number}")
-            yield found.spans[1], Item("close", raws[1], name=f"#{number}")
+            name = "em" if found.rule.endswith("emphasis") else "a"
+            yield found.spans[0], Item("open", raws[0], name=name)
+            yield found.spans[1], Item("close", raws[1], name=name)
         elif found.rule in _TAG_RULES and (tag := _NAME.match(raws[0])):
             name = tag[1].lower()
             if raws[0].startswith("</"):

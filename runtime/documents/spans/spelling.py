@@ -27,8 +27,9 @@ class Spelling:
             return
         doubtful = set(filter(self._loses_character, set(mask)))
         for word in pattern("word").finditer(mask) if doubtful else ():
-            is_lookalike = word[1] is not None
-            if not is_lookalike and not doubtful.isdisjoint(word[0]) and self._loses(word[0]):
+            if word[1] or doubtful.isdisjoint(word[0]):  # the group is a lookalike
+                continue
+            if word[0] in doubtful or self._loses(word[0]):
                 yield word.span()
 
     def respelled(self, character: str) -> str:
