@@ -41,7 +41,8 @@ bool is_echo(std::string_view output, const std::string& given) {
 }  // namespace
 
 void Document::read(const std::string& text) {
-  if (!call_.splits && !call_.protects) return read(encoded(codec_, text, call_.plan));
+  if ((!call_.splits && !call_.protects) || !pattern("nonSpace").is_in(as_valid_utf8(text)))
+    return read(encoded(codec_, text, call_.plan));
   opening_ = text.substr(0, end_of_opening(codec_, text));
   const Language target = codec_.target_of(codec_.split_tag(opening_).first, call_.plan);
   space_ = pattern("unspacedLanguage").is_in(lower(target.value_or(""))) ? "" : " ";

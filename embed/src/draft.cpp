@@ -22,7 +22,8 @@ std::vector<Edit> tidying(std::string_view mask, const Spelling& spelling, const
     if (match.groups[0] || match.groups[1]) {
       if (call.splits) edits.push_back({match, match.groups[1] ? " " : ""});
     } else if (call.protects) {
-      edits.push_back({match, spelling.respelled(std::string(match.of(mask)))});
+      edits.push_back(
+          {match, match.groups[2] ? "'" : spelling.respelled(std::string(match.of(mask)))});
     }
   }
   return edits;

@@ -12,7 +12,7 @@ import { halves, splitSentences, trimmed } from "./splitting.js";
  * protect, or null for no protection.
  */
 export async function translateText(text, codec, model, call) {
-  if (!call.splits && !call.patterns) {
+  if ((!call.splits && !call.patterns) || !pattern("nonSpace").isIn(text)) {
     const source = codec.fit(codec.encode(...codec.splitTag(text)));
     return joined(source.length ? [codec.resultOf(source, await model(source), !call.raw)] : [], []);
   }

@@ -20,11 +20,11 @@ export class Draft {
     const edits = this.#spans.map(({ before, standIn, after }, n) => [...spans[n], before + standIn + after]);
     if (this.#accelerator >= 0) edits.push([this.#accelerator, this.#accelerator + 1, ""]);
     // Join wrapped lines, and respell the quotes and dashes that the vocabulary lacks.
-    for (const [span, unspacedWrap, spaces] of pattern("untidy").all(mask)) {
+    for (const [span, unspacedWrap, spaces, apostrophe] of pattern("untidy").all(mask)) {
       if (unspacedWrap || spaces) {
         if (splits) edits.push([...span, spaces ? " " : ""]);
       } else if (patterns) {
-        edits.push([...span, spelling.respelled(mask.slice(...span))]);
+        edits.push([...span, apostrophe ? "'" : spelling.respelled(mask.slice(...span))]);
       }
     }
     const inSentenceCase = () => pattern("toLowerCase").replace(mask, (whole, capitals) => (capitals ? lower(whole) : whole));

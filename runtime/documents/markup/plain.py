@@ -54,6 +54,8 @@ def _marks(masked: Masked) -> Iterator[tuple[Span, Item]]:
             yield found.spans[1], Item("close", raws[1], name=name)
         elif found.rule in _TAG_RULES and (tag := _NAME.match(raws[0])):
             name = tag[1].lower()
+            if name in ("link", "button"):  # in a message, these are components among its words
+                name = "a"
             if raws[0].startswith("</"):
                 yield found.spans[0], Item("close", raws[0], name=name)
             else:

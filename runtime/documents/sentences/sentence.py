@@ -108,10 +108,12 @@ class _Sentence:
         """Join wrapped lines, and respell the quotes and dashes that the vocabulary lacks."""
         processor = self._processor
         for match in pattern("untidy").finditer(self._mask):
-            unspaced_wrap, spaces = match.groups()
+            unspaced_wrap, spaces, apostrophe = match.groups()
             if unspaced_wrap or spaces:
                 if processor.splits or processor.text.markup:
                     yield *match.span(), " " if spaces else ""
+            elif processor.protector and apostrophe:
+                yield *match.span(), "'"
             elif processor.protector:
                 yield *match.span(), processor.protector.spelling.respelled(match[0])
 

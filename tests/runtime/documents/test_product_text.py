@@ -64,7 +64,15 @@ def test_the_patterns_keep_to_what_three_engines_share():
             "https://example.com/wiki/中国",
             "https://%s/a?b={c}",
             "{name}.txt",
-            "__init__",
+            "__userName__",
+            "$1",
+            "[name]",
+            "--color=never",
+            "-a",
+            ".gitignore",
+            "example.de/help",
+            "<%s>",
+            "<code>git push</code>",
             "$name$",
         ),
     ],
@@ -80,10 +88,12 @@ def test_a_span_and_what_touches_it_come_back_as_typed(shouted, span):
         (r"one\Ntwo\nthree", r"ONE\NTWO\nTHREE"),
         ("price&nbsp;includes tax<br>and more", "PRICE&nbsp;INCLUDES TAX<br>AND MORE"),
         ("%1$slearn more%2$s now", "%1$sLEARN MORE%2$s NOW"),
+        ("we don&#39;t know", "WE DON'T KNOW"),
+        ("-a, --all      show all\n-b   and more.", "-a, --all      SHOW ALL\n-b   AND MORE."),
         ("good👍really", "GOOD👍REALLY"),
         ("see https://example.com了解 it", "SEE https://example.com了解 IT"),
         ("children <5 must not. adults >65 may.", "CHILDREN <5 MUST NOT. ADULTS >65 MAY."),
-        ("I don`t like it. It`s small.", "I DON`T LIKE IT. IT`S SMALL."),
+        ("I don`t like it. It`s small.", "I DON'T LIKE IT. IT'S SMALL."),
         ("run:\n```\nthe server is up.", "RUN:\n```\nTHE SERVER IS UP."),
         ("if a<b and c>d then stop", "IF A<B AND C>D THEN STOP"),
     ],
@@ -171,18 +181,36 @@ def test_the_model_cannot_break_an_icu_argument(any_text):
         ("_Open file", "Open file", "Datei offen", "Datei _offen"),
         ("E&xit", "Exit", "Beenden", "&Beenden"),
         ("Save &As...", "Save As...", "另存为...", "另存为(&A)..."),
+        ("Show _hidden files", "Show hidden files", "Verborgene", "_Verborgene"),
+        ("&Quit\tF4", "Quit", "Ende", "&Ende\tF4"),
         ("&Close {x}", "Close X1", "X1 zu", "{x} &zu"),
     ],
 )
 def test_a_label_keeps_one_accelerator(any_text, text, read, written, expected):
-    assert translate_with(any_text, {read: written}.get, text, **SAFE).text == expected
+    assert (
+        translate_with(
+            any_text, lambda source: {read: written}.get(source, source), text, **SAFE
+        ).text
+        == expected
+    )
 
 
 @pytest.mark.parametrize(
-    "text", ["AT&T shop", "Q&A", "Black & white", "rock&roll", "Use _id here."]
+    "text",
+    [
+        "AT&T shop",
+        "Q&A",
+        "Black & white",
+        "rock&roll",
+        "Use _id here.",
+        "Drag&drop files",
+        "Add &page=2",
+        "Invalid _id",
+        "Is_active now",
+    ],
 )
 def test_other_ampersands_are_no_accelerators(any_text, text):
-    assert translate_with(any_text, str, text, **SAFE).text == text
+    assert translate_with(any_text, lambda source: f"z {source}", text, **SAFE).text == f"z {text}"
 
 
 def test_invisible_characters_are_dropped_unless_they_are_needed(any_text, shouted):
@@ -208,6 +236,7 @@ def test_a_sentence_in_capitals_is_read_in_sentence_case(any_text):
     [
         ["Subject: Your order from last week has been shipped", "Thank you for shopping with us."],
         ["Your order from the summer catalogue has been shipped", "Customers love it so much."],
+        ["buy milk", "call the bank", "pay rent."],
         ["00:00:01,000 --> 00:00:04,000", "and then we went home."],
     ],
 )
