@@ -19,6 +19,7 @@ class Result:
     divided: bool = False  # a sentence was over the limit, and was translated in parts
     alternatives: tuple["Result", ...] = ()  # the rest of an n-best list, best first
     warnings: tuple[str, ...] = ()  # the keys of `WARNINGS`
+    retries: int = 0  # how often its sentences were tried again, after failing a check
     alignment: tuple[tuple[Span, Span], ...] | None = None  # in the source, and in the text
 
 
@@ -26,6 +27,7 @@ class Result:
 class Token:
     id: int  # -1 for text that is added after the model's last token
     text: str  # what it adds to the text; the first bytes of a character add nothing
+    warnings: tuple[str, ...] = ()  # the whole result's, on a last token whose id is -1
 
 
 @dataclass(frozen=True)

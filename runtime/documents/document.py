@@ -33,9 +33,9 @@ def translate_segment(
     if isinstance(segment, str) and is_text and not processor.is_plain:
         result = yield from _translate_text(processor, segment, line, on_sentence, stream)
     elif not isinstance(segment, str) and (
-        asked.split_sentences or asked.markup or asked.alignment
+        asked.split_sentences or asked.checks or asked.markup or asked.alignment
     ):
-        raise SegmentError(line, "only text can be split, aligned or read as markup")
+        raise SegmentError(line, "only text can be split, checked, aligned or read as markup")
     else:
         source, result = processor.encode(segment, line), Result("", [], 0.0)
         if source.ids:
@@ -45,7 +45,7 @@ def translate_segment(
         if stream:
             stream.settle([Piece((0, 0), result.text, result)])
     if stream:
-        stream.close()
+        stream.close(result.warnings)
     return result
 
 
@@ -112,5 +112,6 @@ def _result(translation: Translation) -> Result:
         truncated=any(result.truncated for result in results),
         source_truncated=any(result.source_truncated for result in results),
         divided="divided" in warnings,
+        retries=sum(piece.retries for piece in translation.pieces),
         warnings=tuple(code for code in WARNINGS if code in warnings and code != "divided"),
     )

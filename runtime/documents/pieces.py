@@ -43,6 +43,8 @@ class Piece:
     links: Links | None = None
     copies: list[tuple[Span, Span]] = field(default_factory=list)  # its protected spans' places
     warnings: list[str] = field(default_factory=list)
+    changed_numbers: list[str] = field(default_factory=list)
+    retries: int = 0  # of the sentence that it begins, after a check failed
     alternatives: list["Piece"] = field(default_factory=list)  # the rest of an n-best list
 
     def nth_best(self, n: int) -> "Piece":

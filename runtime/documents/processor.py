@@ -3,7 +3,6 @@
 import copy
 import secrets
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 from seqport.arrays import Ids
 from seqport.bundle.manifest import ALIGNER
@@ -40,11 +39,9 @@ class Processor:
             options = options.replace(max_new_tokens=room)  # the default makes room for a prefix
         codec.manifest.check_options(options)
         self.options, self.config = options, SearchConfig(options, self.codec.special)
+        self._variants: dict[object, Processor] = {}
         manifest = codec.manifest
-        self.languages = (
-            options.source_lang or manifest.source_lang,
-            options.target_lang or manifest.target_lang,
-        )
+        self.languages = codec.own_languages(options)
         self.can_align = ALIGNER in manifest.files
         is_safe = manifest.translates and not text.raw
         if (text.alignment or text.markup) and not self.can_align:
@@ -55,6 +52,7 @@ class Processor:
             raise SeqportError("a target prefix cannot be used when splitting sentences")
         self.splits = is_safe if text.split_sentences is None else text.split_sentences
         self.protects = is_safe if text.protect is None else text.protect is not False
+        self.checks = is_safe if text.checks is None else text.checks
         self.glossary = (
             None if text.glossary is None else Glossary.of(text.glossary, self.languages)
         )
@@ -67,19 +65,22 @@ class Processor:
     def is_plain(self) -> bool:
         """Whether a text simply goes to the model."""
         text = self.text
-        return not (self.splits or self.protects or self.glossary or text.markup or text.alignment)
+        parts = self.splits, self.protects, self.checks, self.glossary, text.markup, text.alignment
+        return not any(parts)
 
-    @property
-    def without_prefix(self) -> "Processor":
-        """For the sentences after the first, since a target prefix begins the whole text."""
-        return self._without_prefix if self.options.target_prefix else self
-
-    @cached_property
-    def _without_prefix(self) -> "Processor":
-        other = copy.copy(self)
-        other.options = self.options.replace(target_prefix=())
-        other.config = SearchConfig(other.options, self.codec.special)
-        return other
+    def varied(self, keeps_prefix: bool, least_beams: int) -> "Processor":
+        """A target prefix begins only a text's first sentence, and a retry may search wider."""
+        options = self.options
+        key = options.target_prefix if keeps_prefix else (), max(options.beams, least_beams)
+        if key == (options.target_prefix, options.beams):
+            return self
+        if key not in self._variants:
+            other = copy.copy(self)
+            other.options = options.replace(target_prefix=key[0], beams=key[1])
+            other.config = SearchConfig(other.options, self.codec.special)
+            other._variants = {}
+            self._variants[key] = other
+        return self._variants[key]
 
     def encode(self, segment: Segment, line: int) -> Source:
         return self.codec.encode(segment, line, self.text.truncate)

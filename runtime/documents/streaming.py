@@ -35,9 +35,9 @@ class Stream:
             else:
                 self._waiting += rest
 
-    def close(self) -> None:
-        if self._waiting:
-            self._give(NO_TOKEN, "")
+    def close(self, warnings: tuple[str, ...]) -> None:
+        if self._waiting or warnings:
+            self._on_token(Token(NO_TOKEN, self._waiting, warnings))
 
     def _add(self, token_id: int) -> None:
         """Text that a later token may change is held back: part of a character, or a space."""

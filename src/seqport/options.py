@@ -112,6 +112,9 @@ class TextOptions:
     protect: bool | tuple[str, ...] | None = setting(
         None, "Also copy what matches this; repeat it for several.", metavar="REGEX"
     )
+    checks: bool | None = setting(
+        None, "Flag a doubtful sentence, after trying it again.", default_text=_IF_TRANSLATING
+    )
     glossary: Any = setting(None, "Required translations, in two columns.", metavar="FILE")
     markup: Literal["html", "xml"] | None = setting(None, "Put tags back around the right words.")
     alignment: bool = setting(False, "Give pairs of character spans, source and target.")
@@ -121,7 +124,7 @@ class TextOptions:
 
     def __post_init__(self) -> None:
         validate(self)
-        names = "split_sentences", "protect", "glossary", "markup"
+        names = "split_sentences", "protect", "checks", "glossary", "markup"
         if self.raw and (asked := [name for name in names if getattr(self, name)]):
             raise SeqportError(f"raw cannot be used with {asked[0]}")
         if self.markup and self.alignment:

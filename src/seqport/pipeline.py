@@ -32,6 +32,7 @@ from seqport.export.alignment_heads import choose_heads, eager_cross_attention
 from seqport.export.generate.graph import unsupported_default
 from seqport.export.graphs import write_graphs
 from seqport.export.int8.rounding import ROW_ERROR, STRICT_ROW_ERROR
+from seqport.export.usual import measure_usual
 from seqport.model.checkpoint import Checkpoint
 from seqport.model.importers import Model, load_checkpoint
 from seqport.options import ImportOptions
@@ -130,7 +131,8 @@ def export(
             log.info("%s is left out, since it cannot honour %s", GENERATE, cause)
         _write(checkpoint, manifest, staged, probes, heads, one_call=not cause)
         exported = _verify(checkpoint, probes, heads, staged, list(devices))
-        manifest = _seal(dataclasses.replace(exported.manifest, **chosen), staged)  # type: ignore[arg-type]
+        usual = None if None in chosen.values() else exported.manifest.usual
+        manifest = _seal(dataclasses.replace(exported.manifest, usual=usual, **chosen), staged)  # type: ignore[arg-type]
         _require_replaceable(Path(bundle))
     return dataclasses.replace(exported, manifest=manifest)
 
@@ -226,6 +228,7 @@ def _verify(
             if device == "cpu":
                 selftest = SelfTest.record(ways, probes.texts)
                 selftest.write(staged)
+                usual = measure_usual(translator)
                 sample = probes.texts[0], translator.translate(probes.texts[:1], raw=True)[0].text
             for way in ways:
                 selftest.run(way)
@@ -238,7 +241,11 @@ def _verify(
         for device, found in errors.items()
     }
     manifest = dataclasses.replace(
-        translator.manifest, verified_on=tuple(parity), platforms=tuple(platforms), parity=parity
+        translator.manifest,
+        verified_on=tuple(parity),
+        platforms=tuple(platforms),
+        parity=parity,
+        usual=usual,
     )
     return Exported(manifest, errors, sample)
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from seqport.runtime.documents.document import translate_segment
-from seqport.runtime.documents.sentences import splitting
 from seqport.runtime.search.alignment import Alignment
 from seqport.runtime.search.hypotheses import Hypothesis
+from seqport.text import splitting
 
 
 def translate_with(translator, model, text, seed=0, **keywords):

@@ -4,6 +4,7 @@ import bisect
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from seqport.runtime.documents.pieces import Piece, Rewriting
 from seqport.runtime.documents.processor import Processor
@@ -11,6 +12,7 @@ from seqport.runtime.documents.spans.masking import Edit, Masked
 from seqport.runtime.documents.spans.stand_ins import Protected
 from seqport.runtime.documents.streaming import Stream
 from seqport.runtime.results import Span
+from seqport.text.checks import Checker
 from seqport.text.rules import pattern
 
 
@@ -25,13 +27,20 @@ class Reading:
     has_begun: bool = False  # whether a sentence has taken the target prefix
     passages: Iterator[int] = field(default_factory=itertools.count)
 
+    @cached_property
+    def languages(self) -> tuple[str | None, str | None]:
+        codec, (source, target) = self.processor.codec, self.processor.languages
+        tag = codec.split_tag(self.opening)[0]
+        return source, codec.language_of(tag) if tag else target
+
+    @cached_property
+    def checker(self) -> Checker | None:
+        return self.processor.codec.checker(self.languages) if self.processor.checks else None
+
     @property
     def space(self) -> str:
         """What the target language puts between two sentences."""
-        codec = self.processor.codec
-        tag = codec.split_tag(self.opening)[0]
-        target = codec.language_of(tag) if tag else self.processor.languages[1] or ""
-        return "" if pattern("unspacedLanguage").search(target.lower()) else " "
+        return "" if pattern("unspacedLanguage").search((self.languages[1] or "").lower()) else " "
 
 
 class Passage:
@@ -53,11 +62,12 @@ class Passage:
             self.text, (0, len(self.text)), sorted([*translations, *self._terms])
         )
 
-    def spans_in(self, sentence: Span) -> list[Protected]:
-        start, end = sentence
+    def spans_in(self, sentence: Span, mask: str) -> list[Protected]:
+        """`mask` is the sentence's own."""
+        start = sentence[0]
         spans = [
             Protected(*match.span(), self._written(start + match.start(), start + match.end()))
-            for match in pattern("span").finditer(self.mask[start:end])
+            for match in pattern("span").finditer(mask)
         ]
         terms = (
             Protected(a - start, b - start, term, True) for a, b, term in self._terms_in(sentence)

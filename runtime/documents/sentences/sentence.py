@@ -7,35 +7,51 @@ given a stand-in too. The last resort is to translate the text on each side of t
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from seqport.runtime.documents import linking
 from seqport.runtime.documents.pieces import Piece
-from seqport.runtime.documents.sentences import splitting
 from seqport.runtime.documents.sentences.passage import Passage
 from seqport.runtime.documents.spans import stand_ins
-from seqport.runtime.documents.spans.masking import Edit, pairs
+from seqport.runtime.documents.spans.masking import Edit, Masked, pairs
 from seqport.runtime.documents.spans.stand_ins import Draft, Restored
 from seqport.runtime.jobs import Plan, together
 from seqport.runtime.results import Result, Span
+from seqport.text import splitting
+from seqport.text.checks import Output, mean_score
 from seqport.text.codec import Source
 from seqport.text.rules import LIMITS, pattern
 
 
-def translate_parts(
-    passage: Passage, whole: Span, parts: Iterable[Span], is_first: bool, is_retry: bool = False
-) -> Plan[list[Piece]]:
-    """Translate each part as a sentence, and copy the rest of `whole`. The pieces cover it.
+class Attempt(NamedTuple):
+    """How a sentence is to be translated."""
 
-    `is_first` gives the target prefix to the first of them. A retry does not count towards the
-    limit on sentences.
-    """
+    has_prefix: bool  # only the first sentence of a text takes the target prefix
+    is_retry: bool = False  # then it does not count towards the limit on sentences
+    beams: int = 1  # at least
+    numbers: frozenset[str] = frozenset()  # to protect, with their currencies and units
+
+
+def translate_sentence(passage: Passage, span: Span, attempt: Attempt) -> Plan[list[Piece]]:
+    return _Sentence(passage, span, attempt).translate()
+
+
+def translate_parts(
+    passage: Passage,
+    whole: Span,
+    parts: Iterable[Span],
+    attempt: Attempt,
+    translate: Callable[[Passage, Span, Attempt], Plan[list[Piece]]] = translate_sentence,
+) -> Plan[list[Piece]]:
+    """Translate each part as a sentence, and copy the rest of `whole`. The pieces cover it."""
     plans, at = list[Plan[list[Piece]]](), whole[0]
     for span in filter(None, (splitting.trimmed(passage.mask, part) for part in parts)):
-        if not is_retry:
+        if not attempt.is_retry:
             passage.reading.on_sentence()
-        sentence = _Sentence(passage, span, is_first and not plans)
-        plans += [_copy(passage, (at, span[0]), is_inner=bool(plans)), sentence.translate()]
+        gap = _copy(passage, (at, span[0]), is_inner=bool(plans))
+        plans += [gap, translate(passage, span, attempt)]
+        attempt = attempt._replace(has_prefix=False)
         at = span[1]
     plans.append(_copy(passage, (at, whole[1]), is_inner=False))
     if passage.stream is None:
@@ -55,12 +71,16 @@ def _copy(passage: Passage, span: Span, is_inner: bool) -> Plan[list[Piece]]:
 
 
 class _Sentence:
-    def __init__(self, passage: Passage, span: Span, is_first: bool) -> None:
-        self._passage, self._span, self._is_first = passage, span, is_first
-        self._reading = reading = passage.reading
-        self._processor = reading.processor if is_first else reading.processor.without_prefix
-        self._text, self._mask = passage.text[slice(*span)], passage.mask[slice(*span)]
-        self._spans = passage.spans_in(span)
+    def __init__(self, passage: Passage, span: Span, attempt: Attempt) -> None:
+        self._passage, self._span, self._attempt = passage, span, attempt
+        self._reading = passage.reading
+        self._processor = passage.reading.processor.varied(attempt.has_prefix, attempt.beams)
+        masked = Masked(passage.text[slice(*span)], passage.mask[slice(*span)])
+        if attempt.numbers:
+            quantities = pattern("quantity").finditer(masked.mask)
+            masked.cover([each.span() for each in quantities if each[1] in attempt.numbers], "copy")
+        self._text, self._mask = masked.text, masked.mask
+        self._spans = passage.spans_in(span, self._mask)
 
     def translate(self) -> Plan[list[Piece]]:
         passage, processor, spans = self._passage, self._processor, self._spans
@@ -80,18 +100,14 @@ class _Sentence:
             [hypotheses] = yield [processor.task(source, on_token, (passage.number, self._span[0]))]
             result = processor.result(source, hypotheses)
             restored = draft.restore(result.text)
-            given = draft.given.text
-            is_echo = result.text.strip(" ") == given and bool(pattern("plainWords").search(given))
+            is_echo = result.text.strip() == draft.given.text and " " in draft.given.text
             # A term in the target's language can make the model copy the whole sentence.
             failed = [
                 fails or (is_echo and form == stand_ins.IN_TARGET_FORM)
                 for fails, form in zip(restored.failed, forms, strict=True)
             ]
             if not any(failed):
-                piece = yield from self._finish(draft, source, result, restored)
-                if is_echo:
-                    piece.warnings.append("not_translated")
-                return [piece]
+                return [(yield from self._finish(draft, source, result, restored))]
             forms = [form + 1 if fails else form for form, fails in zip(forms, failed, strict=True)]
             if stand_ins.FORMS in forms:
                 break
@@ -134,16 +150,15 @@ class _Sentence:
 
     def _divide(self) -> Plan[list[Piece]]:
         halves = splitting.halves(self._passage.mask, self._span)
-        pieces = yield from translate_parts(self._passage, self._span, halves, self._is_first)
+        pieces = yield from translate_parts(self._passage, self._span, halves, self._attempt)
         pieces[0].warnings.append("divided")
         return pieces
 
     def _translate_around(self, cuts: Iterable[Span], is_retry: bool) -> Plan[list[Piece]]:
         start, end = self._span
         edges = [start, *(start + edge for cut in cuts for edge in cut), end]
-        pieces = yield from translate_parts(
-            self._passage, self._span, pairs(edges), self._is_first, is_retry
-        )
+        attempt = self._attempt._replace(is_retry=is_retry or self._attempt.is_retry)
+        pieces = yield from translate_parts(self._passage, self._span, pairs(edges), attempt)
         pieces[0].warnings.append("translated_around")
         return pieces
 
@@ -155,6 +170,12 @@ class _Sentence:
         outputs = [(result, restored), *(pair for pair in others if not any(pair[1].failed))]
         best, *rest = yield from together(self._piece(draft, source, *each) for each in outputs)
         best.alternatives = rest
+        if checker := self._reading.checker:
+            options = self._processor.options
+            tokens = max(len(result.token_ids) - len(options.opening), 0) + 1
+            score = mean_score(result.score, tokens, options.length_penalty)
+            output = Output(result.text, score, tokens, result.truncated)
+            best.warnings, best.changed_numbers = checker.check(draft.given.text, output)
         if self._passage.stream:
             self._passage.stream.settle([best])
         return best

@@ -7,14 +7,15 @@ from functools import partial
 import numpy as np
 
 from seqport.runtime.documents.pieces import Piece
-from seqport.runtime.documents.sentences import splitting
 from seqport.runtime.documents.sentences.passage import Passage, Reading
-from seqport.runtime.documents.sentences.sentence import translate_parts
+from seqport.runtime.documents.sentences.retries import translate_with_retries
+from seqport.runtime.documents.sentences.sentence import Attempt, translate_parts
 from seqport.runtime.documents.spans import icu
 from seqport.runtime.documents.spans.masking import Edit, Masked, edited, mask_spans
 from seqport.runtime.documents.streaming import Stream
 from seqport.runtime.jobs import Plan, together
 from seqport.runtime.results import Span
+from seqport.text import splitting
 
 
 def translate_text(
@@ -45,14 +46,20 @@ def translate_text(
             warnings.append("not_split")
         parts = [paragraphs[0], *rest]
     branches = yield from together(_translate_argument(reading, each) for each in arguments)
-    unseen = [Piece((0, 0), "", p.result, warnings=p.warnings) for _, ps in branches for p in ps]
+    unseen = [
+        Piece((0, 0), "", p.result, warnings=p.warnings, retries=p.retries)
+        for _, ps in branches
+        for p in ps
+    ]
     if stream:
         stream.settle(unseen)
     translations = [edit for edit, _ in branches]
     passage = Passage(
         reading, masked, translations, lambda s: needs_links(masked.to_given(s)), stream
     )
-    pieces = yield from translate_parts(passage, (0, len(masked.text)), parts, is_first)
+    pieces = yield from translate_parts(
+        passage, (0, len(masked.text)), parts, Attempt(is_first), translate_with_retries
+    )
     if masked.dropped:
         for piece in (each for best in pieces for each in (best, *best.alternatives)):
             _move(piece, masked.to_given)

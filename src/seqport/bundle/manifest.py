@@ -185,6 +185,19 @@ class MeasuredParity:
 
 
 @dataclass(frozen=True)
+class Usual:
+    """How a model translates ordinary sentences, which the checks hold its outputs to."""
+
+    score: float  # the mean log-probability of a token
+    length_ratio: float  # of an output to its source
+    length_spread: float = 1.0  # multiplies the room that the checks leave around that
+
+    def __post_init__(self) -> None:
+        if not (self.score <= 0 < self.length_ratio and self.length_spread > 0):
+            raise SeqportError("what is usual needs a score of at most 0, and lengths above 0")
+
+
+@dataclass(frozen=True)
 class FileRecord:
     bytes: int
     sha256: str
@@ -213,6 +226,7 @@ class Manifest:
     limits: Limits
     widths: Widths = Widths()
     search: SearchOptions
+    usual: Usual | None = None  # between the default languages, if export could measure it
     files: dict[str, FileRecord] = field(default_factory=dict)
     tools: dict[str, str] = field(default_factory=dict)
     verified_on: tuple[str, ...] = ()

@@ -9,6 +9,7 @@ from seqport.arrays import Ids
 from seqport.bundle.manifest import Languages, Manifest
 from seqport.errors import SeqportError, on_line
 from seqport.options import SearchOptions
+from seqport.text.checks import UNMEASURED, Checker
 from seqport.text.languages import closest
 from seqport.text.lines import MAX_LINE_BYTES
 from seqport.text.tokenizers import Files, open_tokenizer
@@ -51,6 +52,24 @@ class Codec:
         source, target = (own_code(code, languages) for code in (source, target))
         codec.special, options = manifest.special_ids.tagged(options, languages, source, target)
         return codec, options
+
+    def own_languages(self, options: SearchOptions) -> tuple[str | None, str | None]:
+        """Return the source and the target that `options` choose, as the model spells them."""
+        manifest, languages = self.manifest, self.manifest.languages
+        source, target = manifest.source_lang, manifest.target_lang
+        if languages and languages.source_tag != "none":
+            source = own_code(options.source_lang or source, languages)
+        if languages:
+            target = own_code(options.target_lang or target, languages)
+        return source, target
+
+    def checker(self, languages: tuple[str | None, str | None]) -> Checker:
+        """What is usual was measured between the bundle's default languages only."""
+        is_measured = languages == self.own_languages(self.manifest.search)
+        usual = self.manifest.usual if is_measured else None
+        return Checker(
+            usual or UNMEASURED, languages, lambda word: len(self.source.encode(word)) == 1
+        )
 
     def for_strangers(self) -> "Codec":
         """Return a codec to which tags and tokens of markup in a source are only text."""

@@ -1,9 +1,10 @@
 """Where the sentences of a masked text lie. What is left between them is its layout."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from seqport.runtime.results import Span
 from seqport.text.rules import RULES, abbreviations, lower, pattern
+
+Span = tuple[int, int]
 
 
 def paragraphs(mask: str, is_html: bool = False) -> Iterator[Span]:
@@ -28,9 +29,15 @@ def sentences(mask: str, paragraph: Span, language: str) -> Iterator[Span]:
     yield offset + start, paragraph[1]
 
 
-def halves(mask: str, span: Span) -> list[Span]:
+def count_sentences(text: str, language: str | None) -> int:
+    return sum(
+        bool(trimmed(text, part)) for part in sentences(text, (0, len(text)), language or "en")
+    )
+
+
+def halves(mask: str, span: Span, divisions: Iterable[str] = RULES["divisions"]) -> list[Span]:
     """Cut at the middle one of a sentence's commas, or else of its spaces or characters."""
-    for name in RULES["divisions"]:
+    for name in divisions:
         if cuts := [match.end() for match in pattern(name).finditer(mask[slice(*span)])]:
             cut = span[0] + cuts[len(cuts) // 2]
             return [(span[0], cut), (cut, span[1])]
