@@ -58,7 +58,9 @@ void bad_input(const seqport_translator* translator) {
   }
   std::string words;
   while (words.size() < 9000) words += "word ";
-  refused(translate(words), "limit of 1024");
+  auto raw = usual(translator);
+  raw.raw = 1;
+  refused(translate(words, &raw), "limit of 1024");
   refused(translate(std::string((1 << 20) + 1, 'a')), "bytes");
 
   const auto with = [&](auto field, auto value, const char* cause) {
@@ -67,6 +69,7 @@ void bad_input(const seqport_translator* translator) {
     refused(translate("Hello", &options), cause);
   };
   with(&seqport_search_options::size, 0, "size");
+  with(&seqport_search_options::protect_count, 1, "protect is NULL");
   with(&seqport_search_options::beams, 65, "beams");
   with(&seqport_search_options::max_new_tokens, INT32_MAX, "max_new_tokens");
   with(&seqport_search_options::length_penalty, NAN, "length_penalty");

@@ -19,7 +19,7 @@ def wrong_build(once):
 
     def build(folder):
         for name in "embed", "kernels":
-            shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("js"))
+            shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("node_*"))
         source = (linear := folder / "kernels/src/linear.cpp").read_text()
         assert "all.residual = residual.data;" in source
         linear.write_text(source.replace("all.residual = residual.data;", ""))

@@ -227,7 +227,7 @@ def test_spans_are_protected_as_in_python(bundle, translator):
 
 def test_long_odd_texts_are_read_whole(bundle):
     """In quadratic time, these would not end."""
-    units = ".", "1. ", "! ", " ", "。", ") ", ".[1]", "{", "<1>", "%s ", "1,", "*1 ", "`1 ", "😀"
+    units = ".", "1. ", "! ", "  1", "。", ") ", ".[1]", "{", "<1>", "%s ", "1,", "*1 ", "`1 ", "😀"
     lines = [unit * (2**19 // len(unit.encode())) for unit in units]
     assert from_c(bundle, lines) == lines
 

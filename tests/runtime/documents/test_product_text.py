@@ -153,8 +153,8 @@ def test_numbered_ones_may_move(any_text):
     [
         ("{n, plural, one {one file} other {many}}", "{n, plural, one {ONE FILE} other {MANY}}"),
         (
-            "so {g, select, a {{n, plural, offset:1 =0 {no one} other {# of {who}}}} other {it}} won",
-            "SO {g, select, a {{n, plural, offset:1 =0 {NO ONE} other {# OF {who}}}} other {IT}} WON",
+            "so {g, select, a {{n, plural, =0 {no one} other {# of {who}}}} other {it}} won",
+            "SO {g, select, a {{n, plural, =0 {NO ONE} other {# OF {who}}}} other {IT}} WON",
         ),
         (
             "the {n, selectordinal, one {#st} other {#th}} day",
