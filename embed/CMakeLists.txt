@@ -38,7 +38,8 @@ endif()
 add_subdirectory(../kernels kernels EXCLUDE_FROM_ALL)
 
 # What reads a bundle and its text. It needs no ONNX Runtime, so test programs link it alone.
-add_library(seqport_codec STATIC src/bpe.cpp src/codec.cpp src/document.cpp src/draft.cpp
+add_library(seqport_codec STATIC src/attempt.cpp src/bpe.cpp src/checks.cpp src/codec.cpp
+  src/document.cpp src/draft.cpp src/numbers.cpp
   src/languages.cpp src/manifest.cpp src/masking.cpp src/pattern.cpp src/records.cpp src/rules.cpp
   src/sha256.cpp src/snapshot.cpp src/spelling.cpp src/splitting.cpp src/text.cpp src/tokenizer.cpp)
 # The text layer's rules are compiled in, as a list of bytes.

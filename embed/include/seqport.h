@@ -99,7 +99,8 @@ typedef struct seqport_search_options {
   /* More spans to copy, as PCRE2 patterns. They turn protection on in any bundle. */
   const char* const* protect;
   size_t protect_count;
-  int64_t no_protect; /* give the model placeholders, addresses and symbols as they are */
+  int32_t no_protect; /* give the model placeholders, addresses and symbols as they are */
+  int32_t no_checks;  /* neither flag a doubtful sentence, nor try it again */
 } seqport_search_options;
 
 seqport_error* seqport_default_search(const seqport_translator* translator,
@@ -107,7 +108,7 @@ seqport_error* seqport_default_search(const seqport_translator* translator,
 
 /* There is a result for each input, in order. A text is at most 1 MiB. A bundle that translates
  * is given one sentence at a time. What lies between sentences is kept, and so are placeholders,
- * tags, addresses and symbols: see docs/text.md. */
+ * tags, addresses and symbols. A doubtful sentence is tried again: see docs/text.md. */
 seqport_error* seqport_translate(const seqport_translator* translator, const char* const* texts,
                                  size_t count, const seqport_search_options* options,
                                  seqport_results** results);

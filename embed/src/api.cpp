@@ -95,6 +95,7 @@ Call call_of(const Manifest& manifest, const seqport_search_options& chosen) {
   require(call.patterns.empty() || !(chosen.raw || chosen.no_protect), SEQPORT_INVALID_ARGUMENT,
           "protect cannot be used with raw or no_protect");
   call.splits = manifest.translates() && !chosen.raw;
+  call.checks = call.splits && !chosen.no_checks;
   call.protects = (call.splits && !chosen.no_protect) || !call.patterns.empty();
   return call;
 }
@@ -116,14 +117,8 @@ seqport_error* translate(const seqport_translator* translator, size_t count,
     for (size_t i = 0; i < count; ++i) {
       call.require_time();
       Document& document = documents.emplace_back(translator->codec, call);
-      try {
-        document.read(read(i));
-      } catch (const Stopped&) {
-        throw;
-      } catch (const Error& error) {
-        blame(i, error.status, error.what());
-        document.fail(error);
-      }
+      document.guarded([&] { document.read(read(i)); });
+      if (document.error) blame(i, document.error->status, document.error->message);
     }
     const Model model = [&](const std::vector<Ids>& sources, const Call& own) {
       return translator->translate(sources, own);

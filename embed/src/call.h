@@ -28,7 +28,7 @@ struct Call {
 
   Plan plan;
   bool raw = true, truncate = false;
-  bool splits = false, protects = false;
+  bool splits = false, protects = false, checks = false;
   std::vector<Pattern> patterns;  // the caller's own, to protect
   bool grows_early = false;       // a GPU's cache, so that a short self-test sees it grow
   std::optional<std::chrono::steady_clock::time_point> deadline;

@@ -27,171 +27,136 @@ size_t end_of_opening(const Codec& codec, const std::string& text) {
   }
 }
 
-Ids encoded(const Codec& codec, const std::string& whole, const Plan& plan) {
-  const auto [tag, text] = codec.split_tag(whole);
-  return codec.encode(tag, text, plan);
-}
-
-bool is_echo(std::string_view output, const std::string& given) {
-  output.remove_prefix(std::min(output.find_first_not_of(' '), output.size()));
-  return output.substr(0, output.find_last_not_of(' ') + 1) == given &&
-         pattern("plainWords").is_in(given);
-}
-
 }  // namespace
 
 void Document::read(const std::string& text) {
-  if ((!call_.splits && !call_.protects) || !pattern("nonSpace").is_in(as_valid_utf8(text)))
-    return read(encoded(codec_, text, call_.plan));
-  opening_ = text.substr(0, end_of_opening(codec_, text));
-  const Language target = codec_.target_of(codec_.split_tag(opening_).first, call_.plan);
-  space_ = pattern("unspacedLanguage").is_in(lower(target.value_or(""))) ? "" : " ";
-  masked_ = mask_spans(text.substr(opening_.size()), codec_, call_);
-  const Span whole{0, masked_.text.size()};
-  const std::string language = call_.plan.source_lang.value_or("en");
-  add_parts(parts_.end(), whole,
-            call_.splits ? split_sentences(masked_.mask, language) : std::vector{whole});
+  const Codec& codec = passage_.codec;
+  const Call& call = passage_.call;
+  const bool is_plain = !call.splits && !call.protects;
+  if (is_plain || !pattern("nonSpace").is_in(as_valid_utf8(text)))
+    return read(encoded(codec, text, call.plan));
+  passage_.opening = text.substr(0, end_of_opening(codec, text));
+  const Language target = codec.target_of(codec.split_tag(passage_.opening).first, call.plan);
+  passage_.space = pattern("unspacedLanguage").is_in(lower(target.value_or(""))) ? "" : " ";
+  if (call.checks) passage_.checker.emplace(codec, call.plan, target);
+  passage_.masked = mask_spans(text.substr(passage_.opening.size()), codec, call);
+  const std::string& mask = passage_.masked.mask;
+  const Span whole{0, mask.size()};
+  const auto parts = call.splits ? split_sentences(mask, call.plan.source_lang.value_or("en"))
+                                 : std::vector{whole};
+  rest_ = passage_.lay_out(whole, parts, [&](std::string gap, Span span) {
+    Sentence& sentence = sentences_.emplace_back();
+    sentence.gap = std::move(gap);
+    sentence.span = span;
+    sentence.best = std::make_unique<Attempt>(passage_, span, std::vector{span}, Numbers());
+  });
 }
 
 void Document::read(Ids ids) {
-  is_cut_ = codec_.fit(ids, call_.plan, call_.truncate);
-  parts_.emplace_back().source = std::move(ids);
+  sentences_.emplace_back().best = std::make_unique<Attempt>(passage_, std::move(ids));
 }
 
-// Adds the sentences, and the rest of `whole` as the layout around them.
-void Document::add_parts(Place before, Span whole, const std::vector<Span>& sentences) {
-  size_t at = whole.start;
-  for (const Span untrimmed : sentences) {
-    const auto span = trimmed(masked_.mask, untrimmed);
-    if (!span) continue;
-    const Span gap{at, span->start};
-    const bool is_inner = at > whole.start && pattern("innerGap").is_in(gap.of(masked_.mask));
-    parts_.emplace(before)->copy = is_inner ? space_ : gap.of(masked_.text);
-    const Place sentence = parts_.emplace(before);
-    sentence->span = *span;
-    for (const Span each : pattern("span").all(span->of(masked_.mask)))
-      sentence->spans.push_back(each);
-    sentence->forms.resize(sentence->spans.size());
-    prepare(sentence);
-    at = span->end;
-  }
-  parts_.emplace(before)->copy = Span{at, whole.end}.of(masked_.text);
-}
-
-// Gives a sentence its source, or leaves it empty and adds its parts after it.
-void Document::prepare(Place part) {
-  call_.require_time();
-  if (part->spans.size() > limit("spansInSentence")) return translate_around(part, part->spans);
-  const std::string_view text = part->span.of(masked_.text), mask = part->span.of(masked_.mask);
-  const std::string& given =
-      part->draft.emplace(text, mask, part->spans, part->forms, codec_.spelling, call_).given;
-  const size_t most = codec_.manifest.source_limit;
-  const bool may_divide = call_.splits && !call_.truncate;
-  const bool is_far_over =
-      may_divide && count_characters(given) > limit("charactersInToken") * most;
-  Ids source = is_far_over ? Ids() : encoded(codec_, opening_ + given, call_.plan);
-  if (may_divide && (is_far_over || source.size() > most)) {
-    if (const auto two = halves(masked_.mask, part->span); !two.empty()) {
-      masked_.warnings.insert("divided");
-      part->draft.reset();
-      return add_parts(std::next(part), part->span, two);
-    }
-    source = encoded(codec_, opening_ + given, call_.plan);
-  }
-  is_cut_ |= codec_.fit(source, call_.plan, call_.truncate);
-  if (source.empty()) part->copy = text;
-  part->source = std::move(source);
-}
-
-// An alternative that fails a span is left out.
-void Document::accept(Place part, Result result) {
-  part->source.clear();
-  if (result.error) {
-    if (!error) error = result.error;
-    return;
-  }
-  std::vector<Result> outputs = std::exchange(result.alternatives.each, {});
-  outputs.insert(outputs.begin(), std::move(result));
-  const bool was_repeated = part->draft && is_echo(outputs[0].text, part->draft->given);
-  for (Result& output : outputs) {
-    const auto fates = part->draft ? part->draft->restore(output.text) : std::vector<Fate>();
-    if (fates == std::vector(fates.size(), Fate::kKept)) {
-      part->outputs.push_back(std::move(output));
-    } else if (part->outputs.empty()) {
-      return retry(part, fates);
-    }
-  }
-  if (was_repeated) masked_.warnings.insert("not_translated");
-}
-
-// A span that was only overtaken stays in its part, which ends with it.
-void Document::retry(Place part, const std::vector<Fate>& fates) {
-  bool may_retry = ++part->attempts < limit("attempts");
-  std::vector<Span> cuts;
-  for (size_t n = 0; n < fates.size(); ++n) {
-    if (fates[n] == Fate::kKept) continue;
-    may_retry &= ++part->forms[n] < rules().at("standIns").at("usual").size();
-    const auto [start, end] = part->spans[n];
-    cuts.push_back({fates[n] == Fate::kOvertaken ? end : start, end});
-  }
+void Document::guarded(const std::function<void()>& action) {
   try {
-    may_retry ? prepare(part) : translate_around(part, cuts);
+    if (!error) action();
   } catch (const Stopped&) {
     throw;
   } catch (const Error& cause) {
-    fail(cause);
+    error = {cause.status, cause.what()};
   }
 }
 
-void Document::translate_around(Place part, const std::vector<Span>& cuts) {
-  std::vector<Span> between{part->span};
-  for (const Span cut : cuts) {
-    between.back().end = part->span.start + cut.start;
-    between.push_back({part->span.start + cut.end, part->span.end});
+// Keeps the better of two finished attempts, and starts the next retry that could mend its faults.
+Attempt* Document::waiting_attempt(Sentence& sentence) {
+  const auto& remedies = rules().at("retries");
+  for (;;) {
+    Attempt& latest = sentence.retry ? *sentence.retry : *sentence.best;
+    if (latest.is_waiting()) return &latest;
+    if (latest.faults().size() < sentence.best->faults().size()) sentence.best.swap(sentence.retry);
+    sentence.retry.reset();
+    const Warnings faults = sentence.best->faults();
+    if (faults.empty() || sentence.remedies == remedies.size()) return nullptr;
+    const auto remedy = std::next(remedies.begin(), sentence.remedies++);
+    const auto applies = [&](const std::string& code) { return faults.count(code); };
+    if (std::none_of(remedy->begin(), remedy->end(), applies)) continue;
+    std::vector parts{sentence.span};
+    sentence.beams = remedy.key() == "beams" ? rules().at("checks").at("retryBeams").get<int>() : 1;
+    if (remedy.key() == "numbers") sentence.numbers = sentence.best->changed_numbers;
+    if (remedy.key() == "clauses")
+      parts = halves(passage_.masked.mask, sentence.span, {"longClauseEnd"});
+    if (parts.empty() || (sentence.beams > 1 && sentence.beams <= passage_.call.plan.beams))
+      continue;
+    sentence.retry = std::make_unique<Attempt>(passage_, sentence.span, parts, sentence.numbers);
   }
-  masked_.warnings.insert("translated_around");
-  add_parts(std::next(part), part->span, between);
 }
 
 void Document::translate(std::list<Document>& documents, const Model& model, const Call& call) {
+  struct Waiting {
+    Document* document;
+    Attempt* attempt;
+    Attempt::Place part;
+  };
   for (;;) {
-    std::vector<std::pair<Document*, Place>> waiting;
-    std::vector<Ids> sources;
+    std::map<int64_t, std::vector<Waiting>> by_beams;
     for (Document& document : documents) {
-      for (Place part = document.parts_.begin(); part != document.parts_.end(); ++part) {
-        if (document.error || part->source.empty()) continue;
-        waiting.emplace_back(&document, part);
-        sources.push_back(part->source);
+      document.guarded([&] {
+        for (Sentence& sentence : document.sentences_) {
+          Attempt* attempt = document.waiting_attempt(sentence);
+          if (!attempt) continue;
+          for (auto part = attempt->parts.begin(); part != attempt->parts.end(); ++part) {
+            if (part->source.empty()) continue;
+            by_beams[std::max(sentence.beams, call.plan.beams)].push_back(
+                {&document, attempt, part});
+          }
+        }
+      });
+    }
+    if (by_beams.empty()) return;
+    for (const auto& [beams, waiting] : by_beams) {
+      Call own = call;
+      own.plan.beams = beams;
+      std::vector<Ids> sources;
+      for (const Waiting& each : waiting) sources.push_back(each.part->source);
+      std::vector<Result> results = model(sources, own);
+      for (size_t i = 0; i < waiting.size(); ++i) {
+        const Waiting& each = waiting[i];
+        each.document->guarded([&] { each.attempt->accept(each.part, std::move(results[i])); });
       }
     }
-    if (waiting.empty()) return;
-    std::vector<Result> results = model(sources, call);
-    for (size_t i = 0; i < waiting.size(); ++i)
-      waiting[i].first->accept(waiting[i].second, std::move(results[i]));
   }
 }
 
 void Document::stream(const Model& model, const Emit& emit) {
-  for (Place part = parts_.begin(); part != parts_.end(); ++part) {
-    const bool is_live = !part->draft || part->draft->is_plain();
-    size_t sent = 0;
-    Call own = call_;
-    const auto on_step = [&](const Ids& ids) {
-      const std::string text = codec_.decode(ids, call_.plan, /*mark_unknown=*/!call_.raw);
-      const size_t settled =
-          std::max(sent, settled_length(text, codec_.manifest.target.clean_up_spaces));
-      emit(ids.back(), text.substr(std::min(sent, text.size()), settled - sent));
-      sent = settled;
-    };
-    if (is_live) own.on_step = on_step;
-    while (!error && !part->source.empty()) accept(part, model({part->source}, own)[0]);
-    if (error) return;
-    const std::string& text = part->outputs.empty() ? part->copy : part->outputs[0].text;
-    if (!is_live && !part->outputs.empty()) {
-      for (const int64_t id : part->outputs[0].ids) emit(id, "");
+  guarded([&] {
+    for (const Sentence& sentence : sentences_) {
+      if (!sentence.gap.empty()) emit(-1, sentence.gap);
+      auto& parts = sentence.best->parts;
+      for (auto part = parts.begin(); part != parts.end(); ++part)
+        stream(*sentence.best, part, model, emit);
     }
-    if (text.size() > sent) emit(-1, text.substr(sent));
+    if (!rest_.empty()) emit(-1, rest_);
+  });
+}
+
+void Document::stream(Attempt& attempt, Attempt::Place part, const Model& model, const Emit& emit) {
+  const Codec& codec = passage_.codec;
+  const bool is_live = !part->draft || part->draft->is_plain();
+  size_t sent = 0;
+  Call call = passage_.call;
+  const auto on_step = [&](const Ids& ids) {
+    const std::string text = codec.decode(ids, call.plan, /*mark_unknown=*/!call.raw);
+    const size_t settled =
+        std::max(sent, settled_length(text, codec.manifest.target.clean_up_spaces));
+    emit(ids.back(), text.substr(std::min(sent, text.size()), settled - sent));
+    sent = settled;
+  };
+  if (is_live) call.on_step = on_step;
+  while (!part->source.empty()) attempt.accept(part, model({part->source}, call)[0]);
+  const std::string& text = part->outputs.empty() ? part->copy : part->outputs[0].text;
+  if (!is_live && !part->outputs.empty()) {
+    for (const int64_t id : part->outputs[0].ids) emit(id, "");
   }
+  if (text.size() > sent) emit(-1, text.substr(sent));
 }
 
 Result Document::result() const {
@@ -202,7 +167,9 @@ Result Document::result() const {
   }
   Result best = nth_best(0);
   size_t count = 1;
-  for (const Part& part : parts_) count = std::max(count, part.outputs.size());
+  for (const Sentence& sentence : sentences_) {
+    for (const auto& part : sentence.best->parts) count = std::max(count, part.outputs.size());
+  }
   for (size_t n = 1; n < count; ++n) best.alternatives.each.push_back(nth_best(n));
   return best;
 }
@@ -210,20 +177,24 @@ Result Document::result() const {
 // The score is the sentences' mean. A sentence with fewer outputs gives its best.
 Result Document::nth_best(size_t n) const {
   Result whole;
-  whole.truncated = is_cut_;
-  whole.warnings = masked_.warnings;
+  whole.warnings = passage_.masked.warnings;
   size_t sentences = 0;
-  for (const Part& part : parts_) {
-    whole.text += part.copy;
-    if (part.outputs.empty()) continue;
-    const Result& output = part.outputs[n < part.outputs.size() ? n : 0];
-    whole.text += output.text;
-    whole.ids.insert(whole.ids.end(), output.ids.begin(), output.ids.end());
-    whole.score += output.score;
-    whole.truncated |= output.truncated;
-    whole.warnings.insert(output.warnings.begin(), output.warnings.end());
-    ++sentences;
+  for (const Sentence& sentence : sentences_) {
+    whole.text += sentence.gap;
+    whole.warnings.insert(sentence.best->warnings.begin(), sentence.best->warnings.end());
+    for (const auto& part : sentence.best->parts) {
+      whole.text += part.copy;
+      if (part.outputs.empty()) continue;
+      const Result& output = part.outputs[n < part.outputs.size() ? n : 0];
+      whole.text += output.text;
+      whole.ids.insert(whole.ids.end(), output.ids.begin(), output.ids.end());
+      whole.score += output.score;
+      whole.truncated |= output.truncated || part.is_cut;
+      whole.warnings.insert(output.warnings.begin(), output.warnings.end());
+      ++sentences;
+    }
   }
+  whole.text += rest_;
   whole.score /= std::max<size_t>(sentences, 1);
   for (const auto& [code, meaning] : rules().at("warnings").items()) {
     if (!whole.warnings.count(code)) continue;

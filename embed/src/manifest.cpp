@@ -156,6 +156,11 @@ Manifest::Manifest(const std::filesystem::path& bundle, bool checksums) : folder
                            optional_text_at(each, "kernels"), each.at("onnxruntime")});
     }
     usual = read_plan(data);
+    if (has(data, "usual")) {
+      const json& measured = data.at("usual");
+      usual_output = {measured.at("score"), measured.at("length_ratio"),
+                      measured.value("length_spread", 1.0)};
+    }
   });
   try {
     const bool sane = source_limit > int64_t(usual.after_source.size()) &&

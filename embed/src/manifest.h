@@ -54,6 +54,11 @@ struct Plan {
   Language source_lang, target_lang;  // as the model spells them
 };
 
+// How a model translates ordinary sentences, which the checks hold its outputs to.
+struct Usual {
+  double score, length_ratio, length_spread;
+};
+
 struct Manifest {
   Manifest(const std::filesystem::path& folder, bool checksums);
 
@@ -79,6 +84,7 @@ struct Manifest {
   int64_t heads = 64, widest_activation = 32768;  // these cover any bundle that does not say
   std::vector<Platform> platforms;                // that it was verified on
   Plan usual;
+  std::optional<Usual> usual_output;
   std::map<std::string, FileCopy> files;
 };
 

@@ -20,10 +20,6 @@ const std::vector<Rule>& span_rules() {
   return all;
 }
 
-void cover(std::string& mask, Span span, const std::string& kind) {
-  std::fill(mask.begin() + span.start, mask.begin() + span.end, mask_of(kind));
-}
-
 void cover_matches(std::string& mask, const char* name, const char* kind) {
   for (const Match& match : pattern(name).all(mask)) cover(mask, match, kind);
 }
@@ -73,6 +69,10 @@ void release_own_tokens(Masked& masked, const Tokenizer& tokenizer) {
 }
 
 }  // namespace
+
+void cover(std::string& mask, Span span, const std::string& kind) {
+  std::fill(mask.begin() + span.start, mask.begin() + span.end, mask_of(kind));
+}
 
 Masked mask_spans(const std::string& text, const Codec& codec, const Call& call) {
   Masked masked{text, text, {}};

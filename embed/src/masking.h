@@ -16,6 +16,7 @@ struct Masked {
   Warnings warnings;
 };
 
+void cover(std::string& mask, Span span, const std::string& kind);
 Masked mask_spans(const std::string& text, const Codec& codec, const Call& call);
 
 }  // namespace seqport

@@ -1,5 +1,7 @@
 #include "splitting.h"
 
+#include <algorithm>
+
 #include "rules.h"
 
 namespace seqport {
@@ -15,27 +17,38 @@ bool ends_sentence(std::string_view text, const Match& stop, const std::string& 
   return !pattern("goesOn").at(text, stop.start);
 }
 
+void split_paragraph(std::string_view mask, Span paragraph, const std::string& language,
+                     std::vector<Span>& sentences) {
+  const std::string_view text = paragraph.of(mask);
+  size_t start = 0;
+  for (const Match& stop : pattern("stop").all(text)) {
+    if (!ends_sentence(text, stop, language)) continue;
+    const bool is_divider = stop.groups[1].has_value();
+    sentences.push_back(Span{start, is_divider ? stop.start : stop.end}.shifted(paragraph.start));
+    start = stop.end;
+  }
+  sentences.push_back({paragraph.start + start, paragraph.end});
+}
+
 }  // namespace
 
 std::vector<Span> split_sentences(std::string_view mask, const std::string& language) {
   std::vector<Span> sentences;
-  for (const Match& match : pattern("paragraph").all(mask)) {
-    const Span paragraph = match.groups[0] ? *match.groups[0] : *match.groups[1];
-    const std::string_view text = paragraph.of(mask);
-    size_t start = 0;
-    for (const Match& stop : pattern("stop").all(text)) {
-      if (!ends_sentence(text, stop, language)) continue;
-      const bool is_divider = stop.groups[1].has_value();
-      sentences.push_back(Span{start, is_divider ? stop.start : stop.end}.shifted(paragraph.start));
-      start = stop.end;
-    }
-    sentences.push_back({paragraph.start + start, paragraph.end});
-  }
+  for (const Match& match : pattern("paragraph").all(mask))
+    split_paragraph(mask, match.groups[0] ? *match.groups[0] : *match.groups[1], language,
+                    sentences);
   return sentences;
 }
 
-std::vector<Span> halves(std::string_view mask, Span span) {
-  for (const auto& name : rules().at("divisions")) {
+size_t count_sentences(std::string_view text, const std::string& language) {
+  std::vector<Span> parts;
+  split_paragraph(text, {0, text.size()}, language, parts);
+  return std::count_if(parts.begin(), parts.end(), [&](Span part) { return trimmed(text, part); });
+}
+
+std::vector<Span> halves(std::string_view mask, Span span,
+                         const std::vector<std::string>& divisions) {
+  for (const std::string& name : divisions) {
     const auto cuts = pattern(name).all(span.of(mask));
     if (cuts.empty()) continue;
     const size_t cut = span.start + cuts[cuts.size() / 2].end;

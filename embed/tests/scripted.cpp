@@ -1,5 +1,6 @@
 // scripted BUNDLE: the text layer with a model of the test's choosing. Each line of standard input
-// is {text, outputs, protect}, where `outputs` pairs each source's ids with those to write for it.
+// is {text, outputs, protect}, where `outputs` pairs each number of beams and source with the ids
+// to write for it, and their score.
 #include <iostream>
 
 #include "document.h"
@@ -15,17 +16,20 @@ json translate(const Codec& codec, const json& request) {
   const json protect = request.value("protect", json::array());
   call.raw = false;
   call.splits = true;
+  call.checks = true;
   call.protects = protect != false;
   for (const json& source : call.protects ? protect : json::array())
     call.patterns.emplace_back(source, true);
-  const auto outputs = request.at("outputs").get<std::map<Ids, Ids>>();
-  std::multiset<Ids> read;
-  const Model model = [&](const std::vector<Ids>& sources, const Call&) {
+  using Search = std::pair<int64_t, Ids>;
+  const auto outputs = request.at("outputs").get<std::map<Search, std::pair<Ids, double>>>();
+  std::multiset<Search> read;
+  const Model model = [&](const std::vector<Ids>& sources, const Call& own) {
     std::vector<Result> results;
     for (const Ids& source : sources) {
-      read.insert(source);
-      const Ids written = outputs.count(source) ? outputs.at(source) : call.plan.end;
-      results.push_back(codec.result_of(source, {written, -1}, call.plan, true));
+      const Search search = *read.emplace(own.plan.beams, source);
+      const auto [ids, score] =
+          outputs.count(search) ? outputs.at(search) : std::pair(call.plan.end, 0.0);
+      results.push_back(codec.result_of(source, {ids, score}, call.plan, true));
     }
     return results;
   };

@@ -24,6 +24,7 @@ namespace {
 constexpr auto kUsage =
     "usage: seqport-translate BUNDLE [--beams N] [--max-new-tokens N] [--source-lang L] "
     "[--target-lang L] [--device D] [--threads N] [--raw] [--protect REGEX]... [--no-protect] "
+    "[--no-checks] "
     "[--keep-special-tokens] [--ids] [--check]";
 constexpr size_t kLinesAtOnce = 2048, kMostBytes = 1 << 20;
 
@@ -87,15 +88,22 @@ class Flags {
  private:
   static bool is_switch(const std::string& flag) {
     return flag == "--ids" || flag == "--check" || flag == "--raw" || flag == "--no-protect" ||
-           flag == "--keep-special-tokens";
+           flag == "--no-checks" || flag == "--keep-special-tokens";
   }
 
-  std::map<std::string, const char*> values_{{"--beams", {}},       {"--max-new-tokens", {}},
-                                             {"--source-lang", {}}, {"--target-lang", {}},
-                                             {"--device", {}},      {"--threads", {}},
-                                             {"--ids", {}},         {"--raw", {}},
-                                             {"--protect", {}},     {"--no-protect", {}},
-                                             {"--check", {}},       {"--keep-special-tokens", {}}};
+  std::map<std::string, const char*> values_{{"--beams", {}},
+                                             {"--max-new-tokens", {}},
+                                             {"--source-lang", {}},
+                                             {"--target-lang", {}},
+                                             {"--device", {}},
+                                             {"--threads", {}},
+                                             {"--ids", {}},
+                                             {"--raw", {}},
+                                             {"--protect", {}},
+                                             {"--no-protect", {}},
+                                             {"--no-checks", {}},
+                                             {"--check", {}},
+                                             {"--keep-special-tokens", {}}};
 };
 
 // Lines from standard input, as they arrive. Only a line feed ends one.
@@ -247,6 +255,7 @@ int main(int count, char** words) {
   search.keep_special_tokens = flags.text("--keep-special-tokens") != nullptr;
   search.raw = flags.text("--raw") != nullptr;
   search.no_protect = flags.text("--no-protect") != nullptr;
+  search.no_checks = flags.text("--no-checks") != nullptr;
   search.protect = flags.patterns.data();
   search.protect_count = flags.patterns.size();
   search.n_best = 1;

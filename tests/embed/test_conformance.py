@@ -1,6 +1,7 @@
 """C and JavaScript give the model Python's inputs, and make Python's result from its outputs."""
 
 import dataclasses
+import itertools
 import json
 import random
 
@@ -18,7 +19,14 @@ from tests.support import fine_tunes
 from tests.support.embedding import output
 from tests.support.families import FAMILIES
 from tests.support.paths import ROOT, SENTENCES
-from tests.support.texts import HARD_TEXTS, PRODUCT_STRINGS, moody, random_text
+from tests.support.texts import (
+    DOUBTFUL_TEXTS,
+    HARD_TEXTS,
+    NUMBER_PAIRS,
+    PRODUCT_STRINGS,
+    moody,
+    random_text,
+)
 
 DRIVERS = {
     "c": [ROOT / "build/embed-sanitized/scripted"],
@@ -38,10 +46,11 @@ def from_python(translator, model, text, protect):
     plan, pairs, outcomes = translate_segment(processor, text, 1), [], None
     try:
         while True:
-            sources = [list(task.source) for task in plan.send(outcomes)]
-            written = [[*ids, processor.codec.special.end[0]] for ids in model(sources)]
-            pairs += zip(sources, written, strict=True)
-            outcomes = [[Hypothesis(ids, -1.0)] for ids in written]
+            searches = [[task.config.options.beams, [*task.source]] for task in plan.send(outcomes)]
+            end = processor.codec.special.end[0]
+            written = [[[*ids, end], score] for ids, score in itertools.starmap(model, searches)]
+            pairs += zip(searches, written, strict=True)
+            outcomes = [[Hypothesis(*each)] for each in written]
     except StopIteration as end:
         result = end.value
     codes = {*result.warnings, "divided" if result.divided else None}
@@ -63,9 +72,10 @@ def assert_conforms(driver, bundle, texts, model=None, protect=()):
     translator = Translator(bundle, "cpu")
     codec = translator.codec
 
-    def scripted(sources):
-        read = (codec.source.decode(ids).removeprefix(codec.manifest.prefix) for ids in sources)
-        return [codec.target.encode(moody(text)) for text in read]
+    def scripted(beams, source):
+        text = codec.source.decode(source).removeprefix(codec.manifest.prefix)
+        ids = codec.target.encode(moody(text, beams))
+        return ids[:200], random.Random(text * beams).choice([-0.1, *[-0.4] * 8, -1.0, -3.0])
 
     cases = [from_python(translator, model or scripted, text, protect) for text in texts]
     found = answers(driver, bundle, [request for request, _ in cases])
@@ -83,17 +93,18 @@ def random_texts(count, seed):
 def test_product_strings_through_t5_small(bundles, driver):
     t5 = Translator(bundle := bundles("t5-small", "int8"), "cpu")
 
-    def model(sources):
-        return [result.token_ids for result in t5.translate(sources)]
+    def model(beams, source):
+        [result] = t5.translate([source], beams=beams, max_new_tokens=200)
+        return result.token_ids, result.score
 
-    texts = [text for text in [*PRODUCT_STRINGS, *HARD_TEXTS] if ICU not in text]
+    texts = [text for text in [*PRODUCT_STRINGS, *HARD_TEXTS, *DOUBTFUL_TEXTS] if ICU not in text]
     assert_conforms(driver, bundle, texts, model)
 
 
 @each_driver
 def test_random_texts(bundles, driver):
     seen = assert_conforms(driver, bundles("t5-small", "int8"), random_texts(2000, 0))
-    assert seen >= {"copied_word", "not_translated", "translated_around", "unknown_character"}
+    assert seen >= {*RULES["retries"]["beams"], "copied_word", "translated_around"}
 
 
 @each_driver
@@ -141,7 +152,7 @@ def test_every_letter_changes_case_alike(bundles, driver):
     texts = ["".join(capitals[n : n + 40]) for n in range(0, len(capitals), 40)]
     translator = Translator(bundle := bundles("byt5"), "cpu")
     every = translator.codec.target.encode("".join(letters))
-    assert_conforms(driver, bundle, texts, lambda sources: [every] * len(sources))
+    assert_conforms(driver, bundle, texts, lambda beams, source: (every, -0.1))
 
 
 @each_driver
@@ -156,3 +167,13 @@ def test_each_rule_has_its_examples(bundles, driver):
     texts = [example for rule in RULES["spans"] for example in rule["examples"]]
     texts = [text for text in texts if ICU not in text]
     assert_conforms(driver, bundles("byt5"), texts)
+
+
+@each_driver
+def test_numbers_are_compared_alike(bundles, driver):
+    translator = Translator(bundle := bundles("byt5"), "cpu")
+    cases = []
+    for source, written, _ in NUMBER_PAIRS:
+        ids = translator.codec.target.encode(written)
+        cases.append(from_python(translator, lambda *_, ids=ids: (ids, -0.1), source, ()))
+    assert answers(driver, bundle, [case[0] for case in cases]) == [case[1] for case in cases]

@@ -57,6 +57,83 @@ HARD_TEXTS = [
     "Press <Enter> to continue.",
     "It measures 25 m² at https://example.com/?lang=en for %(user)s.",
 ]
+UNPUNCTUATED = (
+    "yesterday I went to the market and bought some fresh vegetables for dinner my sister called "
+    "me while I was there she wanted to know if I could pick up her children from school I told "
+    "her that I would be happy to help the traffic was terrible on the way so I arrived a little "
+    "late the children did not mind because they were playing in the yard we stopped for ice "
+    "cream on the way home and talked about their day their teacher had given them a lot of "
+    "homework after dinner we all worked on it together it took us almost the whole evening my "
+    "sister came back around nine and thanked me many times she promised to cook for me next "
+    "weekend I was very tired and went straight to bed the next morning I overslept and missed my"
+    " train to work"
+)
+DOUBTFUL_TEXTS = [
+    "Coach Sam Miller has announced that Jones will play in Friday's preseason opener "
+    "against the Portland Bears in San Jose.",
+    "Would buy again.",
+    "Our office has registered 1,472 new daily cases, the health ministry said.",
+    "Free shipping on orders over $50.",
+    "The ticket costs £45.",
+    "The village is 12 miles away.",
+    "The wall is 6 feet high.",
+    "Download Complete",
+    "No he recibido mi pedido.",
+    "The shop opens at 3 p.m.",
+    "I am 100 percent sure.",
+    "No, no, no, no.",
+    "Sam Miller",
+    "New York",
+    "STAY AWAY!!!",
+    "Bought it for approx. 20 dollars.",
+    "It costs $1.5 million.",
+    "He has 2 cats and 3.5 kg of food.",
+    "It was on 1/2/2020 at 10:30.",
+    "It is 75 degrees Fahrenheit.",
+    "Call 555-0123 now.",
+    "It weighs 20 pounds.",
+    "The 21st century began in 2001.",
+    UNPUNCTUATED,
+]
+# A source, an output, and whether that has changed a number.
+NUMBER_PAIRS = [
+    ("It has 1,472 cases.", "Es hat 1.472 Fälle.", False),
+    ("It has 1,472 cases.", "Il y a 1 472 cas.", False),
+    ("It has 1,472 cases.", "Es hat 1.772 Fälle.", True),
+    ("Il y a 1 472 cas.", "It has 1,472 cases.", False),
+    ("Take 1.5 mg.", "Nimm 1,5 mg.", False),
+    ("Take 1.5 mg.", "Nimm 15 mg.", True),
+    ("Take 15 mg.", "Nimm 1,5 mg.", True),
+    ("Take 15 mg.", "Nimm 15 g.", True),
+    ("Take 15 mg.", "Nimm es ein.", True),
+    ("It is 2022.", "إنه ٢٠٢٢.", False),
+    ("It is 2022.", "यह २०२३ है।", True),
+    ("Come at 3 p.m.", "Komm um 15.00 Uhr.", False),
+    ("Come at 3:30 pm.", "Komm um 15:30 Uhr.", False),
+    ("Komm um 18:00 Uhr.", "Come at 6 p.m.", False),
+    ("Come at 3 p.m.", "Komm um 16.00 Uhr.", True),
+    ("Buy 3 cups.", "Kauf 15 Tassen.", True),
+    ("Buy 3 cups.", "Kauf drei Tassen.", False),
+    ("Buy 3 cups.", "Kauf vier Tassen.", True),
+    ("Buy 35 cups.", "买三十五个杯子。", False),
+    ("I am 100 percent sure.", "Ich bin hundertprozentig sicher.", False),
+    ("On 01/02/2020.", "Am 2.1.2020.", False),
+    ("5月3日见。", "See you on May 3.", False),
+    ("It has 1.5 million users.", "有150万用户。", False),
+    ("It has 50,000 users.", "有5万用户。", False),
+    ("It has 1.5 million users.", "Es hat 2,5 Millionen Nutzer.", True),
+    ("It costs $50.", "Es kostet 50 Dollar.", False),
+    ("It costs $50.", "它要50美元。", False),
+    ("It costs $50.", "Es kostet 50 Euro.", True),
+    ("It costs $50.", "Es kostet 50.", True),
+    ("It costs £45.", "Es kostet € 45.", True),
+    ("It costs 50 dollars.", "Maksaa 50 taalaa.", False),
+    ("It is 12 miles away.", "Es ist 12 Meilen entfernt.", False),
+    ("It is 12 miles away.", "Es ist 12 km entfernt.", True),
+    ("It is 6 feet high.", "Es ist 6 Meter hoch.", True),
+    ("It is 75°F now.", "Es ist jetzt 75 °C.", True),
+    ("Go 5 miles (8 km).", "Geh 5 Meilen (8 Kilometer).", False),
+]
 UNNUMBERED = ["%s", "%d", "%.2f", "%5s", "%@", "{}", "{:>8}"]
 SPANS = [
     *UNNUMBERED,
@@ -74,6 +151,7 @@ _WORDS = [
     "我 喜欢 茶 车站 在哪里 これは カタカナ 𠮷野家 안녕하세요 สวัสดี ไทย",
     "مرحبا كيف می\u200cخواهم שלום नमस्ते क्\u200dष ሰላም",
     "Dr. Mr. e.g. U.S. approx. No. tbsp. J. p.m. z. B. 3. 147 X1 x2 2022 1,472 3.50 12:30",
+    "$50 £45 12 miles feet € 1.5 million ٣ ５万 3 15:00 1 472 kg",
 ]
 _STOPS = [*".....,,,!?:;", "...", "!!!", '."', ".)", ".[1]", "。", "！", "，", "।", "؟", "…"]
 _SPACES = [
@@ -141,9 +219,9 @@ def unruly(rng, inventions=()):
     return model
 
 
-def moody(source):
-    """A model whose output depends only on its source, and is often a faithful copy."""
-    rng = random.Random(source)
+def moody(source, beams):
+    """A model whose output depends only on its search, and is often a faithful copy."""
+    rng = random.Random(source * beams)
     if rng.random() < 0.35:
-        return unruly(rng, ["%s", "{name}", "X1", "Ö"])(source)
+        return unruly(rng, ["%s", "{name}", "X1", "Ö", "5 km", "so so so " * 4])(source)
     return source if rng.random() < 0.2 else re.sub("[aeiou]", "ä", source).replace("t", "ß")

@@ -2,18 +2,17 @@
 const BATCH_HYPOTHESES = 32, BATCH_TOKENS = 1536;
 
 export class Batcher {
-  #run; #beams; #waiting = []; #isRunning = false;
+  #run; #waiting = []; #isRunning = false;
 
-  /** `run(sources)` promises an output for each. */
-  constructor(run, beams) {
+  /** `run(sources, beams)` promises an output for each. */
+  constructor(run) {
     this.#run = run;
-    this.#beams = beams;
   }
 
-  generate(source) {
+  generate(source, beams) {
     if (!this.#isRunning) setTimeout(() => this.#drain());
     this.#isRunning = true;
-    return new Promise((resolve, reject) => this.#waiting.push({ source, resolve, reject }));
+    return new Promise((resolve, reject) => this.#waiting.push({ source, beams, resolve, reject }));
   }
 
   /** Drop what has not begun, once the call has failed. */
@@ -22,13 +21,14 @@ export class Batcher {
   }
 
   async #drain() {
-    const waiting = this.#waiting.sort((a, b) => a.source.length - b.source.length);
+    const waiting = this.#waiting.sort((a, b) => a.beams - b.beams || a.source.length - b.source.length);
     this.#waiting = [];
     while (waiting.length && this.#run) {
-      const size = Math.min(BATCH_HYPOTHESES / this.#beams, BATCH_TOKENS / waiting.at(-1).source.length);
-      const batch = waiting.splice(-Math.max(1, Math.floor(size))).reverse();
+      const { source: longest, beams } = waiting.at(-1), batch = [waiting.pop()];
+      const size = Math.min(BATCH_HYPOTHESES / beams, BATCH_TOKENS / longest.length);
+      while (batch.length + 1 <= size && waiting.at(-1)?.beams === beams) batch.push(waiting.pop());
       try {
-        (await this.#run(batch.map(({ source }) => source))).forEach((output, row) => batch[row].resolve(output));
+        (await this.#run(batch.map(({ source }) => source), beams)).forEach((output, row) => batch[row].resolve(output));
       } catch (error) {
         batch.forEach(({ reject }) => reject(error));
       }

@@ -9,7 +9,7 @@ const IMPLEMENTED = [
   "renormalize",
 ];
 // The format's defaults for the options that are read here. The others are constants of the graph.
-const SEARCH_DEFAULTS = { beams: 1, max_new_tokens: 256, forced_first_id: null, forced_last_id: null };
+const SEARCH_DEFAULTS = { beams: 1, max_new_tokens: 256, length_penalty: 1, forced_first_id: null, forced_last_id: null };
 
 export const inNode = Boolean(globalThis.process?.versions?.node);
 export const parseJson = (bytes) => JSON.parse(new TextDecoder().decode(bytes));

@@ -12,6 +12,8 @@ export interface SearchOptions {
    * `true` protects in any bundle, and `false` in none.
    */
   protect?: boolean | (RegExp | string)[];
+  /** Try a doubtful sentence again, and flag it if it stays so. It is on if the bundle translates. */
+  checks?: boolean;
 }
 
 /** docs/text.md says what each means. */
@@ -19,6 +21,10 @@ export type Warning =
   | "unknown_source_character"
   | "unknown_character"
   | "empty_output"
+  | "low_score"
+  | "repetition"
+  | "length_mismatch"
+  | "number_changed"
   | "copied_word"
   | "not_translated"
   | "translated_around"

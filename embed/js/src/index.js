@@ -6,7 +6,7 @@ import { translateText } from "./document.js";
 import { withoutDefaults } from "./graph.js";
 
 const MOST_BEAMS = 64;
-const OPTIONS = ["beams", "maxNewTokens", "sourceLang", "targetLang", "raw", "protect"];
+const OPTIONS = ["beams", "maxNewTokens", "sourceLang", "targetLang", "raw", "protect", "checks"];
 
 export class Translator {
   #bundle; #runtime; #session; #codec;
@@ -33,12 +33,13 @@ export class Translator {
     const { search, limits, source_lang: from, target_lang: to, languages } = this.#bundle.manifest;
     const beams = within("beams", options.beams ?? search.beams, MOST_BEAMS);
     const limit = within("maxNewTokens", options.maxNewTokens ?? search.max_new_tokens, limits.new_tokens);
-    const { raw, protect } = options, splits = !raw && Boolean(languages || (from && to && from !== to));
-    if (raw && protect) throw new TypeError("raw cannot be used with protect");
-    const call = { raw, splits, patterns: patternsOf(protect ?? splits) }, codec = this.#codecFor(options);
-    const batcher = new Batcher((sources) => this.#generate(sources, beams, limit), beams);
+    const { raw, protect, checks } = options, splits = !raw && Boolean(languages || (from && to && from !== to));
+    if (raw && (protect || checks)) throw new TypeError("raw cannot be used with protect or checks");
+    const call = { beams, raw, splits, checks: checks ?? splits, patterns: patternsOf(protect ?? splits) };
+    const codec = this.#codecFor(options);
+    const batcher = new Batcher((sources, width) => this.#generate(sources, width, limit));
     const results = texts.map((text, i) =>
-      translateText(text, codec, (source) => batcher.generate(source), call).catch((error) => {
+      translateText(text, codec, (...search) => batcher.generate(...search), call).catch((error) => {
         batcher.stop();
         throw new Error(`input ${i + 1}: ${error.message}`, { cause: error });
       }),

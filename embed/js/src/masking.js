@@ -4,7 +4,8 @@
 // says its kind. Later rules read the mask, so nothing inside a span can end a sentence or begin another span.
 import { MASKS, RULES, compiled, edited, pattern } from "./rules.js";
 
-const covered = (mask, spans, kind) => edited(mask, spans.map(([start, end]) => [start, end, MASKS[kind].repeat(end - start)]));
+export const covered = (mask, spans, kind) =>
+  edited(mask, spans.map(([start, end]) => [start, end, MASKS[kind].repeat(end - start)]));
 
 export class Masked {
   warnings = new Set();

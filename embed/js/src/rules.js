@@ -32,6 +32,10 @@ export class Pattern {
     return this.all(text).map(([whole]) => whole);
   }
 
+  texts(text) {
+    return text.match(this.#anywhere) ?? [];
+  }
+
   replace(text, change) {
     return text.replace(this.#anywhere, change);
   }

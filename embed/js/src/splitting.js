@@ -2,23 +2,29 @@
 import { RULES, abbreviations, lower, pattern } from "./rules.js";
 
 export function splitSentences(mask, language) {
-  return pattern("paragraph").all(mask).flatMap(([, heading, body]) => {
-    const [offset, last] = heading ?? body, text = mask.slice(offset, last), sentences = [];
-    let from = offset;
-    for (const [[start, end], word, divider] of pattern("stop").all(text)) {
-      const isAbbreviation =
-        word && (abbreviations(language).has(lower(text.slice(start, end - 1))) || pattern("initials").isAt(text, start));
-      if ((isAbbreviation && !pattern("opener").isAt(text, end)) || pattern("goesOn").isAt(text, start)) continue;
-      sentences.push([from, offset + (divider ? start : end)]);
-      from = offset + end;
-    }
-    return [...sentences, [from, last]];
-  });
+  return pattern("paragraph").all(mask).flatMap(([, heading, body]) => splitParagraph(mask, heading ?? body, language));
 }
 
-/** Cut at the middle one of a sentence's commas, or else of its spaces or characters. */
-export function halves(mask, [start, end]) {
-  for (const name of RULES.divisions) {
+export function countSentences(text, language) {
+  return splitParagraph(text, [0, text.length], language).filter((part) => trimmed(text, part)).length;
+}
+
+function splitParagraph(mask, [offset, last], language) {
+  const text = mask.slice(offset, last), sentences = [];
+  let from = offset;
+  for (const [[start, end], word, divider] of pattern("stop").all(text)) {
+    const isAbbreviation =
+      word && (abbreviations(language).has(lower(text.slice(start, end - 1))) || pattern("initials").isAt(text, start));
+    if ((isAbbreviation && !pattern("opener").isAt(text, end)) || pattern("goesOn").isAt(text, start)) continue;
+    sentences.push([from, offset + (divider ? start : end)]);
+    from = offset + end;
+  }
+  return [...sentences, [from, last]];
+}
+
+/** Cut at the middle match of the first of `divisions` that has any: commas, say, or else spaces. */
+export function halves(mask, [start, end], divisions = RULES.divisions) {
+  for (const name of divisions) {
     const cuts = pattern(name).spans(mask.slice(start, end));
     if (!cuts.length) continue;
     const cut = start + cuts[cuts.length >> 1][1];

@@ -90,7 +90,7 @@ class _Sentence:
         # A term must keep its own case, so in a sentence in capitals it begins as a stand-in.
         first = stand_ins.FIRST_STAND_IN if recases else stand_ins.AS_TYPED
         forms = [first if span.is_term else stand_ins.FIRST_STAND_IN for span in spans]
-        for _ in range(LIMITS["attempts"]):
+        for _ in range(LIMITS["drafts"]):
             draft = Draft(self._text, self._mask, spans, forms, list(self._tidying()), recases)
             if (source := self._encode(draft.given.text)) is None:
                 return (yield from self._divide())

@@ -46,7 +46,7 @@ class Checker:
             "repetition": _loops(source_words, words),
             "length_mismatch": self._has_wrong_length(source, output),
             "number_changed": bool(numbers),
-            "not_translated": self._is_copy(source_words, words),
+            "not_translated": self._is_copy(source_words, words, output.score),
         }
         return Faults([code for code, applies in signs.items() if applies], numbers)
 
@@ -74,17 +74,22 @@ class Checker:
         before, after = map(count_sentences, (source, output.text), self._languages)
         return after < before
 
-    def _is_copy(self, source_words: list[str], words: list[str]) -> bool:
-        """Names are meant to be copied, so only ordinary words count. A title may be a name."""
+    def _is_copy(self, source_words: list[str], words: list[str], score: float | None) -> bool:
+        """Names are meant to be copied, so only ordinary words count.
+
+        A title is taken for a name if it has a rare word, or if the model was very sure.
+        """
         ordinary = list(filter(pattern("inLowerCase").match, source_words))
         is_title = not ordinary
         opening = source_words if is_title else source_words[:1]
         ordinary = list(map(lower, [*ordinary, *filter(pattern("capitalized").match, opening)]))
         written, limits = set(map(lower, words)), _LIMITS["copied"]
-        copied = sum(word in written for word in ordinary)
-        if copied < max(limits["words"], limits["share"] * len(ordinary)):
+        copied = [word for word in ordinary if word in written]
+        share = len("".join(copied)) / max(len("".join(ordinary)), 1)
+        if len(copied) < limits["words"] or share < limits["share"]:
             return False
-        return not is_title or all(map(self._is_common, ordinary))
+        is_sure = score is not None and score > limits["nameScore"] * self._usual.score
+        return not is_title or (not is_sure and all(map(self._is_common, ordinary)))
 
 
 def mean_score(score: float, tokens: int, length_penalty: float) -> float:

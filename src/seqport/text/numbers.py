@@ -6,8 +6,6 @@ import regex
 
 from seqport.text.rules import RULES, Pattern, compiled, lower, pattern
 
-_HOURS_ON_A_CLOCK = 12
-
 
 def changed_numbers(source: str, output: str) -> list[str]:
     """List the source's numbers whose value, currency or unit the output has changed or lost."""
@@ -15,44 +13,39 @@ def changed_numbers(source: str, output: str) -> list[str]:
     if not quantities:
         return []
     written = _Written(source, output)
-    return [
-        each[1] for each in quantities if not written.has_value(each) or written.changes_unit(each)
-    ]
+    return [q[1] for q in quantities if not written.has_value(q) or written.changes_unit(q[0])]
 
 
 class _Written:
-    """What an output says in numbers."""
+    """What an output says in numbers. A quantity's groups are its number and its scale word."""
 
     def __init__(self, source: str, output: str) -> None:
         self._source, self._output = source, output
         forms = (pattern(name).findall(output) for name in ("digits", "numberInAnyForm"))
         self._values = {_value(number) for numbers in forms for number in numbers}
-        self._quantities = list(pattern("quantity").finditer(output))
+        quantities = list(pattern("quantity").finditer(output))
+        self._significant = {_significant(each[1]) for each in quantities}
+        self._scaled = {_significant(each[1]) for each in quantities if each[2]}
+        units = {unit for each in quantities for unit in _units_in(each[0])}
+        self._has_new_unit = any(not pattern(unit).search(source) for unit in units)
 
     def has_value(self, quantity: regex.Match[str]) -> bool:
         """A time, a date or a decimal is compared part by part, so its separators may change."""
         number, scale = quantity.groups()
         first, *rest = map(_value, pattern("number").findall(number))
-        is_hour = pattern("hour").match(self._source[quantity.start(1) :][:16])
-        has_first = self._has(first) or bool(is_hour and self._has(_other_clock(first)))
+        is_hour = len(first) <= 2 and bool(pattern("hour").match(self._source, quantity.start(1)))
+        has_first = self._has(first) or (is_hour and self._has(_on_other_clock(first)))
         if has_first and all(map(self._has, rest)):
             return True
-        # 1.5 million is 150万, or 1,500,000. Only the digits before the zeros can be compared.
-        alike = (other for other in self._quantities if scale or other[2])
-        if any(_value(other[1]).rstrip("0") == _value(number).rstrip("0") for other in alike):
+        if _significant(number) in (self._significant if scale else self._scaled):
             return True
-        return bool(pattern("hanNumeral").search(self._output)) and not self._values
+        return not self._values and bool(pattern("hanNumeral").search(self._output))
 
-    def changes_unit(self, quantity: regex.Match[str]) -> bool:
-        """A unit may be in a language that we lack, so only another one in its place is a fault."""
-        if all(pattern(unit).search(self._output) for unit in _units_in(quantity[0])):
-            return False
-        others = (unit for each in self._quantities for unit in _units_in(each[0]))
-        is_replaced = any(not pattern(unit).search(self._source) for unit in others)
-        is_sign_lost = pattern("currencySign").search(quantity[0]) and not any(
-            pattern(unit).search(self._output) for unit in _units_in(quantity[0])
-        )
-        return is_replaced or bool(is_sign_lost)
+    def changes_unit(self, quantity: str) -> bool:
+        """We may lack the target's word for a unit, so only a new one, or a lost sign, counts."""
+        kept = [bool(pattern(unit).search(self._output)) for unit in _units_in(quantity)]
+        is_sign_lost = not any(kept) and bool(pattern("currencySign").search(quantity))
+        return is_sign_lost or (self._has_new_unit and not all(kept))
 
     def _has(self, value: str) -> bool:
         """Zeros come and go, as in 9:00 and 9 o'clock. A small number may be spelled out."""
@@ -67,11 +60,14 @@ def _value(number: str) -> str:
     return "".join(digits).lstrip("0")
 
 
-def _other_clock(hour: str) -> str:
+def _significant(number: str) -> str:
+    """1.5 million is 150万, or 1,500,000, so only the digits before the zeros are compared."""
+    return _value(number).rstrip("0")
+
+
+def _on_other_clock(hour: str) -> str:
     value = int(hour or 0)
-    return str(
-        value + _HOURS_ON_A_CLOCK if value <= _HOURS_ON_A_CLOCK else value - _HOURS_ON_A_CLOCK
-    )
+    return str(value + 12 if value <= 12 else value - 12)
 
 
 def _units_in(quantity: str) -> list[str]:
