@@ -5,6 +5,7 @@ import re
 import pytest
 
 from seqport import Translator
+from tests.support.texts import DOUBTFUL_TEXTS, UNPUNCTUATED
 
 pytestmark = pytest.mark.hub
 
@@ -97,3 +98,41 @@ def test_asking_for_more_does_not_change_the_best_output(t5):
     assert re.search(r"<b>\w+</b>", listed.alternatives[0].text)
     words = {(source[slice(*a)], aligned.text[slice(*b)]) for a, b in aligned.alignment}
     assert {("seen", "gesehen"), ("it", "es")} <= words
+
+
+CHECKS = {"low_score", "repetition", "length_mismatch", "number_changed", "not_translated"}
+
+
+@pytest.mark.parametrize(
+    ("source", "right"),
+    [
+        (DOUBTFUL_TEXTS[0], "Miller.*Jones"),
+        ("Would buy again.", "^.{,40}kaufen.{,10}$"),
+        ("The village is 12 miles away.", "12 (Meilen|miles)"),
+        ("The wall is 6 feet high.", "6 (Fuß|feet)"),
+        ("Download Complete", "abgeschlossen|vollständig|fertig"),
+        ("No he recibido mi pedido.", "Bestellung"),
+        (UNPUNCTUATED, "Bett.*Zug"),
+    ],
+)
+def test_a_doubtful_sentence_is_mended_or_flagged(t5, source, right):
+    [result] = t5.translate([source])
+    assert re.search(right, result.text) or CHECKS & set(result.warnings)
+
+
+@pytest.mark.parametrize(
+    ("source", "right"),
+    [
+        (DOUBTFUL_TEXTS[2], "1[.,]472"),
+        ("Free shipping on orders over $50.", r"\$50|50 (\$|Dollar)"),
+        ("The ticket costs £45.", "£45|45 (£|Pfund)"),
+        ("The shop opens at 3 p.m.", r"15\.00 Uhr"),
+        ("I am 100 percent sure.", "hundertprozentig"),
+        ("No, no, no, no.", "Nein"),
+        ("Sam Miller", "^Sam Miller$"),
+        ("New York", "^New York$"),
+    ],
+)
+def test_these_come_out_right_with_no_warning(t5, source, right):
+    [result] = t5.translate([source])
+    assert (bool(re.search(right, result.text)), result.warnings) == (True, ())

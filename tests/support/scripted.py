@@ -8,23 +8,35 @@ from seqport.runtime.search.hypotheses import Hypothesis
 from seqport.text import splitting
 
 
-def translate_with(translator, model, text, seed=0, **keywords):
-    """`model` maps the text that it reads to the text that it writes. Attention is random."""
+def searches_of(translator, model, text, seed=0, on_token=None, **keywords):
+    """Return the result, and each source and number of beams. `model` maps those to its text.
+
+    Attention is random.
+    """
     processor, rng = translator.processor(**keywords), np.random.default_rng(seed)
-    codec = processor.codec
+    codec, searches = processor.codec, []
 
     def outcome(task):
         if isinstance(task, Alignment):
             return rng.dirichlet([0.1] * len(task.source), len(task.inputs))
-        written = model(codec.source.decode(task.source, mark_unknown=True))
-        return [Hypothesis([*codec.target.encode(written), codec.special.end[0]], -1.0)]
+        source = codec.source.decode(task.source, mark_unknown=True)
+        searches.append((source, task.config.options.beams))
+        return [
+            Hypothesis([*codec.target.encode(model(*searches[-1])), codec.special.end[0]], -1.0)
+        ]
 
-    plan, outcomes = translate_segment(processor, text, 1), None
+    plan, outcomes = translate_segment(processor, text, 1, on_token=on_token), None
     try:
         while True:
             outcomes = list(map(outcome, plan.send(outcomes)))
     except StopIteration as end:
-        return end.value
+        return end.value, searches
+
+
+def translate_with(translator, model, text, seed=0, checks=False, **keywords):
+    """`model` maps the text that it reads to the text that it writes, which need make no sense."""
+    keywords |= {"seed": seed, "checks": checks}
+    return searches_of(translator, lambda source, _: model(source), text, **keywords)[0]
 
 
 def sentences_of(translator, text, **keywords):

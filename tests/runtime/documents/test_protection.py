@@ -208,7 +208,7 @@ def test_what_stays_untranslated_or_is_lost_is_flagged(any_text):
     def warnings(model, text, **keywords):
         return translate_with(any_text, model, text, **SAFE, **keywords).warnings
 
-    assert warnings(str, "Empty the cart.") == ("not_translated",)
-    assert warnings(str, "New York") == ()
+    assert warnings(str, "Empty the cart.", checks=True) == ("not_translated",)
+    assert warnings(str, "New York", checks=True) == ()
     assert warnings(str.upper, "{these files were deleted}") == ("not_translated",)
     assert warnings(lambda _: "!", "Only <b>today</b>", markup="html") == ("empty_element",)
