@@ -3,14 +3,16 @@
 import os
 
 from seqport.runtime.engine.budget import Work
-from seqport.runtime.jobs import Job
-from seqport.runtime.results import WARNINGS, Result, Score, Token
+from seqport.runtime.jobs import Backlog, Job
+from seqport.runtime.results import ALL_WARNINGS, WARNINGS, Result, Score, Token
 from seqport.runtime.selftest import SelfTest
 from seqport.runtime.settings import RunSettings, available_cores
 from seqport.runtime.translator import Translator
 
 __all__ = [
+    "ALL_WARNINGS",
     "WARNINGS",
+    "Backlog",
     "Job",
     "Result",
     "RunSettings",

@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from collections.abc import Sequence as Items
 from concurrent.futures import Future, InvalidStateError
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from seqport.runtime.engine import shutdown
 from seqport.runtime.engine.budget import Work
@@ -65,8 +65,18 @@ class _Run(Generic[T]):
         return self.sequences
 
 
+class Backlog(NamedTuple):
+    """The sequences of a job's current round that wait or run, and what they ask for."""
+
+    sentences: int
+    work: Work
+
+
 class Job(Generic[T]):
     """One request, whose first tasks can be measured before it is started.
+
+    Any thread may read `backlog`. It is never empty between two rounds, since the last sequence of
+    one stays in it until the plan has given the next.
 
     The engine only queues its tokens and outcomes. A text thread takes them in order, resumes the
     plan, and runs the future's callbacks.
@@ -78,13 +88,7 @@ class Job(Generic[T]):
         self._request = Request(partial(self._post, self._on_done))
         self._future = Future[T]()
         self._run = _Run(plan)
-        sequences = self._run.next_sequences(self._request)
-        self.work = sum((each.work for each in sequences), Work())
-        self.sentences = len(sequences)
-
-    @property
-    def unfinished(self) -> int:
-        return self._run.unfinished
+        self._next_round()
 
     def start(self) -> Future[T]:
         """The future fails with the first sequence that does. Cancelling it stops the work."""
@@ -95,6 +99,11 @@ class Job(Generic[T]):
             self._future.cancel()
             raise
         return self._future
+
+    def _next_round(self) -> list[Sequence]:
+        sequences = self._run.next_sequences(self._request)
+        self.backlog = Backlog(len(sequences), sum((each.work for each in sequences), Work()))
+        return sequences
 
     def _submit(self, sequences: list[Sequence]) -> None:
         if (workers := self._workers) is None:
@@ -122,8 +131,10 @@ class Job(Generic[T]):
     def _on_done(self, sequence: Sequence) -> None:
         sequence.result()
         self._run.unfinished -= 1
-        if not self._run.unfinished:
-            self._submit(self._run.next_sequences(self._request))
+        if self._run.unfinished:
+            self.backlog = Backlog(self._run.unfinished, self.backlog.work - sequence.work)
+        else:
+            self._submit(self._next_round())
 
     def _stop(self, allow_exit: Callable[[], None], future: Future[T]) -> None:
         if self._workers:

@@ -7,6 +7,7 @@ from seqport.text.rules import RULES
 Span = tuple[int, int]  # of characters, as in a slice
 
 WARNINGS: dict[str, str] = RULES["warnings"]  # what each code means
+ALL_WARNINGS = (*WARNINGS, "truncated")  # what `Result.all_warnings` may hold
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,12 @@ class Result:
     warnings: tuple[str, ...] = ()  # the keys of `WARNINGS`
     retries: int = 0  # how often its sentences were tried again, after failing a check
     alignment: tuple[tuple[Span, Span], ...] | None = None  # in the source, and in the text
+
+    @property
+    def all_warnings(self) -> tuple[str, ...]:
+        """`warnings`, and also `divided` and `truncated` where those fields are set."""
+        fields = {"divided": self.divided, "truncated": self.truncated}
+        return (*self.warnings, *(code for code, is_set in fields.items() if is_set))
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ VARIETY = "Several outputs, or random ones"
 _BARE, _TORCH_NN = "For a bare state dict", "For torch.nn.Transformer weights"
 _IF_TRANSLATING = "if the bundle translates"
 _HUB = "For a Hugging Face checkpoint"
+NOT_WITH_RAW = "split_sentences", "protect", "checks", "glossary", "markup"  # of `TextOptions`
 
 Markers = Literal["end", "both", "none"]
 
@@ -124,8 +125,7 @@ class TextOptions:
 
     def __post_init__(self) -> None:
         validate(self)
-        names = "split_sentences", "protect", "checks", "glossary", "markup"
-        if self.raw and (asked := [name for name in names if getattr(self, name)]):
+        if self.raw and (asked := [name for name in NOT_WITH_RAW if getattr(self, name)]):
             raise SeqportError(f"raw cannot be used with {asked[0]}")
         if self.markup and self.alignment:
             raise SeqportError("alignment is for plain text, and cannot be used with markup")

@@ -76,7 +76,7 @@ def routes(service: Service) -> APIRouter:
         others = [
             [*dict.fromkeys(a.text for a in r.alternatives if a.text != r.text)] for r in results
         ]
-        warnings = [_warnings(result) for result in results]
+        warnings = [list(result.all_warnings) for result in results]
         fields: dict[str, Any] = {
             "translatedText": [result.text for result in results],
             "alternatives": others if asked.alternatives else None,
@@ -124,11 +124,6 @@ def _detect(service: Service, text: str, target: str | None) -> Detection:
     """Tags and addresses are English to a detector, whatever the text around them."""
     code, probability = service.catalog.detect(_NOT_PROSE.sub(" ", text), target)
     return Detection(confidence=round(100 * probability), language=code)
-
-
-def _warnings(result: Result) -> list[str]:
-    flags = {"divided": result.divided, "truncated": result.truncated}
-    return [*result.warnings, *(code for code, is_set in flags.items() if is_set)]
 
 
 async def _translate(

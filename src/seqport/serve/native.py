@@ -41,6 +41,7 @@ class Generate(BaseModel):
     raw: bool | None = None
     split_sentences: bool | None = None
     protect: bool | None = Field(None, description="patterns are the server's to set: --protect")
+    checks: bool | None = Field(None, description="flag a doubtful sentence, after trying it again")
     glossary: dict[str, str] | None = None
     markup: Literal["html", "xml"] | None = None
     alignment: bool | None = None
@@ -103,14 +104,15 @@ async def _stream(
     loop = asyncio.get_running_loop()
 
     def on_token(token: Token) -> None:
-        loop.call_soon_threadsafe(tokens.put_nowait, token)
+        if token.id >= 0 or token.text:  # otherwise it has only warnings, which the result gives
+            loop.call_soon_threadsafe(tokens.put_nowait, token)
 
     work = served.translate(segments, options, on_token, **text)
     work.add_done_callback(lambda _: tokens.put_nowait(None))
 
     async def events(token: Token | None) -> AsyncIterator[str]:
         while token is not None:
-            yield _event(token=dataclasses.asdict(token))
+            yield _event(token={"id": token.id, "text": token.text})
             token = await tokens.get()
         try:
             yield _event(result=dataclasses.asdict(work.result()[0]))

@@ -7,9 +7,10 @@ from typing import Any
 
 from fastapi.concurrency import run_in_threadpool
 
-from seqport.options import SearchOptions
+from seqport.options import NOT_WITH_RAW, SearchOptions
 from seqport.runtime import Job, Result, Token, Translator, Work
 from seqport.serve.admission import Admission
+from seqport.serve.metrics import Metrics
 from seqport.serve.settings import ServerSettings
 from seqport.text.codec import Segment
 from seqport.text.glossary import Glossary
@@ -23,9 +24,15 @@ class ServedBundle:
     """`sources` and `targets` give the bundle's own code for each one that a client may send."""
 
     def __init__(
-        self, name: str, translator: Translator, settings: ServerSettings, admission: Admission
+        self,
+        name: str,
+        translator: Translator,
+        settings: ServerSettings,
+        admission: Admission,
+        metrics: Metrics,
     ) -> None:
         self.name, self.translator, self.admission = name, translator, admission
+        self._metrics = metrics
         self.options = options = translator.options.replace(**settings.search)
         manifest, self._settings = translator.manifest, settings
         manifest.check_options(options)
@@ -61,9 +68,10 @@ class ServedBundle:
         """Accept a request, which then finishes on this version. Cancelling the task ends it."""
         self._settings.check_items(len(segments))
         self.admission.require_room()
+        # What a request asks for overrides any of the server's defaults that would forbid it.
         if text.get("raw"):
-            text = {"split_sentences": None, "protect": None, "glossary": None} | text
-        elif any(map(text.get, ("split_sentences", "protect", "glossary", "markup"))):
+            text = dict.fromkeys(NOT_WITH_RAW) | text
+        elif any(map(text.get, NOT_WITH_RAW)):
             text = {"raw": False} | text
         text = self._text_defaults(options) | text
         most = min(self._settings.max_lines, self._settings.max_queue)
@@ -89,7 +97,9 @@ class ServedBundle:
     async def _run(self, prepare: Callable[[], Job[list[Result]]], inline: bool) -> list[Result]:
         job = prepare() if inline else await run_in_threadpool(prepare)
         with self.admission.admit(job, self._default_work):
-            return await asyncio.wrap_future(job.start())
+            results = await asyncio.wrap_future(job.start())
+        self._metrics.count_results(self.name, results)
+        return results
 
 
 def _by_client_code(codes: Sequence[str | None]) -> dict[str, str]:

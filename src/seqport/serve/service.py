@@ -84,7 +84,7 @@ class Service:
                 raise Unavailable("the server is stopping")
             if self_test:
                 SelfTest.of(translator.bundle).run(translator)
-            served = ServedBundle(name, translator, self.settings, admission)
+            served = ServedBundle(name, translator, self.settings, admission, self.metrics)
             translator.warm_up(served.options)
             return served
         except BaseException:
@@ -94,6 +94,7 @@ class Service:
     def _publish(self, served: ServedBundle) -> None:
         name, translator, metrics = served.name, served.translator, self.metrics
         self.catalog.by_name[name] = served
+        metrics.add_model(name)
         translator.observe_batches(metrics.batches.labels(name).observe)
         metrics.lines.labels(name).set_function(lambda: translator.load)
         metrics.work.labels(name).set_function(lambda: served.admission.load)
