@@ -5,7 +5,7 @@ import hashlib
 import json
 from pathlib import Path
 
-from seqport.bundle.manifest import Manifest, Platform, read_manifest_bytes
+from seqport.bundle.manifest import Manifest, Platform, Usual, read_manifest_bytes
 from seqport.cli import flags
 from seqport.cli.command import command, option
 from seqport.cli.console import show
@@ -30,8 +30,8 @@ def run(bundle: Path, as_json: bool) -> None:
 def _rows(manifest: Manifest, sha256: str) -> list[tuple[str, str]]:
     model, limits, special = manifest.model, manifest.limits, manifest.special_ids
     source, target = manifest.source_vocabulary, manifest.target_vocabulary
-    usual = dataclasses.asdict(SearchOptions()) | {"beams": None, "max_new_tokens": None}
-    search = {k: v for k, v in dataclasses.asdict(manifest.search).items() if v != usual[k]}
+    defaults = dataclasses.asdict(SearchOptions()) | {"beams": None, "max_new_tokens": None}
+    search = {k: v for k, v in dataclasses.asdict(manifest.search).items() if v != defaults[k]}
     provenance = {
         "adapter": model.hints.adapter,
         "revision": model.revision,
@@ -53,6 +53,7 @@ def _rows(manifest: Manifest, sha256: str) -> list[tuple[str, str]]:
         ("special ids", f"start {special.start}, end {', '.join(map(str, special.end))}"),
         ("limits", f"{limits.source_tokens:,} source tokens, {limits.new_tokens:,} new tokens"),
         ("search", ", ".join(f"{name} {value}" for name, value in search.items())),
+        *([("usual", _describe_usual(manifest.usual))] if manifest.usual else []),
         ("verified on", ", ".join(manifest.verified_on)),
         *(("platform", _describe(platform)) for platform in manifest.platforms),
         *(("parity error", text) for text in errors),
@@ -60,6 +61,10 @@ def _rows(manifest: Manifest, sha256: str) -> list[tuple[str, str]]:
         ("sha256", sha256),
         *(("file", f"{name} ({file.bytes:,} bytes)") for name, file in manifest.files.items()),
     ]
+
+
+def _describe_usual(usual: Usual) -> str:
+    return f"score {usual.score:g} a token, outputs {usual.length_ratio:g} times as long as sources"
 
 
 def _describe(platform: Platform) -> str:

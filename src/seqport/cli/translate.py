@@ -20,7 +20,7 @@ from seqport.bundle.manifest import Manifest
 from seqport.cli import flags
 from seqport.cli.command import command, option
 from seqport.cli.console import STDOUT
-from seqport.errors import SegmentError, SeqportError, writing
+from seqport.errors import CheckFailed, SegmentError, SeqportError, writing
 from seqport.options import TextOptions
 from seqport.progress import progress_bar
 from seqport.runtime import WARNINGS, Result
@@ -57,10 +57,13 @@ _FILE: dict[str, Any] = {
     show_default=True,
     help="jsonl adds ids, scores and warnings.",
 )
+@option("--strict", is_flag=True, help="Write every line, then exit with 1 if any has a warning.")
 @flags.derived_from(TextOptions, "Text")
 @flags.search(variety=True)
 @flags.device()
-def run(bundle: Path, source: Path | None, target: Path | None, style: str, **values: Any) -> None:
+def run(
+    bundle: Path, source: Path | None, target: Path | None, style: str, strict: bool, **values: Any
+) -> None:
     """Translate a file or standard input, a line for a line.
 
     A pipe is answered as its lines arrive, and lines that arrive together share batches.
@@ -89,10 +92,12 @@ def run(bundle: Path, source: Path | None, target: Path | None, style: str, **va
             **flags.given(values, TextOptions),
         )
         try:
-            count = _write(results, output, style)
+            count, flagged = _write(results, output, style)
         except SegmentError as error:
             raise SeqportError(f"{source or 'standard input'}, {error}") from error
     log.debug("translated %d line(s) in %.2f s", count, time.perf_counter() - began)
+    if strict and flagged:
+        raise CheckFailed(f"--strict: a warning on {flagged:,} of {count:,} line(s)")
 
 
 def _refuse_overwriting(bundle: Path, source: Path | None, target: Path | None) -> None:
@@ -123,8 +128,11 @@ def _open_output(target: Path | None) -> Iterator[TextIO]:
             yield sys.stdout
 
 
-def _write(results: Iterable[Result], output: TextIO, style: str) -> int:
-    line, cut, counts, first_lines = 0, 0, Counter[str](), dict[str, int]()
+def _write(results: Iterable[Result], output: TextIO, style: str) -> tuple[int, int]:
+    """Return the number of lines, and of those that have a warning."""
+    line = cut = flagged = 0
+    counts = Counter[str]()
+    first_lines: dict[str, int] = {}
     for line, result in enumerate(results, 1):
         if style == "jsonl":
             row = json.dumps(dataclasses.asdict(result), ensure_ascii=False).translate(_LINE_BREAKS)
@@ -132,9 +140,12 @@ def _write(results: Iterable[Result], output: TextIO, style: str) -> int:
             row = one_line(result.text)
         output.write(row + "\n")
         output.flush()
+        if result.all_warnings:
+            flagged += 1
         if result.divided:
             log.warning("line %d: a sentence was over the limit, and was translated in parts", line)
-        cut += result.truncated
+        if result.truncated:
+            cut += 1
         if result.truncated and cut <= _WARNINGS_SHOWN:
             part = "source" if result.source_truncated else "output"
             log.warning("line %d: the %s was truncated at its length limit", line, part)
@@ -146,4 +157,4 @@ def _write(results: Iterable[Result], output: TextIO, style: str) -> int:
         log.warning(
             "%s on %d line(s), first line %d: %s", code, count, first_lines[code], WARNINGS[code]
         )
-    return line
+    return line, flagged
