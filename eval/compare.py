@@ -1,58 +1,50 @@
 """Whether a release is worse than the one before it, and on which lines. It needs no PyTorch."""
 
-import contextlib
-import os
 import re
-import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from seqport.errors import SegmentError, SeqportError
+from seqport.errors import SeqportError
+from seqport.eval.flagged import Flagged, compare_flagged
 from seqport.eval.quality import drops, sanity, symptoms
 from seqport.eval.quality.corpus import Corpus
-from seqport.eval.quality.metrics import MetricChoice, Quality, Scorer
+from seqport.eval.quality.line_warnings import Inspector, LineWarnings
+from seqport.eval.quality.metrics import MetricChoice, Scorer
+from seqport.eval.quality.significance import Paired
+from seqport.eval.releases import Release, Run, run_both
 from seqport.eval.reports.comparison import Comparison, Slice, System
-from seqport.eval.reports.report import Check, Estimate
-from seqport.fields import settings_of
-from seqport.progress import progress_bar
-from seqport.runtime import Result, RunSettings, Translator
-from seqport.text.lines import read_lines
-
-# A bundle, open or not, or another engine's outputs as a file or a list.
-Release = Translator | str | os.PathLike[str] | Sequence[str]
+from seqport.eval.reports.report import ChangedLine, Check, Estimate
 
 # Releases differ on many lines, and each of several metrics has a chance to raise a false alarm.
 _CHANCE = 0.01
 _LENGTHS = 5, 10, 20, 40, 80  # words
 _WORD = re.compile(r"[\u0e00-\u0eff]{1,4}|[\u2e80-\u9fff]{1,2}|\S+")  # estimated, without spaces
 
+_Scores = dict[str, float]  # by metric
 
-@dataclass
-class _Run:
-    name: str
-    results: list[Result]
-    description: str = "outputs"
-    seconds: float | None = None
-    bytes: int | None = None
-    languages: sanity.Languages = (None, None)
 
-    @property
-    def texts(self) -> list[str]:
-        return [result.text for result in self.results]
+@dataclass(kw_only=True)
+class _Findings:
+    """What the references show or, without them, the warnings."""
 
-    def system(self, scores: dict[str, Estimate]) -> System:
-        rate = len(self.results) / self.seconds if self.seconds else None
-        return System(self.name, self.description, scores, rate, self.bytes, tuple(self.texts))
+    checks: list[Check]
+    warnings: list[str]
+    labels: dict[str, str]
+    ranked_by: str
+    score_lines: Callable[[list[int]], Iterable[_Scores]]  # the old release's, then the new one's
+    by_metric: dict[str, Paired] = field(default_factory=dict)
+    signatures: dict[str, str] = field(default_factory=dict)
+    lost: tuple[ChangedLine, ...] = ()
+    gained: tuple[ChangedLine, ...] = ()
 
 
 def compare(
     old: Release,
     new: Release,
     sources: Sequence[str],
-    references: Sequence[Sequence[str]],
+    references: Sequence[Sequence[str]] = (),
     *,
     groups: Sequence[str] | None = None,
     metric: MetricChoice | Sequence[MetricChoice] | None = None,
@@ -63,96 +55,117 @@ def compare(
 ) -> Comparison:
     """Score two releases on one test set. `references` has a list of lines for each set of them.
 
+    Without references, the new release fails if it has significantly more lines with a warning.
     Each bundle keeps its own search defaults. Other keywords, which apply to both, are those of
     `Translator` and of its `translate`.
     """
     drops.require_sane(max_drop)
     corpus = Corpus.of(sources, references, groups)
-    settings = {
-        name: keywords.pop(name) for name in settings_of(RunSettings).keys() & keywords.keys()
-    }
-    sanity.require_text(corpus, Scorer(corpus, None, tokenize, metric).tokenize)
-    given = {"old": old, "new": new}
-    # A file is read first, so that a mistake in it does not wait for the other side to translate.
-    runs = {side: _read(each, side, corpus) for side, each in given.items() if not _is_bundle(each)}
-    for side in [side for side in given if side not in runs]:
-        runs[side] = _translate(given[side], corpus, settings, keywords)
-    before, after = runs["old"], runs["new"]
-    languages = after.languages if any(after.languages) else before.languages
-    scorer = Scorer(corpus, keywords.get("target_lang") or languages[1], tokenize, metric)
-    qualities = scorer.measure(before.texts), scorer.measure(after.texts)
-    judgement = drops.judge(scorer, *qualities, max_drop, "the old release", _CHANCE)
-    checks, warnings = (
-        judgement.checks,
-        [*judgement.warnings, *symptoms.in_the_set(corpus, qualities[1])],
-    )
-    warnings += symptoms.in_the_outputs(corpus, after.results)
-    for side, quality in zip(given, qualities, strict=True):
-        if mistake := sanity.find_mistake(corpus, scorer, runs[side].texts, quality, languages):
-            checks.append(Check("floor", False, f"for the {side} release, {mistake}"))
-            break
-    checks += [drops.strict_check(warnings)] * strict
-    lost, gained = drops.changed_lines(corpus, scorer, qualities, before.texts, after.texts)
-    by_group, ranking = _slices(corpus.groups or (), scorer, qualities), scorer.ranking
-    by_length = _slices(map(_length_of, corpus.sources), scorer, qualities)
+    is_summary = False
+    if corpus.references:
+        scorer = Scorer(corpus, None, tokenize, metric)
+        sanity.require_text(corpus, scorer.tokenize)
+        is_summary = "rouge1" in scorer.gating
+    else:
+        _refuse_scoring(metric or None, max_drop, tokenize)
+    before, after = run_both(old, new, corpus, keywords)
+    flagged = compare_flagged(corpus, before, after, _inspector_of_files(keywords, is_summary))
+    if corpus.references:
+        languages = after.languages if any(after.languages) else before.languages
+        scorer = Scorer(corpus, keywords.get("target_lang") or languages[1], tokenize, metric)
+        found = _by_references(corpus, scorer, (before, after), max_drop, languages)
+        if flagged.test.p_value <= _CHANCE:
+            found.warnings.append(f"the new release has more warnings: {flagged.test.summary}")
+    else:
+        found = _by_warnings(corpus, flagged)
+    found.warnings += symptoms.in_the_outputs(corpus, after.results, flagged.new)
+    if strict:
+        found.checks.append(drops.strict_check(found.warnings))
+    by_length = _slices(map(_length_of, corpus.sources), found)
+    by_group, ranking = _slices(corpus.groups or (), found), found.ranked_by
     return Comparison(
-        passed=all(check.passed for check in checks),
+        passed=all(check.passed for check in found.checks),
         lines=len(corpus.sources),
         changed_lines=sum(a != b for a, b in zip(before.texts, after.texts, strict=True)),
-        old=before.system({name: each.before for name, each in judgement.by_metric.items()}),
-        new=after.system({name: each.after for name, each in judgement.by_metric.items()}),
-        changes={name: each.change for name, each in judgement.by_metric.items()},
-        signatures=scorer.signatures,
-        labels=scorer.labels,
+        old=_system(corpus, before, {k: v.before for k, v in found.by_metric.items()}, flagged.old),
+        new=_system(corpus, after, {k: v.after for k, v in found.by_metric.items()}, flagged.new),
+        changes={name: each.change for name, each in found.by_metric.items()},
+        flagged=flagged.test,
+        signatures=found.signatures,
+        labels=found.labels,
         ranked_by=ranking,
-        checks=tuple(checks),
-        warnings=tuple(warnings),
-        lost=lost,
-        gained=gained,
+        checks=tuple(found.checks),
+        warnings=tuple(found.warnings),
+        lost=found.lost,
+        gained=found.gained,
         by_length=tuple(sorted(by_length, key=lambda each: int(each.name.split()[0]))),
         by_group=tuple(sorted(by_group, key=lambda each: each.new[ranking] - each.old[ranking])),
+        changed=flagged.changed,
     )
 
 
-def _is_bundle(release: Release) -> bool:
-    if isinstance(release, str | os.PathLike) and not Path(release).exists():
-        raise SeqportError(f"{release}: no such bundle, or file of outputs")
-    return isinstance(release, Translator) or (
-        isinstance(release, str | os.PathLike) and Path(release).is_dir()
+def _refuse_scoring(metric: object, max_drop: float | None, tokenize: str | None) -> None:
+    for flag, value in ("--metric", metric), ("--max-drop", max_drop), ("--tokenize", tokenize):
+        if value is not None:
+            raise SeqportError(f"{flag} needs references, and the test set has none")
+
+
+def _inspector_of_files(keywords: dict[str, Any], is_summary: bool) -> Inspector:
+    """Where no bundle tells what the task is, it is taken to be translation."""
+    if keywords.get("checks") is False:
+        return Inspector(checks=())
+    source, target = keywords.get("source_lang"), keywords.get("target_lang")
+    is_monolingual = source is not None and source == target
+    return Inspector.for_task(not (is_summary or is_monolingual), (source, target))
+
+
+def _by_references(
+    corpus: Corpus,
+    scorer: Scorer,
+    runs: tuple[Run, Run],
+    max_drop: float | None,
+    languages: sanity.Languages,
+) -> _Findings:
+    before, after = runs
+    qualities = scorer.measure(before.texts), scorer.measure(after.texts)
+    judgement = drops.judge(scorer, *qualities, max_drop, "the old release", _CHANCE)
+    checks = judgement.checks
+    for side, run, quality in zip(("old", "new"), runs, qualities, strict=True):
+        if mistake := sanity.find_mistake(corpus, scorer, run.texts, quality, languages):
+            checks.append(Check("floor", False, f"for the {side} release, {mistake}"))
+            break
+    lost, gained = drops.changed_lines(corpus, scorer, qualities, before.texts, after.texts)
+    return _Findings(
+        checks=checks,
+        warnings=[*judgement.warnings, *symptoms.in_the_set(corpus, qualities[1])],
+        labels=scorer.labels,
+        ranked_by=scorer.ranking,
+        score_lines=lambda lines: (scorer.total(q.statistics, lines).scores for q in qualities),
+        by_metric=judgement.by_metric,
+        signatures=scorer.signatures,
+        lost=lost,
+        gained=gained,
     )
 
 
-def _read(release: Any, side: str, corpus: Corpus) -> _Run:
-    is_file = isinstance(release, str | os.PathLike)
-    name, lines = (str(release), list(read_lines(Path(release)))) if is_file else (side, release)
-    return _Run(name, [Result(text, [], 0.0) for text in corpus.aligned(lines, name)])
+def _by_warnings(corpus: Corpus, flagged: Flagged) -> _Findings:
+    def score_lines(lines: list[int]) -> Iterator[_Scores]:
+        for side in flagged.compared:
+            yield {"unflagged": 100 * sum(not side.by_line[i] for i in lines) / len(lines)}
 
-
-def _translate(
-    bundle: Any, corpus: Corpus, settings: dict[str, Any], changes: dict[str, Any]
-) -> _Run:
-    is_open = isinstance(bundle, Translator)
-    with (
-        contextlib.nullcontext(bundle) if is_open else Translator(bundle, **settings) as translator
-    ):
-        manifest, name = translator.manifest, str(translator.bundle.path)
-        changes = {"sample": False, "n_best": 1} | changes
-        options = translator.processor(**changes).options
-        with progress_bar(len(corpus.sources), "lines", desc=name, leave=False) as progress:
-            began = time.perf_counter()
-            try:
-                results = translator.translate(corpus.sources, progress=progress, **changes)
-            except SegmentError as error:
-                raise SegmentError(corpus.numbers[error.line - 1], error.reason) from None
-            seconds = time.perf_counter() - began
-        search = "greedy" if options.beams == 1 else f"{options.beams} beams"
-        description = f"{manifest.precision} on {translator.device}, {search}"
-    languages = (
-        options.source_lang or manifest.source_lang,
-        options.target_lang or manifest.target_lang,
+    return _Findings(
+        checks=[Check("warnings", flagged.test.p_value > _CHANCE, flagged.test.summary)],
+        warnings=list(symptoms.in_the_set(corpus, None)),
+        labels={"unflagged": "% unflagged"},
+        ranked_by="unflagged",
+        score_lines=score_lines,
     )
-    size = sum(record.bytes for record in manifest.files.values())
-    return _Run(name, results, description, seconds, size, languages)
+
+
+def _system(corpus: Corpus, run: Run, scores: dict[str, Estimate], found: LineWarnings) -> System:
+    rate = len(run.results) / run.seconds if run.seconds else None
+    counts = found.counted(corpus)
+    return System(run.name, run.description, scores, counts, rate, run.bytes, tuple(run.texts))
 
 
 def _length_of(source: str) -> str:
@@ -163,12 +176,10 @@ def _length_of(source: str) -> str:
     return f"{_LENGTHS[-1] + 1} words or more"
 
 
-def _slices(
-    labels: Iterable[str], scorer: Scorer, qualities: tuple[Quality, Quality]
-) -> Iterator[Slice]:
+def _slices(labels: Iterable[str], found: _Findings) -> Iterator[Slice]:
     members = defaultdict(list)
     for index, label in enumerate(labels):
         members[label or "(none)"].append(index)
     for label, lines in members.items():
-        old, new = (scorer.total(each.statistics, lines).scores for each in qualities)
+        old, new = found.score_lines(lines)
         yield Slice(label, len(lines), old, new)

@@ -15,6 +15,7 @@ from seqport.errors import CheckFailed, SeqportError
 from seqport.eval.quality import drops, sanity, symptoms
 from seqport.eval.quality.baseline import Baseline, Conditions
 from seqport.eval.quality.corpus import Corpus
+from seqport.eval.quality.line_warnings import Inspector, LineWarnings
 from seqport.eval.quality.metrics import MetricChoice, Quality, Scorer
 from seqport.eval.reports.report import ChangedLine, Check, Parity, Report, Scores
 from seqport.options import SearchOptions
@@ -55,6 +56,8 @@ def evaluate(
     if (update_baseline and baseline is None) or (accept_drop and not update_baseline):
         raise SeqportError("--accept-drop needs --update-baseline, which needs --baseline FILE")
     corpus, path = Corpus.of(sources, references), Path(baseline) if baseline else None
+    if not corpus.references:
+        raise SeqportError("give a list of lines for each reference set; only compare needs none")
     with (
         nullcontext(bundle) if isinstance(bundle, Translator) else Translator(bundle) as translator
     ):
@@ -88,6 +91,7 @@ def evaluate(
 class _Gate:
     results: list[Result]
     quality: Quality
+    line_warnings: LineWarnings
 
     def __init__(
         self,
@@ -139,13 +143,19 @@ class _Gate:
         seconds = time.perf_counter() - began
         tokens = sum(len(result.token_ids) + (not result.truncated) for result in results)
         self.results = [
-            dataclasses.replace(result, source_truncated=source.truncated)
+            dataclasses.replace(result, truncated=True, source_truncated=True)
+            if source.truncated
+            else result
             for result, source in zip(results, self.sources, strict=True)
         ]
         self.quality = self.scorer.measure(self.outputs)
         self.scores["bundle"] = _scores(self.quality, tokens / seconds)
+        inspector = Inspector.for_bundle(self.processor.codec, self.processor.languages)
+        self.line_warnings = inspector.of_unchecked(
+            self.corpus.sources, self.results, self.processor.options
+        )
         self.warnings += symptoms.in_the_set(self.corpus, self.quality)
-        self.warnings += symptoms.in_the_outputs(self.corpus, self.results)
+        self.warnings += symptoms.in_the_outputs(self.corpus, self.results, self.line_warnings)
 
     def compare_with_eager(self, checkpoint: Checkpoint, cache: bool) -> None:
         from seqport.eval.parity.cache import run_eagerly
@@ -252,6 +262,7 @@ class _Gate:
             eager=self.scores.get("eager"),
             baseline=self.scores.get("baseline"),
             parity=self.parity,
+            line_warnings=self.line_warnings.counted(self.corpus),
             checks=tuple(self.checks),
             warnings=tuple(self.warnings),
             lost=self.lost,

@@ -18,6 +18,7 @@ _REFERENCE = {
 _FILLERS = {"text", "sentence", "segment", "human", "a", "b", "c", "d"}
 _OTHER_HEADINGS = {"id", "index", "domain", "group", "output", "text", "sentence", "key", "label"}
 _ID = re.compile(r"[#\w./:-]*\d[\w./:-]*", re.ASCII)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.+-]+Z?)?")  # such as 2026-05-01 09:30:00
 _NAME_THEM = "give --source-column and --reference-column"
 
 
@@ -30,6 +31,12 @@ class Layout:
     group: str | None = None
     header: bool | None = None
     languages: tuple[str | None, str | None] = (None, None)  # which may be the columns' names
+    has_references: bool | None = True  # None leaves it to the table
+
+    @property
+    def advice(self) -> str:
+        """The flags that settle a doubt about the columns."""
+        return _NAME_THEM if self.has_references else f"{_NAME_THEM}, or --no-references"
 
 
 class TestSet(NamedTuple):
@@ -48,12 +55,12 @@ def select(table: Table, layout: Layout, origin: object) -> TestSet:
         width = max(map(len, [*rows.values(), names or []]))
         cells = [[row[i] if i < len(row) else "" for row in rows.values()] for i in range(width)]
         for number, row in rows.items():
-            if len(row) == 1:
+            if len(row) == 1 and (width > 1 or layout.has_references):
                 cause = "a title" if number == min(rows) and width > 1 else "one cell"
                 raise SeqportError(f"line {number} has no tab or other delimiter, and is {cause}")
             if names and "".join(row[len(names) :]).strip():
                 raise SeqportError(f"line {number} has more cells than the header")
-        if sum(bool("".join(column).strip()) for column in cells) < 2:
+        if layout.has_references and sum(bool("".join(column).strip()) for column in cells) < 2:
             raise SeqportError("it has text in fewer than two columns")
         source, references, group = _roles(names or [], cells, layout)
     except SeqportError as error:
@@ -81,7 +88,7 @@ def _split_header(rows: Rows, layout: Layout) -> tuple[list[str] | None, Rows]:
     below = {number: row for number, row in rows.items() if number > first and row != cells}
     is_named = any(not name.isdecimal() for name in wanted)
     headings = [bool(_role_of(c, layout)) or c.strip().lower() in _OTHER_HEADINGS for c in cells]
-    if layout.header or is_named or sum(headings) > 1:
+    if layout.header or is_named or sum(headings) > 1 or all(headings):
         return cells, below
     if first != min(rows) and not rows[min(rows)][-1].strip():
         raise SeqportError(
@@ -123,32 +130,54 @@ def _roles(names: list[str], cells: Columns, layout: Layout) -> tuple[int, list[
     roles = {i: _role_of(names[i], layout) for i in free if i < len(names)}
     sources = sources or [i for i in roles if roles[i] == "source"]
     references = references or [i for i in roles if roles[i] == "reference"]
+    if not layout.has_references:
+        others = [i for i in free if i not in (*sources, *references)]
+        texts = [i for i in others if _may_be_text(i, cells, [*sources, *free])]
+        if layout.has_references is False or not (references or len(sources) + len(texts) > 1):
+            return _only_source(sources or texts or others, names, layout), [], group
     if not (sources and references):
         free = [i for i in free if i not in (*sources, *references)]
         if names:  # then a column of ids cannot be a mistake
             free = [i for i in free if not looks_like_ids(cells[i])]
         if names and len(free) != (not sources) + (not references):
-            raise SeqportError(f"its columns are {_listed(names)}; {_NAME_THEM}")
+            raise SeqportError(f"its columns are {_listed(names)}; {layout.advice}")
         for i in free:
-            _require_text(i, cells, free)
+            if kind := _kind_of(i, cells, free):
+                example = next(cell for cell in cells[i] if cell.strip())
+                raise SeqportError(
+                    f"column {i + 1} holds {kind}, such as {example!r:.30}; {layout.advice}"
+                )
         sources = sources or free[:1]
         references = references or [i for i in free if i not in sources]
     if len(sources) != 1 or not references or sources[0] in references:
         raise SeqportError(
-            f"it needs one column of sources, and another of references; {_NAME_THEM}"
+            f"it needs one column of sources, and another of references; {layout.advice}"
         )
     return sources[0], references, group
 
 
-def _require_text(index: int, cells: Columns, others: list[int]) -> None:
+def _only_source(candidates: list[int], names: list[str], layout: Layout) -> int:
+    """A column of references that is empty is more likely a mistake than a choice."""
+    headings = [name for name in names if _role_of(name, layout) == "reference"]
+    if headings and layout.has_references is None:
+        raise SeqportError(f"its column {_listed(headings[:1])} is empty; give --no-references")
+    if not candidates or (names and len(candidates) > 1):
+        raise SeqportError("it needs one column of sources; give --source-column")
+    return candidates[0]
+
+
+def _may_be_text(index: int, cells: Columns, others: list[int]) -> bool:
+    is_dates = all(_DATE.fullmatch(cell.strip()) for cell in cells[index] if cell.strip())
+    return not (is_dates or _kind_of(index, cells, others))
+
+
+def _kind_of(index: int, cells: Columns, others: list[int]) -> str | None:
+    """Name what a column holds, if that is not text."""
     column, variety = cells[index], max(len(set(cells[i])) for i in others)
     filled = [cell for cell in column if cell.strip()]
-    is_label = len(filled) > 0.9 * len(column) and len(set(filled)) <= variety / 5
-    if is_label or looks_like_ids(column):
-        kind = "labels" if is_label else "ids"
-        raise SeqportError(
-            f"column {index + 1} holds {kind}, such as {filled[0]!r:.30}; {_NAME_THEM}"
-        )
+    if len(filled) > 0.9 * len(column) and len(set(filled)) <= variety / 5:
+        return "labels"
+    return "ids" if looks_like_ids(column) else None
 
 
 def _find(wanted: str, names: list[str], cells: Columns) -> list[int]:

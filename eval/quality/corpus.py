@@ -16,7 +16,7 @@ class Corpus:
 
     numbers: list[int]  # each source's line, from 1
     sources: list[str]
-    references: Columns  # a list for each reference set
+    references: Columns  # a list for each reference set, if there are any
     groups: list[str] | None
     length: int  # with the blank rows
 
@@ -27,7 +27,7 @@ class Corpus:
         references: Sequence[Sequence[str]],
         groups: Sequence[str] | None = None,
     ) -> "Corpus":
-        if any(isinstance(each, str) for each in (sources, *references)) or not references:
+        if any(isinstance(each, str) for each in (sources, *references)):
             raise SeqportError("give a list of sources, and a list of lines for each reference set")
         for lines in *references, *([] if groups is None else [groups]):
             if len(lines) != len(sources):

@@ -76,4 +76,8 @@ def changed_lines(
 
 
 def strict_check(warnings: Sequence[str]) -> Check:
-    return Check("strict", not warnings, "; ".join(warnings) or "there are no warnings")
+    return Check(
+        "strict",
+        not warnings,
+        "; ".join(warnings) or "the set and its outputs are within the limits",
+    )

@@ -1,5 +1,6 @@
-"""Whether a change in a score is more than chance: the paired bootstrap, as sacrebleu does it."""
+"""Whether a change is more than chance: sacrebleu's paired bootstrap, and exact tests of counts."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,23 @@ def bootstrap(metric: Metric, before: Statistics, after: Statistics) -> Paired:
     return Paired(
         Estimate(*_estimate(old, old_samples)), Estimate(*_estimate(new, new_samples)), change
     )
+
+
+def mcnemar(only_before: int, only_after: int) -> float:
+    """The exact one-sided p-value for a rise, from the pairs that differ in each direction."""
+    return binomial_tail(only_after, only_before + only_after, 0.5)
+
+
+def binomial_tail(least: int, trials: int, chance: float) -> float:
+    """The probability of `least` successes or more."""
+    if least == 0:
+        return 1.0
+
+    def log_probability(k: int) -> float:
+        ways = math.lgamma(trials + 1) - math.lgamma(k + 1) - math.lgamma(trials - k + 1)
+        return ways + k * math.log(chance) + (trials - k) * math.log1p(-chance)
+
+    return min(1.0, math.fsum(math.exp(log_probability(k)) for k in range(least, trials + 1)))
 
 
 def _estimate(value: float, samples: Statistics) -> tuple[float, float, float]:

@@ -12,7 +12,8 @@ import jinja2
 
 from seqport.bundle.files import replacing_file
 from seqport.eval.reports.comparison import Comparison
-from seqport.eval.reports.report import FORMAT_VERSION, Parity, Report
+from seqport.eval.reports.report import FORMAT_VERSION, Parity, Report, WarningCounts
+from seqport.runtime import ALL_WARNINGS, WARNINGS
 from seqport.text.lines import one_line
 
 _FILES = "junit.xml", "report.md", "report.html"
@@ -35,7 +36,9 @@ def render(report: Report | Comparison, template: str) -> str:
         keep_trailing_newline=True,
     )
     environment.filters["cell"] = lambda text: re.sub(r"([\\|`*_<>\[\]@&#~$!])", r"\\\1", text)
-    environment.globals.update(marked=_marked, chart=_chart)
+    environment.globals.update(
+        marked=_marked, chart=_chart, warning_rows=_warning_rows, meanings=WARNINGS
+    )
     return environment.get_template(template).render(report=report)
 
 
@@ -58,6 +61,13 @@ def write_reports(report: Report | Comparison, folder: Path) -> None:
 
 def _printable(value: object) -> object:
     return _CONTROLS.sub(" ", value) if type(value) is str else value
+
+
+def _warning_rows(sides: dict[str, WarningCounts]) -> list[tuple[str, list[str]]]:
+    """Give each code's count on each side, with a dash where that side does not report it."""
+    columns = [side.counts | {"any warning": side.flagged} for side in sides.values()]
+    codes = [code for code in (*ALL_WARNINGS, "any warning") if any(code in c for c in columns)]
+    return [(code, [f"{c[code]:,}" if code in c else "-" for c in columns]) for code in codes]
 
 
 def _marked(left: str, right: str) -> list[list[tuple[bool, str]]]:

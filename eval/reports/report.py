@@ -27,6 +27,15 @@ class Scores:
 
 
 @dataclass(frozen=True)
+class WarningCounts:
+    """A code that was looked for is present even if no line has it."""
+
+    flagged: int  # lines with any warning
+    counts: dict[str, int]  # by code
+    lines: dict[str, list[int]]  # their numbers, by code
+
+
+@dataclass(frozen=True)
 class Estimate:
     value: float
     low: float  # of a 95% interval
@@ -90,6 +99,7 @@ class Report:
     eager: Scores | None
     baseline: Scores | None
     parity: Parity | None
+    line_warnings: WarningCounts
     checks: tuple[Check, ...]
     warnings: tuple[str, ...]
     lost: tuple[ChangedLine, ...]  # most, against the baseline or else a failed quality stage
@@ -98,6 +108,10 @@ class Report:
     @property
     def texts(self) -> dict[str, tuple[str, ...]]:
         return {"outputs.txt": self.outputs}
+
+    @property
+    def line_warnings_by_side(self) -> dict[str, WarningCounts]:
+        return {"bundle": self.line_warnings}
 
     @property
     def title(self) -> str:

@@ -57,7 +57,7 @@ def scores(cli, bundle, tmp_path):
     ],
 )
 def test_files_score_alike_however_they_were_saved(scores, translator, tmp_path, form):
-    outputs = [result.text for result in translator.translate(SAMPLE)]
+    outputs = [result.text for result in translator.translate(SAMPLE, raw=True)]
     expected = BLEU(tokenize="zh").corpus_score(outputs, [REFERENCES]).score
     source = saved(tmp_path / "source", SAMPLE, **form)
     reference = saved(tmp_path / "reference", REFERENCES, **(form if "between" in form else {}))
@@ -132,7 +132,7 @@ def test_a_baseline_holds_later_bundles(cli, bundle, tmp_path):
     assert outcome.status == 1
     assert "baseline   FAIL" in outcome.out
     outputs = (tmp_path / "report/outputs.txt").read_text(encoding="utf-8").splitlines()
-    assert outputs == [result.text for result in Translator(worse).translate(SAMPLE)]
+    assert outputs == [result.text for result in Translator(worse).translate(SAMPLE, raw=True)]
     [worst, *_] = json.loads((tmp_path / "report/report.json").read_bytes())["lost"]
     assert f"source     {SAMPLE[worst['line'] - 1]}" in outcome.out
     assert f"new        {outputs[worst['line'] - 1]}" in outcome.out
@@ -151,7 +151,7 @@ def test_only_a_baseline_is_overwritten_as_one(cli, bundle, tmp_path):
 
 
 def test_a_drop_that_may_be_noise_only_warns(translator, tmp_path):
-    references = [result.text for result in translator.translate(SAMPLE[:12])]
+    references = [result.text for result in translator.translate(SAMPLE[:12], raw=True)]
     settings = {"eager": False, "baseline": tmp_path / "baseline.json"}
     evaluate(translator, SAMPLE[:12], [references], update_baseline=True, **settings)
     one_slip = Translator(translator.bundle.path, "cpu")

@@ -18,6 +18,9 @@ from seqport.runtime import RunSettings
 @testset.options
 @testset.column("--group-column", help="A table's column of domains, customers or the like.")
 @testset.file("--group", help="The same for --source, with a label on each line.")
+@testset.data(
+    "--no-references", is_flag=True, help="Take none of a table's columns for references."
+)
 @flags.derived_from(TextOptions, "Text", ["alignment"])
 @flags.search()
 @flags.device()
@@ -25,7 +28,8 @@ def run(old: Path, new: Path, **values: Any) -> int:
     """Tell whether a release is worse than the one before it, and on which lines.
 
     OLD and NEW are bundles, or files with another engine's output for each sentence. Each bundle
-    keeps its own search options, unless a flag changes them for both.
+    keeps its own search options, unless a flag changes them for both. Without references, NEW
+    fails if significantly more of its lines have a warning.
     """
     from seqport.eval import compare
 
@@ -34,6 +38,6 @@ def run(old: Path, new: Path, **values: Any) -> int:
     keywords = {name: values[name] for name in testset.SCORING}
     for kind in SearchOptions, TextOptions, RunSettings:
         keywords |= flags.given(values, kind)
-    with testset.opened(values, languages) as (sources, references, groups):
+    with testset.opened(values, languages, needs_references=False) as (sources, references, groups):
         outcome = compare(old, new, sources, references, groups=groups, **keywords)
     return testset.conclude(outcome, values["report"])

@@ -57,6 +57,6 @@ def run(bundle: Path, no_eager: bool, no_cache: bool, **values: Any) -> int:
             )
     status = testset.conclude(outcome, values["report"])
     if values["update_baseline"]:
-        advice = "; --accept-drop would" * (outcome.failed_stage == "baseline")
+        advice = "; --accept-drop would" if outcome.failed_stage == "baseline" else ""
         log.info("%s %s%s", "did not write" if status else "wrote", values["baseline"], advice)
     return status

@@ -65,7 +65,7 @@ _OPTIONS = (
     check(
         "--strict",
         is_flag=True,
-        help="Fail on warnings, and on a drop too small a set cannot decide.",
+        help="Fail on a drop that may be noise, a cut or empty output, or many flagged lines.",
     ),
     check(
         "--report",
@@ -82,13 +82,17 @@ def options(function: Any) -> Any:
     return function
 
 
-def origin_of(values: Mapping[str, Any]) -> str:
+def origin_of(values: Mapping[str, Any], needs_references: bool = True) -> str:
     """Return the name of the one flag that gives the test set."""
     given = [name for name in _ORIGINS if values[name]]
     if len(given) != 1:
         raise click.UsageError("give exactly one of --source, --tsv, --csv, --jsonl and --test-set")
-    if bool(values["source"]) != bool(values["reference"]):
+    if values["reference"] and not values["source"]:
+        raise SeqportError("--reference goes with --source; a table takes --reference-column")
+    if needs_references and values["source"] and not values["reference"]:
         raise SeqportError("--source and --reference go together")
+    if values.get("no_references") and (values["reference"] or values["reference_column"]):
+        raise SeqportError("--no-references cannot be used with --reference or --reference-column")
     if values.get("group") and given != ["source"]:
         raise SeqportError("--group goes with --source; a table takes --group-column")
     for name in _COLUMN_FLAGS if given[0] in ("source", "test_set") else ():
@@ -99,12 +103,15 @@ def origin_of(values: Mapping[str, Any]) -> str:
 
 @contextmanager
 def opened(
-    values: Mapping[str, Any], languages: tuple[str | None, str | None]
+    values: Mapping[str, Any],
+    languages: tuple[str | None, str | None],
+    needs_references: bool = True,
 ) -> Iterator[TestSet]:
     """An error about a line of the test set also names its file."""
-    origin = origin_of(values)
+    origin = origin_of(values, needs_references)
     source, target = values["source_lang"] or languages[0], values["target_lang"] or languages[1]
-    test_set = _read(origin, values, (source, target))
+    has_references = False if values.get("no_references") else needs_references or None
+    test_set = _read(origin, values, (source, target), has_references)
     if values["report"]:  # find out now if the folder cannot be made
         values["report"].mkdir(parents=True, exist_ok=True)
     try:
@@ -125,14 +132,18 @@ def conclude(outcome: Report | Comparison, folder: Path | None) -> int:
 
 
 def _read(
-    origin: str, values: Mapping[str, Any], languages: tuple[str | None, str | None]
+    origin: str,
+    values: Mapping[str, Any],
+    languages: tuple[str | None, str | None],
+    has_references: bool | None,
 ) -> TestSet:
+    """`has_references` is None if the test set may have them or not."""
     from seqport.eval.quality import columns, testsets
 
     if origin == "test_set":
         pair = values["language_pair"] or "{}-{}".format(*languages)
         sources, *rest = testsets.fetch(values["test_set"], pair)
-        return columns.TestSet(sources, rest)
+        return columns.TestSet(sources, [] if has_references is False else rest)
     if origin == "source":
         group = values.get("group")
         sources, *rest = read_parallel(
@@ -145,5 +156,5 @@ def _read(
         )
     read = {"tsv": tables.read_tsv, "csv": tables.read_csv, "jsonl": tables.read_jsonl}[origin]
     source, references, group, header = map(values.get, _COLUMN_FLAGS)
-    layout = columns.Layout(source, references or (), group, header, languages)
+    layout = columns.Layout(source, references or (), group, header, languages, has_references)
     return columns.select(read(values[origin]), layout, values[origin])

@@ -36,18 +36,19 @@ def read_tsv(path: Path) -> Table:
 
 
 def read_csv(path: Path) -> Table:
-    """The delimiter is the one that gives most rows the same number of cells, two or more."""
+    """The delimiter is the one that gives most rows the same number of cells, two or more.
+
+    If none divides most rows, the table has one column, and commas in its text need no quotes.
+    """
     lines = [f"{line}\n" for line in read_lines(path)]
     stated = re.fullmatch(r'"?sep=(.)"?\n', lines[0]) if lines else None
-    lines[: bool(stated)] = ["\n"] * bool(stated)
+    if stated:
+        lines[0] = "\n"
 
     def regularity(delimiter: str) -> int:
-        widths = [
-            len(row)
-            for row in csv.reader((x[:10000] for x in lines[:200]), delimiter=delimiter)
-            if len(row) > 1
-        ]
-        return max(map(widths.count, widths), default=0)
+        rows = list(filter(None, csv.reader((x[:10000] for x in lines[:200]), delimiter=delimiter)))
+        widths = [len(row) for row in rows if len(row) > 1]
+        return max(map(widths.count, widths), default=0) if 2 * len(widths) >= len(rows) else 0
 
     try:
         delimiter = stated[1] if stated else max("\t;,", key=regularity)

@@ -118,3 +118,42 @@ def test_a_spreadsheets_quoting_is_undone_and_a_quotation_kept(read):
 @pytest.mark.parametrize("text", ["One\ttwo.", "One\ntwo."])
 def test_a_quoted_tab_or_line_break_stays_in_its_cell(read, text):
     assert read("tsv", delimited([*PAIRS, (text, "一")])).sources[-1] == text
+
+
+SOURCES = [source for source, _ in PAIRS]
+WITHOUT_REFERENCES = {
+    "one column": ("tsv", delimited(zip(SOURCES)), None),
+    "one column with a header": ("csv", delimited(zip(["text", *SOURCES]), ","), None),
+    "unquoted commas": ("csv", "\n".join(SOURCES), None),
+    "ids": ("tsv", delimited(row[:2] for row in NUMBERED), None),
+    "a log": (
+        "jsonl",
+        json_lines(lambda a, _: {"at": f"2026-05-01 09:{len(a):02}:00", "app": "web", "q": a}),
+        None,
+    ),
+    "other text": ("jsonl", json_lines(lambda a, b: {"output": b, "source": a}), False),
+    "references left out": ("tsv", delimited([("en", "zh"), *PAIRS]), False),
+}
+
+
+@pytest.mark.parametrize("form", WITHOUT_REFERENCES)
+def test_a_table_without_references(read, form):
+    kind, text, has_references = WITHOUT_REFERENCES[form]
+    corpus = read(kind, text, has_references=has_references)
+    assert (corpus.sources, corpus.references) == (SOURCES, [])
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_references_are_found_where_they_are_optional(read, form):
+    kind, text, layout = FORMS[form]
+    corpus = read(kind, text, has_references=None, **layout)
+    assert list(zip(corpus.sources, *corpus.references, strict=True)) == PAIRS
+
+
+def test_references_are_never_dropped_on_a_guess(read):
+    for text in (
+        json_lines(lambda a, b: {"source": a, "x": b, "y": b}),
+        json_lines(lambda a, _: {"source": a, "reference": ""}),
+    ):
+        with pytest.raises(SeqportError, match="--no-references"):
+            read("jsonl", text, has_references=None)
