@@ -33,7 +33,7 @@ GPU_PY = $(shell [ ! -e $(ENV) ] && $(PYTHON) -c '$(READY)' 2>/dev/null && echo 
 ON_GPU = py=$(GPU_PY); [ $$py != $(PY) ] || $(MAKE) kernels || $(MAKE) $(ENV) && PYTHONPATH=src:$$PYTHONPATH $$py
 
 .PHONY: help export eval embed package page kernels test test-js test-kernels test-exhaustive test-hub test-cuda test-embed test-install test-full test-gpu
-.PHONY: gpu-report lint bench bench-serve bench-command bench-host bench-text
+.PHONY: gpu-report lint bench bench-serve bench-command bench-host bench-text bench-checks
 .SILENT:
 MAKEFLAGS += --no-print-directory
 
@@ -125,6 +125,9 @@ bench-command: .venv/.bench ## the command's start-up, and a pipe beside a file;
 
 bench-text: .venv/.bench ## the text layer: its cost, tags, terms and worst cases; takes DATA
 	$(PY) -m benchmarks.text --data "$(DATA)" $(ARGS)
+
+bench-checks: .venv/.bench kernels ## what the checks catch and mend, and their false alarms; takes DATA
+	$(PY) -m benchmarks.checks --data "$(DATA)" $(ARGS)
 
 bench-host: $(DOUBLE)/libcudart.so.13 ## the host's time for a CUDA step, on the stand-in
 	$(ON_DOUBLE) $(PY) -m benchmarks.host_time $(ARGS)

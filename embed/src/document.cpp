@@ -80,12 +80,16 @@ Attempt* Document::waiting_attempt(Sentence& sentence) {
     const auto applies = [&](const std::string& code) { return faults.count(code); };
     if (std::none_of(remedy->begin(), remedy->end(), applies)) continue;
     std::vector parts{sentence.span};
-    sentence.beams = remedy.key() == "beams" ? rules().at("checks").at("retryBeams").get<int>() : 1;
-    if (remedy.key() == "numbers") sentence.numbers = sentence.best->changed_numbers;
-    if (remedy.key() == "clauses")
+    sentence.beams = 1;
+    if (remedy.key() == "numbers") {
+      sentence.numbers = sentence.best->changed_numbers;
+    } else if (remedy.key() == "beams") {
+      sentence.beams = rules().at("checks").at("retryBeams");
+      if (sentence.beams <= passage_.call.plan.beams) continue;
+    } else {
       parts = halves(passage_.masked.mask, sentence.span, {"longClauseEnd"});
-    if (parts.empty() || (sentence.beams > 1 && sentence.beams <= passage_.call.plan.beams))
-      continue;
+      if (parts.empty() || faults.count("divided")) continue;
+    }
     sentence.retry = std::make_unique<Attempt>(passage_, sentence.span, parts, sentence.numbers);
   }
 }

@@ -8,11 +8,10 @@ from seqport.eval.quality.corpus import Corpus
 from seqport.eval.reports.report import WarningCounts
 from seqport.options import SearchOptions
 from seqport.runtime import ALL_WARNINGS, Result
-from seqport.text.checks import Checker, Output, mean_score
+from seqport.text.checks import CHECKS, Checker, Output
 from seqport.text.codec import Codec
 from seqport.text.tokenizers import UNKNOWN
 
-CHECKS = "low_score", "repetition", "length_mismatch", "number_changed", "not_translated"
 _FOR_ANY_TASK = ("repetition",)  # a summary is meant to be short, to copy, and to omit numbers
 
 
@@ -64,9 +63,10 @@ class Inspector:
         """Check whole lines with their scores, and keep the other warnings that they have."""
         by_line = []
         for source, result in zip(sources, results, strict=True):
-            tokens = max(len(result.token_ids) - len(options.opening), 0) + 1
-            score = mean_score(result.score, tokens, options.length_penalty)
-            found = self._check(source, Output(result.text, score, tokens, result.truncated))
+            output = Output.of_search(
+                result.text, result.token_ids, result.score, result.truncated, options
+            )
+            found = self._check(source, output)
             by_line.append(self._kept(source, result.text, [*result.all_warnings, *found]))
         return LineWarnings(by_line, self.checks)
 

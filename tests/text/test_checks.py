@@ -1,7 +1,8 @@
 import pytest
 
+from seqport import SearchOptions
 from seqport.bundle.manifest import Usual
-from seqport.text.checks import Checker, Output, mean_score
+from seqport.text.checks import Checker, Output
 from seqport.text.numbers import changed_numbers
 from tests.support.texts import NUMBER_PAIRS
 
@@ -58,4 +59,7 @@ def test_an_unmeasured_model_gets_wide_limits():
 
 @pytest.mark.parametrize("penalty", [0.0, 0.6, 1.0, 2.0])
 def test_the_length_penalty_is_undone(penalty):
-    assert mean_score(-5.0 / 10**penalty, 10, penalty) == pytest.approx(-0.5)
+    options = SearchOptions(length_penalty=penalty)
+    assert Output.of_search("", [7] * 9, -5.0 / 10**penalty, False, options).score == pytest.approx(
+        -0.5
+    )

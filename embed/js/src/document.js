@@ -57,13 +57,20 @@ class Document {
     const call = this.#call;
     let numbers = [], best = await this.#translateSentence(sentence, { numbers, beams: call.beams });
     for (const [remedy, codes] of Object.entries(RULES.retries)) {
-      if (!codes.some((code) => faultsOf(best).has(code))) continue;
-      if (remedy === "numbers") numbers = best.flatMap((piece) => piece.numbers ?? []);
-      const beams = remedy === "beams" ? RULES.checks.retryBeams : call.beams;
-      const parts = remedy === "clauses" ? call.splits && halves(this.#masked.mask, sentence, ["longClauseEnd"]) : [sentence];
-      if (!parts || (remedy === "beams" && beams <= call.beams)) continue;
+      const faults = faultsOf(best);
+      if (!codes.some((code) => faults.has(code))) continue;
+      let parts = [sentence], beams = call.beams;
+      if (remedy === "numbers") {
+        numbers = best.flatMap((piece) => piece.numbers ?? []);
+      } else if (remedy === "beams") {
+        beams = RULES.checks.retryBeams;
+        if (beams <= call.beams) continue;
+      } else {
+        parts = halves(this.#masked.mask, sentence, ["longClauseEnd"]);
+        if (!parts || !call.splits || faults.has("divided")) continue;
+      }
       const pieces = await this.#translateParts(sentence, parts, (span) => this.#translateSentence(span, { numbers, beams }));
-      if (faultsOf(pieces).size < faultsOf(best).size) best = pieces;
+      if (faultsOf(pieces).size < faults.size) best = pieces;
     }
     return best;
   }

@@ -21,22 +21,24 @@ def translate_with_retries(passage: Passage, span: Span, attempt: Attempt) -> Pl
         return best
     attempt, retries = attempt._replace(is_retry=True), 0
     for remedy, warnings in RULES["retries"].items():
-        if _faults(best).isdisjoint(warnings):
+        faults, parts, beams = _faults(best), [span], 1
+        if faults.isdisjoint(warnings):
             continue
-        parts = [span]
         if remedy == "numbers":
             numbers = frozenset(number for piece in best for number in piece.changed_numbers)
             attempt = attempt._replace(numbers=numbers)
-        elif remedy == "clauses":
+        elif remedy == "beams":
+            beams = RULES["checks"]["retryBeams"]
+            if beams <= processor.options.beams:
+                continue
+        else:
             parts = splitting.halves(passage.mask, span, ["longClauseEnd"])
-        beams = RULES["checks"]["retryBeams"] if remedy == "beams" else 1
-        has_prefix = attempt.has_prefix and processor.options.target_prefix
-        may_divide = processor.splits and not has_prefix and parts
-        if (remedy == "clauses" and not may_divide) or 1 < beams <= processor.options.beams:
-            continue
+            has_prefix = attempt.has_prefix and processor.options.target_prefix
+            if not (parts and processor.splits) or has_prefix or "divided" in faults:
+                continue
         pieces = yield from translate_parts(passage, span, parts, attempt._replace(beams=beams))
         retries += 1
-        if len(_faults(pieces)) < len(_faults(best)):
+        if len(_faults(pieces)) < len(faults):
             best = pieces
     best[0].retries = retries
     return best

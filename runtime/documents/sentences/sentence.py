@@ -19,7 +19,7 @@ from seqport.runtime.documents.spans.stand_ins import Draft, Restored
 from seqport.runtime.jobs import Plan, together
 from seqport.runtime.results import Result, Span
 from seqport.text import splitting
-from seqport.text.checks import Output, mean_score
+from seqport.text.checks import Output
 from seqport.text.codec import Source
 from seqport.text.rules import LIMITS, pattern
 
@@ -172,9 +172,9 @@ class _Sentence:
         best.alternatives = rest
         if checker := self._reading.checker:
             options = self._processor.options
-            tokens = max(len(result.token_ids) - len(options.opening), 0) + 1
-            score = mean_score(result.score, tokens, options.length_penalty)
-            output = Output(result.text, score, tokens, result.truncated)
+            output = Output.of_search(
+                result.text, result.token_ids, result.score, result.truncated, options
+            )
             best.warnings, best.changed_numbers = checker.check(draft.given.text, output)
         if self._passage.stream:
             self._passage.stream.settle([best])

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from seqport.arrays import Ids
 from seqport.bundle.manifest import Usual
+from seqport.options import SearchOptions
 from seqport.text.numbers import changed_numbers
 from seqport.text.rules import RULES, lower, pattern
 from seqport.text.splitting import count_sentences
 
 _LIMITS = RULES["checks"]
+CHECKS = "low_score", "repetition", "length_mismatch", "number_changed", "not_translated"
 UNMEASURED = Usual(**_LIMITS["unmeasured"])
 
 
@@ -20,6 +23,14 @@ class Output(NamedTuple):
     score: float | None = None
     tokens: int = 1
     is_cut: bool = False  # by a limit on the source or the output
+
+    @classmethod
+    def of_search(
+        cls, text: str, ids: Ids, score: float, is_cut: bool, options: SearchOptions
+    ) -> Self:
+        """Undo the length penalty in a search's score. A target prefix is not scored."""
+        tokens = max(len(ids) - len(options.opening), 0) + 1
+        return cls(text, score * tokens ** (options.length_penalty - 1), tokens, is_cut)
 
 
 class Faults(NamedTuple):
@@ -90,11 +101,6 @@ class Checker:
             return False
         is_sure = score is not None and score > limits["nameScore"] * self._usual.score
         return not is_title or (not is_sure and all(map(self._is_common, ordinary)))
-
-
-def mean_score(score: float, tokens: int, length_penalty: float) -> float:
-    """Undo the length penalty in a search's score."""
-    return score * float(tokens ** (length_penalty - 1))
 
 
 def length_of(text: str) -> int:

@@ -1,6 +1,5 @@
 """What is done about a sentence that fails a check, with a scripted model."""
 
-
 import pytest
 
 from seqport import SeqportError, Translator
