@@ -85,7 +85,7 @@ def dropped(translator: Translator, sources: Sequence[str]) -> Iterator[list[str
         ("One of two sentences is dropped", ""),
         ("The same, with no stop between", ".?!"),
     ):
-        flagged = []
+        flagged: list[bool] = []
         for n in range(0, len(sources) - 1, 2):
             source = f"{sources[n].rstrip(stops)} {sources[n + 1]}"
             flagged += (

@@ -21,6 +21,7 @@ _TERM = re.compile(r'<g id="(\d+)">([^<]+)</g>')
 _TAG = re.compile(r"<[^>]+>")
 _REPEATS = "“Hi. ", "{", "a@", "/a", "<b>1</b>", "%s ", "x.y-", "a, ", "*a* "
 _TOOL = Path("build/embed/seqport-translate")  # measured too, if `make embed` has built it
+_MODES: dict[str, Any] = {"--raw": {"raw": True}, "--no-checks": {"checks": False}, "defaults": {}}
 _ROUNDS = 2  # the faster counts
 
 
@@ -43,15 +44,15 @@ def plain(translator: Translator, data: Path) -> Iterator[list[str]]:
     if _TOOL.exists():
         drivers["C"] = partial(_from_c, translator.bundle.path)
     for driver, translate in drivers.items():
-        outputs, rates = {}, {True: 0.0, False: 0.0}
-        for raw in [True, False] * _ROUNDS:
+        outputs, rates = {}, dict.fromkeys(_MODES, 0.0)
+        for mode in [*_MODES] * _ROUNDS:
             began = time.perf_counter()
-            outputs[raw] = translate(sources, raw=raw)
-            rates[raw] = max(rates[raw], len(sources) / (time.perf_counter() - began))
-        for name, raw in ("--raw", True), ("the default", False):
+            outputs[mode] = translate(sources, **_MODES[mode])
+            rates[mode] = max(rates[mode], len(sources) / (time.perf_counter() - began))
+        for mode, rate in rates.items():
             yield [
-                f"WMT22 from {driver} with {name}: BLEU, lines a second",
-                f"{_bleu(outputs[raw], references):.2f}, {rates[raw]:.1f}",
+                f"WMT22 from {driver} with {mode}: BLEU, lines a second",
+                f"{_bleu(outputs[mode], references):.2f}, {rate:.1f}",
             ]
 
 
@@ -120,8 +121,9 @@ def _translate(translator: Translator, lines: list[str], **keywords: Any) -> lis
     return [result.text for result in translator.translate(lines, max_new_tokens=200, **keywords)]
 
 
-def _from_c(bundle: Path, lines: list[str], raw: bool) -> list[str]:
-    command = [str(_TOOL), str(bundle), "--max-new-tokens=200", *(["--raw"] if raw else [])]
+def _from_c(bundle: Path, lines: list[str], **keywords: bool) -> list[str]:
+    flags = (f"--{name}" if is_on else f"--no-{name}" for name, is_on in keywords.items())
+    command = [str(_TOOL), str(bundle), "--max-new-tokens=200", *flags]
     text = "".join(f"{line}\n" for line in lines)
     done = subprocess.run(command, input=text, capture_output=True, encoding="utf-8", check=True)
     return done.stdout.split("\n")[:-1]

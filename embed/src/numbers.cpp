@@ -69,7 +69,7 @@ class Written {
     }
     return has_every_part ||
            (quantity.groups[1] ? significant_ : scaled_).count(significant(number)) ||
-           (values_.empty() && pattern("hanNumeral").is_in(output_));
+           (values_.empty() && pattern("otherNumeral").is_in(output_));
   }
 
   // We may lack the target's word for a unit, so only a new one, or a lost sign, counts.

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from seqport.eval.quality.corpus import Corpus
-from seqport.eval.quality.line_warnings import CHECKS, LineWarnings
+from seqport.eval.quality.line_warnings import LineWarnings
 from seqport.eval.quality.metrics import Quality
 from seqport.eval.quality.significance import binomial_tail
 from seqport.runtime import Result
+from seqport.text.checks import CHECKS
 
 _FEWEST_LINES = 100
 # The checks flag a few lines of any engine's output, and of professional translations too.

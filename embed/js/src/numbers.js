@@ -38,7 +38,7 @@ export function changedNumbers(source, output) {
     const [first, ...rest] = pattern("number").texts(number).map(valueOf);
     if ((has(first) || (isTime && first.length <= 2 && has(onOtherClock(first)))) && rest.every(has)) return true;
     if (written.some((other) => (isScaled || other.isScaled) && significant(other.number) === significant(number))) return true;
-    return !values.size && pattern("hanNumeral").isIn(output);
+    return !values.size && pattern("otherNumeral").isIn(output);
   }
 
   // We may lack the target's word for a unit, so only a new one, or a lost sign, counts.

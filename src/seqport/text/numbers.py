@@ -39,7 +39,7 @@ class _Written:
             return True
         if _significant(number) in (self._significant if scale else self._scaled):
             return True
-        return not self._values and bool(pattern("hanNumeral").search(self._output))
+        return not self._values and bool(pattern("otherNumeral").search(self._output))
 
     def changes_unit(self, quantity: str) -> bool:
         """We may lack the target's word for a unit, so only a new one, or a lost sign, counts."""

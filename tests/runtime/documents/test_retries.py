@@ -18,7 +18,7 @@ LOOP = "es war es, " * 12
 @pytest.fixture(scope="module")
 def any_text(bundles, tmp_path_factory):
     manifest = Manifest.read(bundle := altering.copy(bundles("byt5"), tmp_path_factory.mktemp("b")))
-    altering.reseal(bundle, manifest, source_lang="en", target_lang="de", usual=Usual(-0.6, 1.0))
+    altering.reseal(bundle, manifest, source_lang="en", target_lang="de", usual=Usual(-0.45, 1.0))
     return Translator(bundle, "cpu")
 
 
@@ -101,7 +101,7 @@ def test_export_measures_what_is_usual(translator):
 
 
 def test_what_is_usual_holds_for_the_default_languages_only(any_text):
-    output = Output("Gehen wir zum Bahnhof.", -1.7, 25)
+    output = Output("Gehen wir zum Bahnhof.", -1.3, 25)
     assert any_text.codec.checker(("en", "de")).check(RIGHT, output).warnings == ["low_score"]
     assert any_text.codec.checker(("en", "fr")).check(RIGHT, output).warnings == []
 
