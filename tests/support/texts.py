@@ -118,6 +118,7 @@ NUMBER_PAIRS = [
     ("Buy 35 cups.", "买三十五个杯子。", False),
     ("I am 100 percent sure.", "Ich bin hundertprozentig sicher.", False),
     ("In the 17th century.", "Au XVIIe siècle.", False),
+    ("We are open 24/7.", "Wir haben rund um die Uhr geöffnet.", False),
     ("On 01/02/2020.", "Am 2.1.2020.", False),
     ("5月3日见。", "See you on May 3.", False),
     ("It has 1.5 million users.", "有150万用户。", False),

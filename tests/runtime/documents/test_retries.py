@@ -51,8 +51,8 @@ def test_a_dropped_clause_is_translated_apart(any_text):
     source = f"{LEFT} {right}"
     rechts = "gehen wir die lange Strecke an der Mühle vorbei zum Bahnhof."
     result, searches = searches_of(any_text, lambda s, _: rechts if s == right else LINKS, source)
-    assert (result.text, result.warnings, result.retries) == (f"{LINKS} {rechts}", (), 2)
-    assert searches == [(source, 1), (source, 4), (LEFT, 1), (right, 1)]
+    assert (result.text, result.warnings, result.retries) == (f"{LINKS} {rechts}", (), 1)
+    assert searches == [(source, 1), (LEFT, 1), (right, 1)]
     result, _ = searches_of(any_text, lambda *_: LINKS, source, split_sentences=False)
     assert (result.text, result.warnings) == (LINKS, ("length_mismatch",))
 
@@ -69,7 +69,7 @@ def test_there_are_at_most_three_retries(any_text):
         return f"{LOOP} X1" if "X1" in source else LOOP
 
     result, searches = searches_of(any_text, model, SOURCE)
-    assert (result.retries, [beams for _, beams in searches]) == (3, [1, 1, 4, 1, 1])
+    assert (result.retries, [beams for _, beams in searches]) == (3, [1, 1, 1, 1, 4])
 
 
 @pytest.mark.parametrize("keywords", [{"sample": True}, {"beams": 4}, {"on_token": str}])
