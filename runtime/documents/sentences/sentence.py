@@ -8,6 +8,7 @@ given a stand-in too. The last resort is to translate the text on each side of t
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from seqport.runtime.documents import linking
@@ -144,13 +145,16 @@ class _Sentence:
             source = processor.codec.encode(reading.opening + given, reading.line, truncate=True)
             if not source.truncated:
                 return source
-        if may_divide and splitting.halves(self._passage.mask, self._span):
+        if may_divide and self._halves:
             return None
         return processor.encode(reading.opening + given, reading.line)
 
+    @cached_property
+    def _halves(self) -> list[Span]:
+        return splitting.halves(self._passage.mask, self._span)
+
     def _divide(self) -> Plan[list[Piece]]:
-        halves = splitting.halves(self._passage.mask, self._span)
-        pieces = yield from translate_parts(self._passage, self._span, halves, self._attempt)
+        pieces = yield from translate_parts(self._passage, self._span, self._halves, self._attempt)
         pieces[0].warnings.append("divided")
         return pieces
 
