@@ -78,14 +78,16 @@ std::vector<Fate> Draft::restore(std::string& output) const {
 
 // A stand-in occurs nowhere else in its sentence.
 void Draft::choose_stand_ins(const std::vector<size_t>& forms) {
-  std::string taken = spans_.empty() ? "" : upper(text_);
+  std::set<std::string> taken{""};
+  for (const Match& match : pattern("standIn").all(spans_.empty() ? "" : mask_))
+    taken.insert(upper(match.of(mask_)));
   for (size_t n = 0; n < spans_.size(); ++n) {
     const bool is_number = pattern("holdsNumber").is_in(spans_[n].of(text_));
     const std::string kind = rules().at("standIns").at(is_number ? "number" : "usual").at(forms[n]);
     std::string stand_in;
-    for (size_t number = 1; taken.find(stand_in) != taken.npos; ++number)
+    for (size_t number = 1; taken.count(stand_in); ++number)
       stand_in = replaced(kind, "{}", std::to_string(number));
-    taken += " " + stand_in;
+    taken.insert(stand_in);
     stand_ins_.push_back(stand_in);
   }
 }

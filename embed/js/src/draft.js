@@ -9,7 +9,7 @@ export class Draft {
     this.#text = text;
     this.#accelerator = mask.indexOf(MASKS.accelerator);
     this.#inCapitals = Boolean(patterns) && pattern("inCapitals").isIn(mask);
-    const standIns = chooseStandIns(text, spans, forms);
+    const standIns = chooseStandIns(text, mask, spans, forms);
     this.#spans = spans.map((span, n) => ({
       text: text.slice(...span),
       standIn: standIns[n],
@@ -67,13 +67,13 @@ export class Draft {
 }
 
 // A stand-in occurs nowhere else in its sentence.
-function chooseStandIns(text, spans, forms) {
-  let taken = spans.length ? upper(text) : "";
+function chooseStandIns(text, mask, spans, forms) {
+  const taken = new Set(["", ...(spans.length ? pattern("standIn").texts(mask).map(upper) : [])]);
   return spans.map((span, n) => {
     const kind = RULES.standIns[pattern("holdsNumber").isIn(text.slice(...span)) ? "number" : "usual"][forms[n]];
     let standIn = "";
-    for (let number = 1; taken.includes(standIn); ++number) standIn = kind.replace("{}", number);
-    taken += ` ${standIn}`;
+    for (let number = 1; taken.has(standIn); ++number) standIn = kind.replace("{}", number);
+    taken.add(standIn);
     return standIn;
   });
 }

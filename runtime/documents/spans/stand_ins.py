@@ -96,18 +96,17 @@ class Draft:
 
     def _choose_forms(self) -> Iterator[str]:
         """A stand-in occurs nowhere else in its sentence."""
-        terms = (span.text for span in self._spans if span.is_term)
-        taken = upper(" ".join([self._text, *terms])) if self._spans else ""
+        texts = [self._mask, *(s.text for s in self._spans if s.is_term)] if self._spans else []
+        taken = {each.upper() for text in texts for each in pattern("standIn").findall(text)}
         for span, form in zip(self._spans, self._forms, strict=True):
             if form < FIRST_STAND_IN:
                 yield self._text[span.start : span.end] if form == AS_TYPED else span.text
                 continue
-            kinds = RULES["standIns"][
-                "number" if pattern("holdsNumber").search(span.text) else "usual"
-            ]
+            is_number = pattern("holdsNumber").search(span.text)
+            kinds = RULES["standIns"]["number" if is_number else "usual"]
             candidates = map(kinds[form - FIRST_STAND_IN].format, itertools.count(1))
             stand_in = next(each for each in candidates if each not in taken)
-            taken += f" {stand_in}"
+            taken.add(stand_in)
             yield stand_in
 
     def _glue(self, span: Protected) -> tuple[bool, bool]:
@@ -157,9 +156,8 @@ class Draft:
         mark, key = self._text[self._accelerator], self._text[self._accelerator + 1 :][:1]
         letters = [each for each in pattern("acceleratorKey").finditer(output) if each[1]]
         if letters:
-            at = next(
-                (each for each in letters if lower(each[0]) == lower(key)), letters[0]
-            ).start()
+            alike = (each for each in letters if lower(each[0]) == lower(key))
+            at = next(alike, letters[0]).start()
             return at, at, mark
         [end, *_] = pattern("labelEnd").finditer(output)
         return end.start(), end.start(), f"({mark}{upper(key)})"

@@ -274,3 +274,7 @@ def test_each_sentence_draws_its_own_tokens(translator):
 def test_many_addresses_in_a_sentence_are_read_in_linear_time(any_text):
     text = "see " + " ".join(f"https://example.com/{n}" for n in range(15_000))
     assert translate_with(any_text, str, text, truncate=True, **SAFE).text == text
+
+
+def test_a_stand_in_is_none_of_the_sentences_own_words(any_text):
+    assert sentences_of(any_text, "x1 X2 147 {a} %d", **SAFE) == ["x1 X2 147 X3 247"]
