@@ -83,7 +83,7 @@ def test_an_absent_option_has_the_formats_default_and_not_the_classs(stored, mon
 def test_unknown_keys_are_ignored(translate, stored):
     expected = in_python(stored)
     with altering.editing_manifest(stored) as data:
-        data["usual"] = {"ratio": 0.5, "beams": 1.5, "size": [0.25]}
+        data["statistics"] = {"ratio": 0.5, "beams": 1.5, "size": [0.25]}
         table, model = data["language_table"], data["model"]
         for part in data["search"], data["limits"], data["files"]["weights.bin"], model["hints"]:
             part["later"] = 0.5

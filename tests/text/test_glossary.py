@@ -154,3 +154,7 @@ def test_what_is_no_glossary_is_refused(given):
 def test_a_translator_takes_one(translator, saved):
     for glossary in Glossary({"tea": "抹茶"}), Glossary(saved("中文,English", "抹茶,tea")):
         assert "抹茶" in translator.translate(["I like tea."], glossary=glossary)[0].text
+
+
+def test_a_translation_saved_with_decomposed_accents_is_composed():
+    assert found({"house": "Geba\u0308ude"}, "a house") == [("house", "Geb\u00e4ude")]

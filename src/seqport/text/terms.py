@@ -44,7 +44,7 @@ class Terms:
             for word in _words(source):
                 typed, lowered = _extended(typed, lowered, word)
                 self._beginnings.add(lowered)
-            self._targets[typed] = " ".join(target.split())
+            self._targets[typed] = unicodedata.normalize("NFC", " ".join(target.split()))
 
     def find(self, text: str, start: int, end: int) -> Iterator[tuple[int, int, str]]:
         words, at = list(_words(text[start:end])), 0
