@@ -82,7 +82,10 @@ void bad_input(const seqport_translator* translator) {
   check(seqport_results_truncated(results, 0), "a cut source is flagged");
   seqport_results_free(results);
   options.size = offsetof(seqport_search_options, truncate);  // as an older caller's would be
-  refused(translate(words, &options), "limit");
+  expect(translate(words, &options), SEQPORT_OK);
+  check(std::string(seqport_results_warnings(results, 0)).find("divided") != std::string::npos,
+        "without truncate, it is divided");
+  seqport_results_free(results);
 }
 
 void shared_by_threads(const seqport_translator* translator) {

@@ -41,7 +41,9 @@ ICU = "plural,"
 
 def from_python(translator, model, text, protect):
     """Return a request for the other drivers, and the answer that they must give."""
-    processor = translator.processor(protect=protect, split_sentences=bool(text.strip()) or None)
+    processor = translator.processor(
+        protect=protect, checks=True, split_sentences=bool(text.strip()) or None
+    )
     processor.can_align = False  # so that paired marks are protected one by one, as they do it
     plan, pairs, outcomes = translate_segment(processor, text, 1), [], None
     try:
