@@ -12,7 +12,8 @@ for await (const line of createInterface({ input: process.stdin })) {
   const model = async (source, beams) => {
     read.push([beams, source]);
     const [ids, score] = written.get(`${[beams, source]}`) ?? [[], 0];
-    return { ids: ids.slice(0, -1), score, truncated: false };
+    const { forced_last_id: forced, max_new_tokens: most } = codec.manifest.search;
+    return { ids: ids.slice(0, -1), score, truncated: forced !== null && ids.length === most };
   };
   const patterns = protect ? protect.map((source) => new RegExp(source, "gu")) : null;
   const result = await translateText(text, codec, model, { beams: codec.manifest.search.beams, splits: true, checks: true, patterns });
