@@ -96,7 +96,7 @@ def test_the_dockerfiles_commands_in_a_new_environment(clone, bundles, tmp_path)
     text, source, app = (ROOT / "Dockerfile").read_text(), tmp_path / "source", tmp_path / "app"
     source.mkdir()
     for name in re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M):
-        run("cp", "-a", clone / name, source, cwd=tmp_path)
+        run("cp", "-a", "--parents", name, source, cwd=clone)
     [install] = re.findall(r"^RUN python (.*)", text, re.M)
     install = (
         install.replace(" /app", f" {app}")
