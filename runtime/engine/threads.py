@@ -5,11 +5,17 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 
+import numpy as np
+
 from seqport.errors import SeqportError
 from seqport.runtime.backends.cpu.denormals import flush_denormals
 
 # What an executor raises when it, or Python, has shut down, or when it cannot start a thread.
 REFUSALS = RuntimeError, MemoryError
+
+# NumPy allocates a ufunc's buffers without the GIL, and crashes if that fails. Buffers of this many
+# elements fit in malloc's cache for the thread, so they can be had when the heap is full.
+_UFUNC_BUFFER = 128
 
 _this_thread = threading.local()
 
@@ -29,6 +35,7 @@ def start_pool(count: int, name: str, runs_graphs: bool) -> ThreadPoolExecutor:
 
     def begin() -> None:
         mark_as_own()
+        np.setbufsize(_UFUNC_BUFFER)
         if runs_graphs:
             flush_denormals()
         all_started.wait()  # an executor adds a thread only while the others are busy
