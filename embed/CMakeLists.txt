@@ -55,9 +55,9 @@ target_include_directories(seqport_codec SYSTEM PUBLIC ${SENTENCEPIECE_INCLUDE} 
 target_link_libraries(seqport_codec PUBLIC ${SENTENCEPIECE_LIBRARY} ${PCRE2_LIBRARY}
   ${CRYPTO_LIBRARY} nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
-add_library(seqport SHARED src/api.cpp src/constraints.cpp src/cores.cpp src/cuda.cpp
-  src/decoding.cpp src/graphs.cpp src/platform.cpp src/search.cpp src/selftest.cpp
-  src/translator.cpp)
+add_library(seqport SHARED src/api.cpp src/batch.cpp src/constraints.cpp src/cores.cpp src/cuda.cpp
+  src/decoding.cpp src/dispatcher.cpp src/graphs.cpp src/job.cpp src/platform.cpp src/scheduler.cpp
+  src/search.cpp src/selftest.cpp src/translator.cpp)
 add_library(seqport::seqport ALIAS seqport)
 set_target_properties(seqport PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 PUBLIC_HEADER include/seqport.h)

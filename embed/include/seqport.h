@@ -2,7 +2,8 @@
  *
  * A function that can fail returns NULL on success, and otherwise an error for the caller to free.
  * Whatever the library hands out has its own free function, which accepts NULL. Arguments are only
- * read during the call. Text is UTF-8 and ends with a NUL. Threads may share a translator.
+ * read during the call. Text is UTF-8 and ends with a NUL. Threads may share a translator, and
+ * their calls share its batches.
  *
  * An options struct may grow: set its `size` to its sizeof. A NULL one means the defaults. */
 #ifndef SEQPORT_H
@@ -32,7 +33,8 @@ typedef enum seqport_status {
   SEQPORT_CHECK_FAILED = 5, /* the bundle ran, and gave a wrong result */
   SEQPORT_FAILED = 6,
   SEQPORT_CANCELLED = 7,
-  SEQPORT_TIMED_OUT = 8
+  SEQPORT_TIMED_OUT = 8,
+  SEQPORT_QUEUE_FULL = 9 /* see max_queue; the same call may be submitted later */
 } seqport_status;
 
 seqport_status seqport_error_status(const seqport_error* error);
@@ -44,20 +46,22 @@ void seqport_error_free(seqport_error* error);
 typedef struct seqport_open_options {
   size_t size;
   const char* device;     /* "auto" (the default), "cpu", "cuda" or "cuda:N" */
-  int32_t threads;        /* for one call; by default, the cores available */
-  int32_t workers;        /* batches that one call decodes at once; 1 for least latency */
+  int32_t threads;        /* that decode, for all calls together; by default, the cores available */
+  int32_t workers;        /* batches that are decoded at once; 1 for least latency */
   int32_t batch_size;     /* most sentences in a batch */
   int32_t skip_checksums; /* the files' sizes are checked in any case */
   /* Told, from any thread, of the device chosen and of shortages of memory. Never of users' text.
    */
   void (*log)(void* context, const char* line);
   void* log_context;
+  size_t max_queue; /* most submitted calls that may be unfinished at once; by default 1,024 */
 } seqport_open_options;
 
 /* It keeps a private copy of the files, so changing them afterwards has no effect. */
 seqport_error* seqport_open(const char* bundle, const seqport_open_options* options,
                             seqport_translator** translator);
-/* No other call on it may be in progress. Its results stay valid. */
+/* Cancels the submitted calls, and waits for their callbacks, so a callback must not call it. No
+ * other function may be using the translator. Its results stay valid. */
 void seqport_close(seqport_translator* translator);
 /* "cpu" or "cuda:N". It lives as long as the translator. */
 const char* seqport_device(const seqport_translator* translator);
@@ -67,7 +71,8 @@ int seqport_takes_text(const seqport_translator* translator);
  * up at opening, for failing some of them. */
 seqport_error* seqport_self_test(const seqport_translator* translator);
 
-/* Any thread may cancel. Calls that hold it then end at their next step, as do later ones. */
+/* Any thread may cancel. Calls that hold it then end at their next step, as do later ones. It may
+ * be freed while they run. */
 seqport_cancellation* seqport_cancellation_new(void);
 void seqport_cancel(seqport_cancellation* cancellation);
 void seqport_cancellation_free(seqport_cancellation* cancellation);
@@ -91,9 +96,9 @@ typedef struct seqport_search_options {
       keep_going; /* an input's failure is its own (seqport_results_error), and not the call's */
   int32_t timeout_ms; /* for the whole call; 0 is none */
   const seqport_cancellation* cancellation;
-  /* Called on the calling thread as each token is chosen, for one input after another. It needs
-   * beams = 1. An input's texts join to its result; an id of -1 brings text alone. Return 0 to go
-   * on. */
+  /* Called as each token is chosen, for one input after another: on the calling thread, or for a
+   * submitted call as its callback is. It needs beams = 1. An input's texts join to its result; an
+   * id of -1 brings text alone. Return 0 to go on. */
   int (*on_token)(void* context, size_t input, int64_t id, const char* text);
   void* token_context;
   /* More spans to copy, as PCRE2 patterns. They turn protection on in any bundle. */
@@ -117,6 +122,20 @@ seqport_error* seqport_translate_ids(const seqport_translator* translator,
                                      const int64_t* const* ids, const size_t* lengths, size_t count,
                                      const seqport_search_options* options,
                                      seqport_results** results);
+
+/* Gets either results or an error, and must free it. It runs on one of the translator's threads,
+ * which other calls need, so it should return soon. It may submit more calls. */
+typedef void (*seqport_callback)(void* context, seqport_results* results, seqport_error* error);
+
+/* As the two functions above, but they copy their arguments and return at once. If they return NULL
+ * the callback is called exactly once, perhaps before they return; otherwise it is never called. */
+seqport_error* seqport_submit(const seqport_translator* translator, const char* const* texts,
+                              size_t count, const seqport_search_options* options,
+                              seqport_callback callback, void* context);
+seqport_error* seqport_submit_ids(const seqport_translator* translator, const int64_t* const* ids,
+                                  const size_t* lengths, size_t count,
+                                  const seqport_search_options* options, seqport_callback callback,
+                                  void* context);
 
 /* Pointers live as long as the results. An index out of range gives NULL or zero. */
 size_t seqport_results_count(const seqport_results* results);

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "document.h"
+#include "rules.h"
 #include "selftest.h"
 #include "translator.h"
 
@@ -14,7 +14,7 @@ struct seqport_translator : Translator {
 
 namespace {
 
-seqport_error out_of_memory{SEQPORT_FAILED, "out of memory"};
+seqport_error out_of_memory{SEQPORT_UNAVAILABLE, "out of memory"};
 
 template <typename Action>
 seqport_error* guarded(Action action) noexcept {
@@ -27,6 +27,8 @@ seqport_error* guarded(Action action) noexcept {
       return nullptr;
     } catch (const Error& error) {
       return fail(error.status, error.what());
+    } catch (const std::bad_alloc&) {
+      throw;
     } catch (const std::exception& error) {
       return fail(SEQPORT_FAILED, error.what());
     }
@@ -67,7 +69,9 @@ seqport_search_options defaults(const Plan& plan) {
   return options;
 }
 
-Call call_of(const Manifest& manifest, const seqport_search_options& chosen) {
+Call call_of(const seqport_translator* translator, const seqport_search_options* options) {
+  const Manifest& manifest = given(translator, "translator")->manifest;
+  const auto chosen = overlaid(defaults(manifest.usual), options);
   const auto language = [](const char* code) { return code ? Language(code) : Language(); };
   Call call(manifest.usual);
   Plan& plan = call.plan;
@@ -88,7 +92,15 @@ Call call_of(const Manifest& manifest, const seqport_search_options& chosen) {
     call.deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(chosen.timeout_ms);
   call.raw = chosen.raw;
   call.truncate = chosen.truncate;
-  call.cancellation = chosen.cancellation;
+  call.keep_going = chosen.keep_going;
+  if (chosen.cancellation) call.cancellation = chosen.cancellation->is_cancelled;
+  if (chosen.on_token) {
+    call.on_token = [on_token = chosen.on_token, context = chosen.token_context](
+                        size_t input, int64_t id, const std::string& text) {
+      if (on_token(context, input, id, text.c_str()))
+        throw Stopped(SEQPORT_CANCELLED, "on_token ended the call");
+    };
+  }
   for (size_t i = 0; i < chosen.protect_count; ++i)
     call.patterns.emplace_back(given(given(chosen.protect, "protect")[i], "a pattern"),
                                /*is_callers=*/true);
@@ -100,42 +112,62 @@ Call call_of(const Manifest& manifest, const seqport_search_options& chosen) {
   return call;
 }
 
-// `read(index)` gives one input, as text or as ids.
+// Each of these gives a function that copies one of the caller's inputs.
+auto text_reader(const char* const* texts) {
+  return [=](size_t i) {
+    const char* text = given(given(texts, "texts")[i], "the text");
+    return std::string(text, strnlen(text, limit("textBytes") + 1));  // enough to refuse it
+  };
+}
+
+auto id_reader(const int64_t* const* ids, const size_t* lengths) {
+  return [=](size_t i) {
+    const size_t length = given(lengths, "lengths")[i];
+    require(length <= 1 << 20, SEQPORT_INVALID_ARGUMENT, "more than 1,048,576 ids");
+    const int64_t* first = length ? given(given(ids, "ids")[i], "the list of ids") : nullptr;
+    return Ids(first, first + length);
+  };
+}
+
 template <typename Read>
-seqport_error* translate(const seqport_translator* translator, size_t count,
-                         const seqport_search_options* options, seqport_results** results,
-                         Read read) {
+std::vector<Input> inputs_of(size_t count, Read read) {
+  std::vector<Input> inputs;
+  for (size_t i = 0; i < count; ++i) {
+    try {
+      inputs.emplace_back(read(i));
+    } catch (const Error& error) {
+      inputs.emplace_back(error);
+    }
+  }
+  return inputs;
+}
+
+template <typename Read>
+seqport_error* translate(const seqport_translator* translator, size_t count, Read read,
+                         const seqport_search_options* options, seqport_results** results) {
   return guarded([&] {
     *given(results, "results") = nullptr;
-    const auto chosen =
-        overlaid(defaults(given(translator, "translator")->manifest.usual), options);
-    const Call call = call_of(translator->manifest, chosen);
-    const auto blame = [&](size_t i, seqport_status status, const std::string& message) {
-      require(chosen.keep_going, status, "input " + std::to_string(i + 1) + ": " + message);
-    };
-    std::list<Document> documents;
-    for (size_t i = 0; i < count; ++i) {
-      call.require_time();
-      Document& document = documents.emplace_back(translator->codec, call);
-      document.guarded([&] { document.read(read(i)); });
-      if (document.error) blame(i, document.error->status, document.error->message);
-    }
-    const Model model = [&](const std::vector<Ids>& sources, const Call& own) {
-      return translator->translate(sources, own);
-    };
-    if (!chosen.on_token) Document::translate(documents, model, call);
-    auto all = std::make_unique<seqport_results>();
-    for (Document& document : documents) {
-      const size_t i = all->each.size();
-      const auto emit = [&](int64_t id, const std::string& text) {
-        if (chosen.on_token(chosen.token_context, i, id, text.c_str()))
-          throw Stopped(SEQPORT_CANCELLED, "on_token ended the call");
-      };
-      if (chosen.on_token) document.stream(model, emit);
-      if (document.error) blame(i, document.error->status, document.error->message);
-      all->each.push_back(document.result());
-    }
-    *results = all.release();
+    Call call = call_of(translator, options);
+    *results = new seqport_results(translator->translate(std::move(call), inputs_of(count, read)));
+  });
+}
+
+template <typename Read>
+seqport_error* submit(const seqport_translator* translator, size_t count, Read read,
+                      const seqport_search_options* options, seqport_callback callback,
+                      void* context) {
+  const auto report = [=](seqport_results found, std::exception_ptr failure) {
+    seqport_results* results = nullptr;
+    seqport_error* error = guarded([&] {
+      if (failure) std::rethrow_exception(failure);
+      results = new seqport_results(std::move(found));
+    });
+    callback(context, results, error);
+  };
+  return guarded([&] {
+    given(callback, "callback");
+    Call call = call_of(translator, options);
+    translator->submit(std::move(call), inputs_of(count, read), report);
   });
 }
 
@@ -181,10 +213,14 @@ seqport_error* seqport_self_test(const seqport_translator* translator) {
   return guarded([&] { self_test(*given(translator, "translator")); });
 }
 
-seqport_cancellation* seqport_cancellation_new() { return new (std::nothrow) seqport_cancellation; }
+seqport_cancellation* seqport_cancellation_new() {
+  seqport_cancellation* made = nullptr;
+  guarded([&] { made = new seqport_cancellation; });
+  return made;
+}
 
 void seqport_cancel(seqport_cancellation* cancellation) {
-  if (cancellation) cancellation->is_cancelled = true;
+  if (cancellation) *cancellation->is_cancelled = true;
 }
 
 void seqport_cancellation_free(seqport_cancellation* cancellation) { delete cancellation; }
@@ -201,21 +237,27 @@ seqport_error* seqport_default_search(const seqport_translator* translator,
 seqport_error* seqport_translate(const seqport_translator* translator, const char* const* texts,
                                  size_t count, const seqport_search_options* options,
                                  seqport_results** results) {
-  return translate(translator, count, options, results, [&](size_t i) {
-    return std::string(given(given(texts, "texts")[i], "the text"));
-  });
+  return translate(translator, count, text_reader(texts), options, results);
 }
 
 seqport_error* seqport_translate_ids(const seqport_translator* translator,
                                      const int64_t* const* ids, const size_t* lengths, size_t count,
                                      const seqport_search_options* options,
                                      seqport_results** results) {
-  return translate(translator, count, options, results, [&](size_t i) {
-    const size_t length = given(lengths, "lengths")[i];
-    require(length <= 1 << 20, SEQPORT_INVALID_ARGUMENT, "more than 1,048,576 ids");
-    const int64_t* first = length ? given(given(ids, "ids")[i], "the list of ids") : nullptr;
-    return Ids(first, first + length);
-  });
+  return translate(translator, count, id_reader(ids, lengths), options, results);
+}
+
+seqport_error* seqport_submit(const seqport_translator* translator, const char* const* texts,
+                              size_t count, const seqport_search_options* options,
+                              seqport_callback callback, void* context) {
+  return submit(translator, count, text_reader(texts), options, callback, context);
+}
+
+seqport_error* seqport_submit_ids(const seqport_translator* translator, const int64_t* const* ids,
+                                  const size_t* lengths, size_t count,
+                                  const seqport_search_options* options, seqport_callback callback,
+                                  void* context) {
+  return submit(translator, count, id_reader(ids, lengths), options, callback, context);
 }
 
 size_t seqport_results_count(const seqport_results* results) {

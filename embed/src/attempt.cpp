@@ -40,7 +40,6 @@ Attempt::Attempt(const Passage& passage, Ids source) : passage_(passage) {
 
 // An alternative that fails a span is left out.
 void Attempt::accept(Place part, Result result) {
-  if (result.error) throw Error(result.error->status, result.error->message);
   part->source.clear();
   result.truncated |= part->is_cut;
   std::vector<Result> outputs = std::exchange(result.alternatives.each, {});

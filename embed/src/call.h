@@ -19,21 +19,22 @@ struct Stopped : Error {
 struct Call {
   explicit Call(Plan plan) : plan(std::move(plan)) {}
 
+  bool is_cancelled() const { return cancellation && *cancellation; }
+  bool is_overdue() const { return deadline && std::chrono::steady_clock::now() > *deadline; }
+
   void require_time() const {
-    if (cancellation && cancellation->is_cancelled)
-      throw Stopped(SEQPORT_CANCELLED, "the call was cancelled");
-    if (deadline && std::chrono::steady_clock::now() > *deadline)
-      throw Stopped(SEQPORT_TIMED_OUT, "the call took longer than timeout_ms");
+    if (is_cancelled()) throw Stopped(SEQPORT_CANCELLED, "the call was cancelled");
+    if (is_overdue()) throw Stopped(SEQPORT_TIMED_OUT, "the call took longer than timeout_ms");
   }
 
   Plan plan;
-  bool raw = true, truncate = false;
+  bool raw = true, truncate = false, keep_going = false;
   bool splits = false, protects = false, checks = false;
   std::vector<Pattern> patterns;  // the caller's own, to protect
   bool grows_early = false;       // a GPU's cache, so that a short self-test sees it grow
   std::optional<std::chrono::steady_clock::time_point> deadline;
-  const seqport_cancellation* cancellation = nullptr;
-  std::function<void(const Ids&)> on_step;  // for a single source, when its output has grown
+  std::shared_ptr<const std::atomic<bool>> cancellation;
+  std::function<void(size_t input, int64_t id, const std::string& text)> on_token;
 };
 
 }  // namespace seqport

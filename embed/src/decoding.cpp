@@ -10,101 +10,123 @@ namespace seqport {
 namespace {
 
 constexpr auto kBool = ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL;
-constexpr int64_t kEncodedAtOnce = 256;  // tokens, on a CPU
 // A CPU's kernel adds up a shorter last block in another order, so padding would change a sum.
 constexpr int64_t kSummedTogether = 4;
 
 int64_t whole_blocks(int64_t count, int64_t block) { return (count + block - 1) / block * block; }
 
+// Whether an axis is worth copying its tensors for: it is too short, or a quarter is padding.
+bool misfits(int64_t length, int64_t needed) { return needed > length || 4 * needed <= 3 * length; }
+
 }  // namespace
 
-Decoding::Decoding(Graphs& graphs, const Manifest& manifest, const std::vector<const Ids*>& sources,
-                   int64_t beams, bool grows_early)
-    : graphs_(graphs),
-      manifest_(manifest),
-      grows_early_(grows_early && graphs.on_gpu),
-      beams_(beams),
-      source_length_(whole_blocks(sources[0]->size(), graphs.on_gpu ? 1 : kSummedTogether)) {
-  const std::vector<Ids> each_beam(beams);
-  for (size_t i = 0; i < sources.size(); ++i) {
-    rows_.push_back({i, each_beam, each_beam, each_beam, Ids(beams)});
-    places_.push_back(i);
-    for (int64_t id : *sources[i]) source_mask_.push_back(id != manifest.pad);
-    source_mask_.resize((i + 1) * source_length_);
-  }
+void Decoding::Row::feed(int64_t beam, int64_t token, int64_t parent, Ids wanted_ids) {
+  tokens[beam] = token;
+  next[beam] = seen[parent];
+  wanted[beam] = std::move(wanted_ids);
+}
+
+std::vector<Decoding::Row*> Decoding::add(const std::vector<const Ids*>& sources) {
+  const size_t count = sources.size(), first_place = rows_.size();
+  make_rows(count, sources[0]->size());
   const double widest =
-      std::max<double>(manifest.widest_activation, 1.0 * manifest.heads * source_length_);
-  require_countable(widest * sources.size() * source_length_);
-  encode(sources);
+      std::max<double>(manifest_.widest_activation, 1.0 * manifest_.heads * source_length_);
+  require_countable(widest * count * source_length_);
+  std::vector<Row*> added;
+  for (const Ids* source : sources) {
+    added.push_back(rows_.emplace_back(std::make_unique<Row>(rows_.size(), beams_)).get());
+    for (int64_t id : *source) added.back()->source_mask.push_back(id != manifest_.pad);
+  }
+  // A CPU pays for padding, so it encodes sources of like length together.
+  for (size_t first = 0, last = 0; first < count; first = last) {
+    while (last < count &&
+           (graphs_.on_gpu || 8 * sources[last]->size() >= 7 * sources[first]->size()))
+      ++last;
+    encode(&sources[first], last - first, first_place + first);
+  }
+  return added;
 }
 
-// A CPU takes a few rows at a time, without their common padding.
-void Decoding::encode(const std::vector<const Ids*>& sources) {
-  const int64_t count = sources.size();
-  for (int64_t first = 0, rows; first < count; first += rows) {
-    const int64_t length = sources[first]->size();
-    rows = graphs_.on_gpu ? count : std::clamp<int64_t>(kEncodedAtOnce / length, 1, count - first);
-    Ids ids;
-    std::vector<uint8_t> mask;
-    for (int64_t row = first; row < first + rows; ++row) {
-      ids.insert(ids.end(), sources[row]->begin(), sources[row]->end());
-      ids.resize((row - first + 1) * length, manifest_.pad.value_or(0));
-      std::copy_n(&source_mask_[row * source_length_], length, std::back_inserter(mask));
+// Lays the tensors out for the rows that they hold and `count` more, which are left clear.
+void Decoding::make_rows(int64_t count, int64_t longest_source) {
+  const int64_t held = rows_.size();
+  for (const auto& row : rows_)
+    longest_source = std::max<int64_t>(longest_source, row->source_mask.size());
+  const bool is_full = held + count > room_;
+  if (is_full) room_ = std::max(held + count, 2 * room_);
+  const auto fit = [&](std::vector<Ort::Value>& states, int64_t& length, int64_t needed) {
+    const bool moves = is_full || misfits(length, needed);
+    if (moves) length = needed;
+    for (auto& state : states) {
+      if (moves) state = graphs_.resized(state, held, room_, length);
+      std::memset(slot(state, length, held * graphs_.lanes, 0), 0,
+                  count * graphs_.lanes * length * graphs_.slot_bytes);
     }
-    Ort::IoBinding binding(graphs_.encoder);
-    binding.BindInput("source_ids", tensor(graphs_, ids, {rows, length}));
-    binding.BindInput("source_mask", tensor(graphs_, mask, {rows, length}, kBool));
-    for (const auto& name : graphs_.memory_names)
-      binding.BindOutput(name.c_str(), graphs_.on_gpu ? graphs_.device : graphs_.host);
-    binding.SynchronizeInputs();
-    graphs_.encoder.Run({}, binding);
-    auto parts = binding.GetOutputValues();
-    if (rows == count && length == source_length_) {
-      memory_ = std::move(parts);
-      return;
-    }
-    while (memory_.size() < parts.size())
-      memory_.push_back(graphs_.zeros(graphs_.types[memory_.size()], count, source_length_));
-    for (size_t i = 0; i < parts.size(); ++i) {
-      for (int64_t lane = 0; lane < rows * graphs_.lanes; ++lane) {
-        std::memcpy(slot(memory_[i], source_length_, first * graphs_.lanes + lane, 0),
-                    slot(parts[i], length, lane, 0), length * graphs_.slot_bytes);
-      }
+  };
+  fit(memory_, source_length_, whole_blocks(longest_source, graphs_.on_gpu ? 1 : kSummedTogether));
+  if (!cache_.empty()) fit(cache_, capacity_, slots_needed());
+}
+
+void Decoding::encode(const Ids* const* sources, int64_t count, size_t first_place) {
+  const int64_t length = sources[0]->size();
+  Ids ids(count * length, manifest_.pad.value_or(0));
+  std::vector<uint8_t> mask(count * length);
+  for (int64_t i = 0; i < count; ++i) {
+    const auto& own = rows_[first_place + i]->source_mask;
+    std::copy(own.begin(), own.end(), &mask[i * length]);
+    std::copy(sources[i]->begin(), sources[i]->end(), &ids[i * length]);
+  }
+  Ort::IoBinding binding(graphs_.encoder);
+  binding.BindInput("source_ids", tensor(graphs_, ids, {count, length}));
+  binding.BindInput("source_mask", tensor(graphs_, mask, {count, length}, kBool));
+  for (const auto& name : graphs_.memory_names)
+    binding.BindOutput(name.c_str(), graphs_.on_gpu ? graphs_.device : graphs_.host);
+  binding.SynchronizeInputs();
+  graphs_.encoder.Run({}, binding);
+  auto parts = binding.GetOutputValues();
+  if (count == room_ && length == source_length_) {
+    memory_ = std::move(parts);
+    return;
+  }
+  while (memory_.size() < parts.size())
+    memory_.push_back(graphs_.zeros(graphs_.types[memory_.size()], room_, source_length_));
+  for (size_t i = 0; i < parts.size(); ++i) {
+    for (int64_t lane = 0; lane < count * graphs_.lanes; ++lane) {
+      std::memcpy(slot(memory_[i], source_length_, first_place * graphs_.lanes + lane, 0),
+                  slot(parts[i], length, lane, 0), length * graphs_.slot_bytes);
     }
   }
-}
-
-void Decoding::feed(size_t sentence, int64_t beam, int64_t token, int64_t parent, Ids wanted) {
-  Row& row = rows_[places_[sentence]];
-  row.tokens[beam] = token;
-  row.next[beam] = row.seen[parent];
-  row.wanted[beam] = std::move(wanted);
 }
 
 void Decoding::step(int64_t k) {
-  stepped_ = position_ || graphs_.on_gpu ? beams_ : 1;  // beams begin alike
+  // Beams begin alike, so on a CPU a row's first step keeps only one, and fills only one slot.
+  stepped_ = furthest_position() || graphs_.on_gpu ? beams_ : 1;
   const int64_t rows = rows_.size(), hypotheses = rows * stepped_;
   k_ = std::min(k, manifest_.target.size);
   width_ = 1;
-  for (size_t place = 0; place < rows_.size(); ++place) {
-    Row& row = rows_[place];
-    if (!graphs_.on_gpu && beams_ > 1 && position_ % 2 == 0) close_gaps(place);
-    row.seen = row.next;
-    for (const Ids& ids : row.wanted) width_ = std::max<int64_t>(width_, ids.size());
+  for (const auto& row : rows_) {
+    if (!graphs_.on_gpu && beams_ > 1 && row->position % 2 == 0) close_gaps(*row);
+    row->seen = row->next;
+    for (const Ids& ids : row->wanted) width_ = std::max<int64_t>(width_, ids.size());
   }
-  make_room();
+  make_slots();
 
-  Ids tokens, positions(rows, position_++), slots, wanted, candidates{k_};
-  std::vector<uint8_t> target_mask(hypotheses * capacity_);
-  for (Row& row : rows_) {
-    slots.push_back(row.free_slot);
+  Ids tokens, positions, slots, wanted, candidates{k_};
+  std::vector<uint8_t> source_mask(rows * source_length_), target_mask(hypotheses * capacity_);
+  for (const auto& row : rows_) {
+    std::copy(row->source_mask.begin(), row->source_mask.end(),
+              &source_mask[row->place * source_length_]);
+    positions.push_back(row->position);
+    slots.push_back(row->free_slot);
     for (int64_t beam = 0; beam < stepped_; ++beam) {
-      row.seen[beam].push_back(row.free_slot++);
-      for (int64_t seen : row.seen[beam]) target_mask[tokens.size() * capacity_ + seen] = true;
-      tokens.push_back(row.tokens[beam]);
-      wanted.insert(wanted.end(), row.wanted[beam].begin(), row.wanted[beam].end());
+      row->seen[beam].push_back(row->free_slot + beam);
+      for (int64_t seen : row->seen[beam]) target_mask[tokens.size() * capacity_ + seen] = true;
+      tokens.push_back(row->tokens[beam]);
+      wanted.insert(wanted.end(), row->wanted[beam].begin(), row->wanted[beam].end());
       wanted.resize(tokens.size() * width_);
     }
+    row->free_slot += row->position || graphs_.on_gpu ? beams_ : 1;
+    ++row->position;
   }
   top_ids_.resize(hypotheses * k_);
   top_logits_.resize(hypotheses * k_);
@@ -116,7 +138,7 @@ void Decoding::step(int64_t k) {
   binding.BindInput("tokens", tensor(graphs_, tokens, {rows, stepped_}));
   binding.BindInput("positions", tensor(graphs_, positions, {rows}));
   binding.BindInput("slots", tensor(graphs_, slots, {rows}));
-  binding.BindInput("source_mask", tensor(graphs_, source_mask_, {rows, source_length_}, kBool));
+  binding.BindInput("source_mask", tensor(graphs_, source_mask, {rows, source_length_}, kBool));
   binding.BindInput("target_mask",
                     tensor(graphs_, target_mask, {rows, stepped_, capacity_}, kBool));
   binding.BindInput("k", tensor(graphs_, candidates, {1}));
@@ -135,8 +157,8 @@ void Decoding::step(int64_t k) {
   graphs_.decoder.Run({}, binding);
 }
 
-Decoding::Candidates Decoding::candidates(size_t sentence, int64_t beam) const {
-  const size_t at = places_[sentence] * stepped_ + beam;
+Decoding::Candidates Decoding::candidates(const Row& row, int64_t beam) const {
+  const size_t at = row.place * stepped_ + beam;
   if (!std::isfinite(log_normalizers_[at])) {
     throw Error(SEQPORT_CHECK_FAILED, "the decoder gave a score that is not a finite number");
   }
@@ -145,9 +167,9 @@ Decoding::Candidates Decoding::candidates(size_t sentence, int64_t beam) const {
 }
 
 // On a CPU the last row takes its place. On a GPU it stays, and repeats its last step.
-void Decoding::drop(size_t sentence) {
+void Decoding::drop(const Row& row) {
   if (graphs_.on_gpu) return;
-  const size_t gap = places_[sentence], last = rows_.size() - 1, lanes = graphs_.lanes;
+  const size_t gap = row.place, last = rows_.size() - 1, lanes = graphs_.lanes;
   if (gap != last) {
     for (auto [states, length] :
          {std::pair(&memory_, source_length_), std::pair(&cache_, capacity_)}) {
@@ -156,17 +178,21 @@ void Decoding::drop(size_t sentence) {
                     lanes * length * graphs_.slot_bytes);
       }
     }
-    std::copy_n(&source_mask_[last * source_length_], source_length_,
-                &source_mask_[gap * source_length_]);
     rows_[gap] = std::move(rows_[last]);
-    places_[rows_[gap].sentence] = gap;
+    rows_[gap]->place = gap;
   }
   rows_.pop_back();
 }
 
+int64_t Decoding::furthest_position() const {
+  int64_t furthest = 0;
+  for (const auto& row : rows_) furthest = std::max(furthest, row->position);
+  return furthest;
+}
+
 // Frees the slots that no beam sees any more. The others keep their order.
-void Decoding::close_gaps(size_t place) {
-  Row& row = rows_[place];
+void Decoding::close_gaps(Row& row) {
+  const size_t place = row.place;
   Ids moved(row.free_slot, -1);
   for (const Ids& slots : row.next) {
     for (int64_t seen : slots) moved[seen] = 0;
@@ -187,28 +213,34 @@ void Decoding::close_gaps(size_t place) {
 }
 
 // A CPU's attention pays for the cache's capacity, and a GPU pays more for each growth.
-void Decoding::make_room() {
-  int64_t needed = grows_early_ && position_ == 1 ? capacity_ + 1 : 0;
-  for (const Row& row : rows_) needed = std::max(needed, row.free_slot + beams_);
-  if (needed <= capacity_) return;
+int64_t Decoding::slots_needed() const {
+  int64_t needed = beams_;
+  for (const auto& row : rows_) needed = std::max(needed, row->free_slot + beams_);
+  if (grows_early_ && furthest_position() == 1) needed = std::max(needed, capacity_ + 1);
   const int64_t stride = graphs_.on_gpu     ? 32 * beams_
                          : graphs_.is_fused ? 32
                          : beams_ == 1      ? 8
                                             : 16;
-  capacity_ = whole_blocks(needed, stride);
+  return whole_blocks(needed, stride);
+}
+
+void Decoding::make_slots() {
+  const int64_t needed = slots_needed();
+  if (needed <= capacity_) return;
+  capacity_ = needed;
   const double rows = rows_.size(),
                scores = 1.0 * manifest_.heads * std::max(capacity_, source_length_);
   require_countable(rows * capacity_ * graphs_.width);
   require_countable(
       rows * beams_ *
       std::max<double>({scores, 1.0 * manifest_.target.size, 1.0 * manifest_.widest_activation}));
-  for (auto& state : cache_) state = graphs_.lengthened(state, rows_.size(), capacity_);
+  for (auto& state : cache_) state = graphs_.resized(state, rows_.size(), room_, capacity_);
   while (cache_.size() < memory_.size())
-    cache_.push_back(graphs_.zeros(graphs_.types[cache_.size()], rows_.size(), capacity_));
+    cache_.push_back(graphs_.zeros(graphs_.types[cache_.size()], room_, capacity_));
 }
 
 // ONNX Runtime's CUDA kernels count elements in 32 bits. Past that, they corrupt memory in silence.
-// The translator retries a batch that is refused in halves.
+// The scheduler retries a batch that is refused in halves.
 void Decoding::require_countable(double elements) const {
   require(!graphs_.on_gpu || elements <= INT32_MAX, SEQPORT_INVALID_ARGUMENT,
           "this needs a tensor of more elements than CUDA's kernels can count; use a shorter "

@@ -1,6 +1,7 @@
 #include "document.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "splitting.h"
 #include "text.h"
@@ -27,6 +28,9 @@ size_t end_of_opening(const Codec& codec, const std::string& text) {
   }
 }
 
+// Stand-ins must be replaced before any of the text is shown.
+bool streams_by_token(const Attempt::Part& part) { return !part.draft || part.draft->is_plain(); }
+
 }  // namespace
 
 void Document::read(const std::string& text) {
@@ -48,7 +52,6 @@ void Document::read(const std::string& text) {
     Sentence& sentence = sentences_.emplace_back();
     sentence.gap = std::move(gap);
     sentence.span = span;
-    sentence.best = std::make_unique<Attempt>(passage_, span, std::vector{span}, Numbers());
   });
 }
 
@@ -94,72 +97,70 @@ Attempt* Document::waiting_attempt(Sentence& sentence) {
   }
 }
 
-void Document::translate(std::list<Document>& documents, const Model& model, const Call& call) {
-  struct Waiting {
-    Document* document;
-    Attempt* attempt;
-    Attempt::Place part;
-  };
-  for (;;) {
-    std::map<int64_t, std::vector<Waiting>> by_beams;
-    for (Document& document : documents) {
-      document.guarded([&] {
-        for (Sentence& sentence : document.sentences_) {
-          Attempt* attempt = document.waiting_attempt(sentence);
-          if (!attempt) continue;
-          for (auto part = attempt->parts.begin(); part != attempt->parts.end(); ++part) {
-            if (part->source.empty()) continue;
-            by_beams[std::max(sentence.beams, call.plan.beams)].push_back(
-                {&document, attempt, part});
-          }
-        }
-      });
-    }
-    if (by_beams.empty()) return;
-    for (const auto& [beams, waiting] : by_beams) {
-      Call own = call;
-      own.plan.beams = beams;
-      std::vector<Ids> sources;
-      for (const Waiting& each : waiting) sources.push_back(each.part->source);
-      std::vector<Result> results = model(sources, own);
-      for (size_t i = 0; i < waiting.size(); ++i) {
-        const Waiting& each = waiting[i];
-        each.document->guarded([&] { each.attempt->accept(each.part, std::move(results[i])); });
-      }
-    }
+std::vector<Document::Query> Document::next_queries(size_t index) {
+  Sentence& sentence = sentences_[index];
+  Attempt* attempt = passage_.call.on_token ? nullptr : waiting_attempt(sentence);
+  if (!attempt) return {};
+  std::vector<Query> queries;
+  for (auto part = attempt->parts.begin(); part != attempt->parts.end(); ++part) {
+    if (!part->source.empty())
+      queries.push_back({index, part, std::max(sentence.beams, passage_.call.plan.beams)});
   }
+  sentence.unanswered = queries.size();
+  return queries;
 }
 
-void Document::stream(const Model& model, const Emit& emit) {
-  guarded([&] {
-    for (const Sentence& sentence : sentences_) {
+std::vector<Document::Query> Document::prepare() {
+  Sentence& sentence = sentences_[prepared_];
+  if (!sentence.best) {
+    sentence.best =
+        std::make_unique<Attempt>(passage_, sentence.span, std::vector{sentence.span}, Numbers());
+  }
+  return next_queries(prepared_++);
+}
+
+std::vector<Document::Query> Document::accept(const Query& query, Result result) {
+  Sentence& sentence = sentences_[query.sentence];
+  (sentence.retry ? sentence.retry : sentence.best)->accept(query.part, std::move(result));
+  if (--sentence.unanswered) return {};
+  return next_queries(query.sentence);
+}
+
+std::optional<Document::Query> Document::stream(const Emit& emit) {
+  for (; cursor_.sentence < sentences_.size(); cursor_ = {cursor_.sentence + 1, {}, 0}) {
+    Sentence& sentence = sentences_[cursor_.sentence];
+    if (!cursor_.part) {
       if (!sentence.gap.empty()) emit(-1, sentence.gap);
-      auto& parts = sentence.best->parts;
-      for (auto part = parts.begin(); part != parts.end(); ++part)
-        stream(*sentence.best, part, model, emit);
+      cursor_.part = sentence.best->parts.begin();
     }
-    if (!rest_.empty()) emit(-1, rest_);
-  });
+    for (auto& part = *cursor_.part; part != sentence.best->parts.end(); ++part) {
+      if (!part->source.empty()) {
+        sentence.unanswered = 1;
+        return Query{cursor_.sentence, part, 1};
+      }
+      stream_rest(*part, emit);
+    }
+  }
+  if (!rest_.empty()) emit(-1, rest_);
+  return {};
 }
 
-void Document::stream(Attempt& attempt, Attempt::Place part, const Model& model, const Emit& emit) {
+void Document::stream_token(const Ids& ids, const Emit& emit) {
+  if (!streams_by_token(**cursor_.part)) return;
   const Codec& codec = passage_.codec;
-  const bool is_live = !part->draft || part->draft->is_plain();
-  size_t sent = 0;
-  Call call = passage_.call;
-  const auto on_step = [&](const Ids& ids) {
-    const std::string text = codec.decode(ids, call.plan, /*mark_unknown=*/!call.raw);
-    const size_t settled =
-        std::max(sent, settled_length(text, codec.manifest.target.clean_up_spaces));
-    emit(ids.back(), text.substr(std::min(sent, text.size()), settled - sent));
-    sent = settled;
-  };
-  if (is_live) call.on_step = on_step;
-  while (!part->source.empty()) attempt.accept(part, model({part->source}, call)[0]);
-  const std::string& text = part->outputs.empty() ? part->copy : part->outputs[0].text;
-  if (!is_live && !part->outputs.empty()) {
-    for (const int64_t id : part->outputs[0].ids) emit(id, "");
+  const Call& call = passage_.call;
+  const std::string text = codec.decode(ids, call.plan, /*mark_unknown=*/!call.raw);
+  const size_t sent = cursor_.sent;
+  cursor_.sent = std::max(sent, settled_length(text, codec.manifest.target.clean_up_spaces));
+  emit(ids.back(), text.substr(std::min(sent, text.size()), cursor_.sent - sent));
+}
+
+void Document::stream_rest(const Attempt::Part& part, const Emit& emit) {
+  const std::string& text = part.outputs.empty() ? part.copy : part.outputs[0].text;
+  if (!streams_by_token(part) && !part.outputs.empty()) {
+    for (const int64_t id : part.outputs[0].ids) emit(id, "");
   }
+  const size_t sent = std::exchange(cursor_.sent, 0);
   if (text.size() > sent) emit(-1, text.substr(sent));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <stdexcept>
 #include <string>
 
@@ -15,6 +16,15 @@ struct Error : std::runtime_error {
 
 inline void require(bool holds, seqport_status status, const std::string& message) {
   if (!holds) throw Error(status, message);
+}
+
+// ONNX Runtime and CUDA tell of a lack of memory only in words.
+inline bool is_out_of_memory(const std::exception& error) {
+  for (const char* words : {"out of memory", "Failed to allocate", "Available memory of",
+                            "ALLOC_FAILED", "bad_alloc"}) {
+    if (std::strstr(error.what(), words)) return true;
+  }
+  return false;
 }
 
 // Blames `subject` for whatever another library throws.

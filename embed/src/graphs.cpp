@@ -195,7 +195,7 @@ Ort::Value Graphs::zeros(Type type, int64_t rows, int64_t length) {
   return state;
 }
 
-Ort::Value Graphs::lengthened(Ort::Value& state, int64_t rows, int64_t length) {
+Ort::Value Graphs::resized(Ort::Value& state, int64_t rows, int64_t room, int64_t length) {
   const int64_t held = length_of(state);
   if (on_gpu) {
     Ids indices(rows * length);
@@ -203,13 +203,14 @@ Ort::Value Graphs::lengthened(Ort::Value& state, int64_t rows, int64_t length) {
       indices[i] = i / length * held + std::min(i % length, held - 1);
     return gather(state, indices, rows);
   }
-  auto longer = allocate(type_of(state), rows, length);
+  auto copy = allocate(type_of(state), room, length);
+  const int64_t kept = std::min(held, length);
   for (int64_t lane = 0; lane < rows * lanes; ++lane) {
-    char* to = longer.GetTensorMutableData<char>() + lane * length * slot_bytes;
-    std::memcpy(to, state.GetTensorData<char>() + lane * held * slot_bytes, held * slot_bytes);
-    std::memset(to + held * slot_bytes, 0, (length - held) * slot_bytes);
+    char* to = copy.GetTensorMutableData<char>() + lane * length * slot_bytes;
+    std::memcpy(to, state.GetTensorData<char>() + lane * held * slot_bytes, kept * slot_bytes);
+    std::memset(to + kept * slot_bytes, 0, (length - kept) * slot_bytes);
   }
-  return longer;
+  return copy;
 }
 
 Ort::Value Graphs::gather(Ort::Value& state, const Ids& slots, int64_t rows) {

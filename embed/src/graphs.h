@@ -20,8 +20,8 @@ class Graphs {
   Ids state_shape(int64_t rows, int64_t length) const;
   // Zeros on the device.
   Ort::Value zeros(Type type, int64_t rows, int64_t length);
-  // The first `rows` of `state`, with more slots after those it has.
-  Ort::Value lengthened(Ort::Value& state, int64_t rows, int64_t length);
+  // The first `rows` of `state`, with `length` slots. On a CPU, unset rows follow up to `room`.
+  Ort::Value resized(Ort::Value& state, int64_t rows, int64_t room, int64_t length);
   Ort::Value first_rows(Ort::Value& state, int64_t rows) const;
 
   const bool on_gpu;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -16,7 +17,8 @@ struct seqport_error {
 };
 
 struct seqport_cancellation {
-  std::atomic<bool> is_cancelled = false;
+  // Calls share it, so the caller may free this before they end.
+  std::shared_ptr<std::atomic<bool>> is_cancelled = std::make_shared<std::atomic<bool>>(false);
 };
 
 namespace seqport {

@@ -30,12 +30,12 @@ const char* fault_of(const Translator& translator, const json& test, bool checks
   plan.max_new_tokens = integer_at(test, "max_new_tokens");
   manifest.set_languages(plan, optional_text_at(test, "source_lang"),
                          optional_text_at(test, "target_lang"));
-  Ids source = ids_at(test, "source_ids");
+  const Ids source = ids_at(test, "source_ids");
   manifest.admit(plan);
-  translator.codec.fit(source, plan, false);
   Call call(plan);
   call.grows_early = true;
-  const Result result = translator.translate({source}, call)[0];
+  call.keep_going = true;
+  const Result result = translator.translate(call, {source}).each[0];
   if (result.error) throw Error(result.error->status, result.error->message);
   if (result.ids != ids_at(test, "token_ids")) return "tokens";
   const double error = std::abs(result.score - test.at("score").get<double>());

@@ -23,20 +23,20 @@ json translate(const Codec& codec, const json& request) {
   using Search = std::pair<int64_t, Ids>;
   const auto outputs = request.at("outputs").get<std::map<Search, std::pair<Ids, double>>>();
   std::multiset<Search> read;
-  const Model model = [&](const std::vector<Ids>& sources, const Call& own) {
-    std::vector<Result> results;
-    for (const Ids& source : sources) {
-      const Search search = *read.emplace(own.plan.beams, source);
-      const auto [ids, score] =
-          outputs.count(search) ? outputs.at(search) : std::pair(call.plan.end, 0.0);
-      results.push_back(codec.result_of(source, {ids, score}, call.plan, true));
-    }
-    return results;
+  Document document(codec, call);
+  document.read(request.at("text").get<std::string>());
+  std::vector<Document::Query> queries;
+  const auto ask = [&](const auto& more) {
+    queries.insert(queries.end(), more.begin(), more.end());
   };
-  std::list<Document> documents;
-  documents.emplace_back(codec, call).read(request.at("text").get<std::string>());
-  Document::translate(documents, model, call);
-  const Result result = documents.front().result();
+  while (!document.is_prepared()) ask(document.prepare());
+  for (size_t i = 0; i < queries.size(); ++i) {
+    const Search search = *read.emplace(queries[i].beams, queries[i].part->source);
+    const auto [ids, score] =
+        outputs.count(search) ? outputs.at(search) : std::pair(call.plan.end, 0.0);
+    ask(document.accept(queries[i], codec.result_of(search.second, {ids, score}, call.plan, true)));
+  }
+  const Result result = document.result();
   return {{"read", read}, {"text", result.text}, {"warnings", result.listed_warnings}};
 }
 
