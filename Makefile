@@ -19,7 +19,8 @@ PY := .venv/bin/python
 PIP := $(PY) -m pip install -qq --disable-pip-version-check -c constraints.txt
 ENV := .venv/.$(RUNTIME)
 PYTEST := -m pytest -q -n auto --maxprocesses 8 --dist worksteal
-SANITIZED := embed/build.sh build/embed-sanitized -DSEQPORT_SANITIZE=ON -DCMAKE_BUILD_TYPE=None
+SANITIZED := embed/build.sh build/embed-sanitized -DSEQPORT_SANITIZE=address -DCMAKE_BUILD_TYPE=None && \
+	embed/build.sh build/embed-threads -DSEQPORT_SANITIZE=thread -DCMAKE_BUILD_TYPE=None
 NODE_MODULES := embed/js/node_modules/.package-lock.json
 DOUBLE := build/cuda-double
 ON_DOUBLE := PYTHONPATH=$(DOUBLE)/packages LD_LIBRARY_PATH=$(DOUBLE)

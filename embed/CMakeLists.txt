@@ -5,7 +5,7 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 option(SEQPORT_WERROR "Treat warnings as errors" OFF)
-option(SEQPORT_SANITIZE "Build with AddressSanitizer and UBSan, and build the tests" OFF)
+set(SEQPORT_SANITIZE "" CACHE STRING "address (with UBSan) or thread; either builds tests too")
 set(ONNXRUNTIME_ROOT "$ENV{ONNXRUNTIME_ROOT}" CACHE PATH "Holds ONNX Runtime's include/ and lib/")
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -20,6 +20,8 @@ find_path(SENTENCEPIECE_INCLUDE sentencepiece_processor.h REQUIRED)
 find_library(SENTENCEPIECE_LIBRARY sentencepiece REQUIRED)
 find_path(PCRE2_INCLUDE pcre2.h REQUIRED)
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
+find_path(UTFCPP_INCLUDE utf8/checked.h REQUIRED PATH_SUFFIXES utf8cpp)
+find_path(CXXOPTS_INCLUDE cxxopts.hpp REQUIRED)
 find_path(CRYPTO_INCLUDE openssl/sha.h REQUIRED)
 find_library(CRYPTO_LIBRARY crypto REQUIRED)
 find_path(ONNXRUNTIME_INCLUDE onnxruntime_cxx_api.h REQUIRED HINTS "${ONNXRUNTIME_ROOT}/include"
@@ -28,7 +30,10 @@ find_library(ONNXRUNTIME_LIBRARY NAMES libonnxruntime.so.1 onnxruntime REQUIRED
   HINTS "${ONNXRUNTIME_ROOT}/lib")
 
 add_compile_options(-Wall -Wextra -Wpedantic $<$<BOOL:${SEQPORT_WERROR}>:-Werror>)
-if(SEQPORT_SANITIZE)
+if(SEQPORT_SANITIZE STREQUAL thread)
+  add_compile_options(-O1 -fsanitize=thread)
+  add_link_options(-fsanitize=thread)
+elseif(SEQPORT_SANITIZE)
   add_compile_options(-O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
 else()
@@ -36,6 +41,10 @@ else()
 endif()
 
 add_subdirectory(../kernels kernels EXCLUDE_FROM_ALL)
+if(SEQPORT_SANITIZE STREQUAL thread)  # the inner loops know nothing of threads, and would crawl
+  set_source_files_properties(../kernels/src/simd.cpp DIRECTORY ../kernels
+    PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=thread")
+endif()
 
 # What reads a bundle and its text. It needs no ONNX Runtime, so test programs link it alone.
 add_library(seqport_codec STATIC src/attempt.cpp src/bpe.cpp src/checks.cpp src/codec.cpp
@@ -51,7 +60,7 @@ target_include_directories(seqport_codec PRIVATE "${PROJECT_BINARY_DIR}/generate
 set_target_properties(seqport_codec PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(seqport_codec PUBLIC include INTERFACE src)
 target_include_directories(seqport_codec SYSTEM PUBLIC ${SENTENCEPIECE_INCLUDE} ${PCRE2_INCLUDE}
-  ${CRYPTO_INCLUDE})
+  ${CRYPTO_INCLUDE} ${UTFCPP_INCLUDE})
 target_link_libraries(seqport_codec PUBLIC ${SENTENCEPIECE_LIBRARY} ${PCRE2_LIBRARY}
   ${CRYPTO_LIBRARY} nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
@@ -72,13 +81,20 @@ target_link_libraries(seqport PRIVATE seqport_operators seqport_codec)
 target_link_options(seqport PRIVATE
   "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map,-z,nodelete")
 
-add_executable(seqport-translate tools/translate.cpp)
+add_executable(seqport-translate tools/translate.cpp tools/input.cpp)
+target_include_directories(seqport-translate SYSTEM PRIVATE ${CXXOPTS_INCLUDE})
 target_link_libraries(seqport-translate PRIVATE seqport)
 if(SEQPORT_SANITIZE)
-  add_executable(misuse tests/misuse.cpp)
-  add_executable(service tests/service.cpp)
-  target_link_libraries(misuse PRIVATE seqport Threads::Threads)
-  target_link_libraries(service PRIVATE seqport Threads::Threads)
+  foreach(test mixed_calls submitting)
+    add_executable(${test} tests/${test}.cpp)
+    target_link_libraries(${test} PRIVATE seqport Threads::Threads ${CMAKE_DL_LIBS})
+  endforeach()
+endif()
+if(SEQPORT_SANITIZE STREQUAL address)
+  foreach(test misuse service)
+    add_executable(${test} tests/${test}.cpp)
+    target_link_libraries(${test} PRIVATE seqport Threads::Threads)
+  endforeach()
   add_executable(languages tests/languages.cpp)
   target_link_libraries(languages PRIVATE seqport_codec)
   add_executable(cores tests/cores.cpp src/cores.cpp)

@@ -15,11 +15,11 @@ need() {
 from_conda_forge() {
   prefix=$fetched/$1
   shift
-  [ -e "$prefix/.whole" ] && return
+  [ "$(cat "$prefix/.whole" 2>/dev/null)" = "$*" ] && return
   need micromamba "micromamba to obtain $*; or see docs/embedding.md for what to install"
   rm -rf "$prefix"
   micromamba create --quiet --yes --prefix "$prefix" --override-channels -c conda-forge "$@"
-  touch "$prefix/.whole"
+  echo "$*" >"$prefix/.whole"
 }
 
 need "${CXX:-c++}" "a C++17 compiler (Debian: g++)"
@@ -39,7 +39,7 @@ jobs=$(getconf _NPROCESSORS_ONLN)
 # Static libraries, so that the result can move. Without micromamba, the system's are used.
 if command -v micromamba >/dev/null; then
   static=$fetched/static
-  from_conda_forge static --no-deps nlohmann_json=3.12 pcre2 pcre2-static openssl libopenssl-static
+  from_conda_forge static --no-deps nlohmann_json=3.12 utfcpp=4 cxxopts=3 pcre2 pcre2-static openssl libopenssl-static
   rm -f "$static"/lib/*.so*
   if [ ! -e "$static/lib/libsentencepiece.a" ]; then # only its source has no other dependency
     source=$fetched/sentencepiece

@@ -61,7 +61,8 @@ typedef struct seqport_open_options {
 seqport_error* seqport_open(const char* bundle, const seqport_open_options* options,
                             seqport_translator** translator);
 /* Cancels the submitted calls, and waits for their callbacks, so a callback must not call it. No
- * other function may be using the translator. Its results stay valid. */
+ * other function may be using the translator. Its results stay valid. Close it before the program
+ * exits, if submitted calls may still be running. */
 void seqport_close(seqport_translator* translator);
 /* "cpu" or "cuda:N". It lives as long as the translator. */
 const char* seqport_device(const seqport_translator* translator);

@@ -1,5 +1,7 @@
 #include "bpe.h"
 
+#include <utf8/checked.h>
+
 #include <nlohmann/json.hpp>
 #include <queue>
 
@@ -18,11 +20,9 @@ std::string to_bytes(const std::string& spelled) {
     return bytes;
   }();
   std::string bytes;
-  for (size_t at = 0; at < spelled.size(); ++at) {
-    size_t point = uint8_t(spelled[at]);
-    if (point >= 0xe0) return spelled;  // an added token, which is spelled as it is
-    if (point >= 0x80) point = (point & 0x1f) << 6 | (spelled[++at] & 0x3f);
-    if (point >= 256 + unprintable.size()) return spelled;
+  for (auto at = spelled.begin(); at != spelled.end();) {
+    const size_t point = utf8::next(at, spelled.end());
+    if (point >= 256 + unprintable.size()) return spelled;  // an added token, spelled as it is
     bytes += point < 256 ? char(point) : unprintable[point - 256];
   }
   return bytes;

@@ -1,7 +1,6 @@
 #include "codec.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "error.h"
 #include "rules.h"
@@ -22,11 +21,7 @@ std::pair<std::string_view, std::string_view> Codec::split_tag(const std::string
           "this bundle's tokenizer.json cannot be read from C; translate ids instead");
   require(text.size() <= limit("textBytes"), SEQPORT_INVALID_ARGUMENT,
           "longer than 1,048,576 bytes");
-  try {
-    nlohmann::json(text).dump();
-  } catch (const nlohmann::json::type_error&) {
-    throw Error(SEQPORT_INVALID_ARGUMENT, "not valid UTF-8");
-  }
+  require(is_utf8(text), SEQPORT_INVALID_ARGUMENT, "not valid UTF-8");
   const std::string_view whole = text;
   if (!manifest.languages.tag_marks) return {{}, whole};
   const auto& [opening, closing] = *manifest.languages.tag_marks;

@@ -79,11 +79,13 @@ void Decoding::encode(const Ids* const* sources, int64_t count, size_t first_pla
   Ort::IoBinding binding(graphs_.encoder);
   binding.BindInput("source_ids", tensor(graphs_, ids, {count, length}));
   binding.BindInput("source_mask", tensor(graphs_, mask, {count, length}, kBool));
-  for (const auto& name : graphs_.memory_names)
-    binding.BindOutput(name.c_str(), graphs_.on_gpu ? graphs_.device : graphs_.host);
+  std::vector<Ort::Value> parts;
+  for (size_t i = 0; i < graphs_.types.size(); ++i) {
+    parts.push_back(graphs_.allocate(graphs_.types[i], count, length));
+    binding.BindOutput(graphs_.memory_names[i].c_str(), parts.back());
+  }
   binding.SynchronizeInputs();
   graphs_.encoder.Run({}, binding);
-  auto parts = binding.GetOutputValues();
   if (count == room_ && length == source_length_) {
     memory_ = std::move(parts);
     return;

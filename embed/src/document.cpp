@@ -37,7 +37,7 @@ void Document::read(const std::string& text) {
   const Codec& codec = passage_.codec;
   const Call& call = passage_.call;
   const bool is_plain = !call.splits && !call.protects;
-  if (is_plain || !pattern("nonSpace").is_in(as_valid_utf8(text)))
+  if (is_plain || !is_utf8(text) || !pattern("nonSpace").is_in(text))
     return read(encoded(codec, text, call.plan));
   passage_.opening = text.substr(0, end_of_opening(codec, text));
   const Language target = codec.target_of(codec.split_tag(passage_.opening).first, call.plan);

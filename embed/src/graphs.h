@@ -18,7 +18,8 @@ class Graphs {
 
   // A tensor of the memory or the cache is [rows, lanes..., length, width].
   Ids state_shape(int64_t rows, int64_t length) const;
-  // Zeros on the device.
+  // On the device, unset or as zeros.
+  Ort::Value allocate(Type type, int64_t rows, int64_t length);
   Ort::Value zeros(Type type, int64_t rows, int64_t length);
   // The first `rows` of `state`, with `length` slots. On a CPU, unset rows follow up to `room`.
   Ort::Value resized(Ort::Value& state, int64_t rows, int64_t room, int64_t length);
@@ -39,7 +40,6 @@ class Graphs {
  private:
   void use_kernels(Ort::SessionOptions& options, const std::string& instruction_set);
   void read_signature(const Manifest& manifest);
-  Ort::Value allocate(Type type, int64_t rows, int64_t length);
   Ort::Value gather(Ort::Value& state, const Ids& indices, int64_t rows);
 
   Ort::Session rearranger_{nullptr};

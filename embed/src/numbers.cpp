@@ -86,7 +86,7 @@ class Written {
   bool has(const std::string& value) const {
     if (value.empty() || values_.count(value)) return true;
     const std::string stems = rules().at("numerals").value(value, "");
-    return !stems.empty() && compiled("<unitStart> (?:" + stems + ")").is_in(lower(output_));
+    return !stems.empty() && compiled_once("<unitStart> (?:" + stems + ")").is_in(lower(output_));
   }
 
   std::string_view source_, output_;

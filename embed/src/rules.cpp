@@ -58,8 +58,10 @@ char mask_of(const std::string& kind) {
   return rules().at("masks").at(kind).get_ref<const std::string&>()[0];
 }
 
-const Pattern& pattern(const std::string& name) {
-  return cached(name, [&] { return compiled("<" + name + ">"); });
+const Pattern& pattern(const std::string& name) { return compiled_once("<" + name + ">"); }
+
+const Pattern& compiled_once(const std::string& source) {
+  return cached(source, [&] { return compiled(source); });
 }
 
 Pattern compiled(const Json& source) { return Pattern(expanded(source)); }

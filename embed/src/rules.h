@@ -13,6 +13,7 @@ size_t limit(const char* name);
 char mask_of(const std::string& kind);
 // A named pattern, which is compiled at its first use.
 const Pattern& pattern(const std::string& name);
+const Pattern& compiled_once(const std::string& source);
 Pattern compiled(const nlohmann::ordered_json& source);
 // `language` is a model's code, such as "de" or "deu_Latn". The words are in lower case.
 const std::set<std::string>& abbreviations(const std::string& language);

@@ -1,5 +1,7 @@
 #include "text.h"
 
+#include <utf8/checked.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
@@ -7,8 +9,6 @@ namespace seqport {
 namespace {
 
 constexpr auto kSpaces = " \t\n\v\f\r";
-
-bool is_continuation(char byte) { return (byte & 0xc0) == 0x80; }
 
 }  // namespace
 
@@ -40,17 +40,18 @@ std::string replaced(std::string_view text, std::string_view old, std::string_vi
 }
 
 std::string_view first_character(std::string_view text) {
-  size_t size = 1;
-  while (size < text.size() && is_continuation(text[size])) ++size;
-  return text.substr(0, size);
+  auto end = text.begin();
+  if (!text.empty()) utf8::next(end, text.end());
+  return text.substr(0, end - text.begin());
 }
 
-size_t count_characters(std::string_view text) {
-  return text.size() - std::count_if(text.begin(), text.end(), is_continuation);
-}
+size_t count_characters(std::string_view text) { return utf8::distance(text.begin(), text.end()); }
+
+bool is_utf8(std::string_view bytes) { return utf8::is_valid(bytes.begin(), bytes.end()); }
 
 std::string without_nul(std::string_view text) { return replaced(text, {"\0", 1}, "\ufffd"); }
 
+// nlohmann-json writes as many U+FFFD as Python does, and utfcpp fewer.
 std::string as_valid_utf8(const std::string& bytes) {
   using nlohmann::json;
   return json::parse(json(bytes).dump(-1, ' ', false, json::error_handler_t::replace));

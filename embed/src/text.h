@@ -14,6 +14,7 @@ std::string replaced(std::string_view text, std::string_view old, std::string_vi
 // These two take valid UTF-8.
 std::string_view first_character(std::string_view text);
 size_t count_characters(std::string_view text);
+bool is_utf8(std::string_view bytes);
 // A NUL would end the text for the caller, so it shows as U+FFFD.
 std::string without_nul(std::string_view text);
 // Puts U+FFFD in place of what is not UTF-8.

@@ -126,7 +126,7 @@ void files_destroyed(const char* bundle, const seqport_translator* translator) {
 }  // namespace
 
 int main(int, char** words) {
-  const seqport_open_options options{sizeof options, "cpu", 2, 0, 0, 0, nullptr, nullptr};
+  const seqport_open_options options{sizeof options, "cpu", 2, 0, 0, 0, nullptr, nullptr, 0};
   seqport_translator* translator;
   expect(seqport_open(words[1], &options, &translator), SEQPORT_OK);
   null_arguments(words[1], translator);

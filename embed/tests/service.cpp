@@ -111,7 +111,7 @@ int main(int, char** words) {
   const auto log = [](void* context, const char* line) {
     *static_cast<std::string*>(context) += line;
   };
-  const seqport_open_options options{sizeof options, "cpu", 2, 0, 0, 0, log, &logged};
+  const seqport_open_options options{sizeof options, "cpu", 2, 0, 0, 0, log, &logged, 0};
   expect(seqport_open(words[1], &options, &translator), SEQPORT_OK);
   check(logged.find("device: cpu") == 0, "the log names the device");
   sentences();
