@@ -213,7 +213,8 @@ def test_sentences_are_split_and_joined_as_in_python(bundle, translator):
 def test_a_flags_value_may_follow_an_equals_sign(bundle, translator):
     [expected] = translator.translate(SAMPLE[:1], max_new_tokens=2)
     assert output(TOOL, bundle, "--max-new-tokens=2", text=SAMPLE[0]) == expected.text + "\n"
-    assert "--raw takes no value" in refusal(TOOL, bundle, "--raw=0")
+    for flag in "--raw=perhaps", "--beams=2x", "--beams=99999999999", "--bems=2", "second-bundle":
+        assert "see --help" in refusal(TOOL, bundle, flag)
 
 
 def test_spans_are_protected_as_in_python(bundle, translator):
