@@ -1,0 +1,3 @@
+module seqport
+
+go 1.19
