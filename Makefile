@@ -32,7 +32,7 @@ READY = import torch, click, cuda.bindings, iso639, langcodes, msgspec, regex, o
 GPU_PY = $(shell [ ! -e $(ENV) ] && $(PYTHON) -c '$(READY)' 2>/dev/null && echo $(PYTHON) || echo $(PY))
 ON_GPU = py=$(GPU_PY); [ $$py != $(PY) ] || $(MAKE) kernels || $(MAKE) $(ENV) && PYTHONPATH=src:$$PYTHONPATH $$py
 
-.PHONY: help export eval embed package page kernels test test-js test-kernels test-exhaustive test-hub test-cuda test-embed test-install test-full test-gpu
+.PHONY: help export eval embed package jar page kernels test test-js test-kernels test-exhaustive test-hub test-cuda test-embed test-install test-full test-gpu
 .PHONY: gpu-report lint bench bench-serve bench-command bench-host bench-text bench-checks
 .SILENT:
 MAKEFLAGS += --no-print-directory
@@ -58,6 +58,9 @@ embed: ## the C library and build/embed/seqport-translate; also takes CMAKE_ARGS
 package: embed ## build/seqport-VERSION-PLATFORM.tar.gz: the C library, ready to move
 	embed/package.sh build/embed
 
+jar: ## build/seqport-VERSION.jar: the Java library, which needs the C library to run
+	embed/java/build.sh build
+
 page: $(NODE_MODULES) ## a static site in build/page that translates with BUNDLE in the browser
 	[ -e "$(BUNDLE)" ] || $(MAKE) export SOURCE=
 	node embed/js/example/build.js "$(BUNDLE)" build/page
@@ -80,7 +83,7 @@ test-hub: $(ENV) ## short tests on t5-small
 test-cuda: kernels $(DOUBLE)/libcudart.so.13 ## the CUDA driver, over a stand-in for the CUDA libraries
 	$(ON_DOUBLE) $(PY) $(PYTEST) -m double
 
-test-embed: kernels $(DOUBLE)/libcudart.so.13 ## the C library, under sanitizers too, and its five examples
+test-embed: kernels $(DOUBLE)/libcudart.so.13 ## the C library, under sanitizers too, its bindings and its examples
 	embed/build.sh build/embed -DSEQPORT_WERROR=ON
 	$(SANITIZED)
 	embed/package.sh build/embed
@@ -117,7 +120,7 @@ else
 	$(PY) -m benchmarks.cpu --data "$(DATA)" $(ARGS)
 endif
 
-bench-serve: .venv/.bench kernels ## the server under load; takes DATA
+bench-serve: .venv/.bench kernels embed $(NODE_MODULES) ## the server and the bindings under load; takes DATA
 	$(PY) -m benchmarks.serving --data "$(DATA)" $(ARGS)
 
 bench-command: .venv/.bench ## the command's start-up, and a pipe beside a file; takes DATA
