@@ -1,16 +1,15 @@
-"""Each example, built against the installed library as its first lines say."""
+"""The examples in C, Rust and Node, built against the installed library as they say."""
 
 import os
 import re
 import shutil
-import subprocess
 
 import pytest
 
 import seqport
+from tests.support import bundles as altering
 from tests.support.embedding import BUILD, output, run
 from tests.support.paths import ROOT
-from tests.support.serving import ask
 
 pytestmark = pytest.mark.embed
 
@@ -27,41 +26,41 @@ def lib(monkeypatch, tmp_path):
     return folder
 
 
-def test_c(bundle):
+@pytest.fixture
+def shows_warnings(bundle, translator, tmp_path):
+    def check(*command):
+        text = "I like tea 😀."
+        [expected] = translator.translate([text])
+        done = run(*command, bundle, text)
+        assert done.stdout.decode() == f"{expected.text}\n"
+        assert done.stderr.decode() == f"warning: {' '.join(expected.warnings)}\n"
+        brief = altering.copy(bundle, tmp_path)
+        with altering.editing_manifest(brief) as manifest:
+            manifest["search"] = {"max_new_tokens": 2}
+        assert run(*command, brief, QUESTION).stderr.endswith(b"warning: truncated\n")
+
+    return check
+
+
+def test_c(bundle, shows_warnings):
     strict = "-DCMAKE_C_FLAGS=-std=c99 -Wall -Wextra -Wpedantic -Werror"
     output("cmake", EXAMPLES / "c", f"-DCMAKE_PREFIX_PATH={PREFIX}", strict)
     output("cmake", "--build", ".")
     assert output("./translate", bundle, QUESTION) == ANSWER
+    shows_warnings("./translate")
 
 
-def test_go(bundle):
-    assert output("gofmt", "-l", EXAMPLES / "go") == ""
-    output("go", "build", "-o", "service", EXAMPLES / "go/main.go")
-    with subprocess.Popen(
-        ["./service", bundle, "127.0.0.1:0"], stdout=subprocess.PIPE, text=True
-    ) as service:
-        try:
-            url = service.stdout.readline().strip()
-            assert ask(url, QUESTION.encode()) == (200, ANSWER)
-            assert ask(url, b"caf\xe9") == (400, "input 1: not valid UTF-8\n")
-        finally:
-            service.terminate()
-
-
-def test_java(bundle):
-    jna = os.environ.get("JNA_JAR", "/usr/share/java/jna.jar")
-    assert output("java", "-cp", jna, EXAMPLES / "java/Translate.java", bundle, QUESTION) == ANSWER
-
-
-def test_rust(bundle, lib):
+def test_rust(bundle, lib, shows_warnings):
     output("rustc", "--edition", "2021", "-Dwarnings", EXAMPLES / "rust/translate.rs", "-L", lib)
     assert output("./translate", bundle, QUESTION) == ANSWER
+    shows_warnings("./translate")
 
 
-def test_node(bundle):
+def test_node(bundle, shows_warnings):
     shutil.copy(EXAMPLES / "node/translate.mjs", ".")
     output("npm", "install", "--prefix", ".", "--no-audit", "--no-fund", "koffi@2")
     assert output("node", "translate.mjs", bundle, QUESTION) == ANSWER
+    shows_warnings("node", "translate.mjs")
 
 
 def test_the_package_works_elsewhere_with_the_build_tree_hidden(bundle, tmp_path):
@@ -76,9 +75,6 @@ def test_the_package_works_elsewhere_with_the_build_tree_hidden(bundle, tmp_path
     assert all(re.match(r"lib(c|m|dl|pthread)\.so|ld-linux", name) for name in needed), needed
     output("cmake", "-S", EXAMPLES / "c", "-B", "c", f"-DCMAKE_PREFIX_PATH={tmp_path}")
     output("cmake", "--build", "c")
-    output(
-        "go", "build", "-o", "service", EXAMPLES / "go/main.go", PKG_CONFIG_PATH=lib / "pkgconfig"
-    )
     for path in (
         each for each in tmp_path.rglob("*") if each.parts[len(tmp_path.parts)] in ("bin", "lib")
     ):

@@ -15,8 +15,12 @@ int main(int argc, char** argv) {
     error =
         seqport_translate(translator, (const char* const*)argv + 2, argc - 2, &search, &results);
 
-  for (size_t i = 0; i < seqport_results_count(results); ++i)
+  for (size_t i = 0; i < seqport_results_count(results); ++i) {
     puts(seqport_results_text(results, i));
+    const char* warnings = seqport_results_warnings(results, i);
+    if (*warnings) fprintf(stderr, "warning: %s\n", warnings);
+    if (seqport_results_truncated(results, i)) fputs("warning: truncated\n", stderr);
+  }
   const int failed = error != NULL;
   if (failed) fprintf(stderr, "%s\n", seqport_error_message(error));
   seqport_error_free(error);

@@ -1,7 +1,7 @@
 //! rustc --edition 2021 translate.rs -L LIBDIR && ./translate BUNDLE "Where is the station?"
 
 use std::error::Error;
-use std::ffi::{c_char, c_void, CStr, CString};
+use std::ffi::{c_char, c_int, c_void, CStr, CString};
 use std::ptr::{null, null_mut};
 
 type Handle = *mut c_void;
@@ -18,6 +18,8 @@ extern "C" {
         out: *mut Handle,
     ) -> Handle;
     fn seqport_results_text(results: Handle, index: usize) -> *const c_char;
+    fn seqport_results_warnings(results: Handle, index: usize) -> *const c_char;
+    fn seqport_results_truncated(results: Handle, index: usize) -> c_int;
     fn seqport_error_message(error: Handle) -> *const c_char;
     fn seqport_results_free(results: Handle);
     fn seqport_error_free(error: Handle);
@@ -37,6 +39,12 @@ unsafe fn check(error: Handle) -> Outcome<()> {
     Err(message.into())
 }
 
+struct Translation {
+    text: String,
+    warnings: String,
+    truncated: bool,
+}
+
 struct Translator(Handle);
 
 impl Translator {
@@ -46,11 +54,15 @@ impl Translator {
         Ok(Self(handle))
     }
 
-    fn translate(&self, text: &str) -> Outcome<String> {
+    fn translate(&self, text: &str) -> Outcome<Translation> {
         let (text, mut results) = (CString::new(text)?, null_mut());
         unsafe {
             check(seqport_translate(self.0, &text.as_ptr(), 1, null(), &mut results))?;
-            let translation = copied(seqport_results_text(results, 0));
+            let translation = Translation {
+                text: copied(seqport_results_text(results, 0)),
+                warnings: copied(seqport_results_warnings(results, 0)),
+                truncated: seqport_results_truncated(results, 0) != 0,
+            };
             seqport_results_free(results);
             Ok(translation)
         }
@@ -68,6 +80,13 @@ fn main() -> Outcome<()> {
     let [_, bundle, text] = &args[..] else {
         return Err("usage: translate BUNDLE TEXT".into());
     };
-    println!("{}", Translator::open(bundle)?.translate(text)?);
+    let translation = Translator::open(bundle)?.translate(text)?;
+    println!("{}", translation.text);
+    if !translation.warnings.is_empty() {
+        eprintln!("warning: {}", translation.warnings);
+    }
+    if translation.truncated {
+        eprintln!("warning: truncated");
+    }
     Ok(())
 }
