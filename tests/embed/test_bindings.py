@@ -95,7 +95,7 @@ def test_java(bundle, cases, once, tmp_path):
     classes = os.pathsep.join(map(str, [jar(once), JNA, tmp_path]))
     ascii_only = "-Dfile.encoding=US-ASCII", "-Djna.encoding=US-ASCII"
     test = "java", *ascii_only, "-cp", classes, "TranslatorTest", bundle, cases
-    output("timeout", 120, *test, cwd=tmp_path, **installed())
+    assert output("timeout", 120, *test, cwd=tmp_path, **installed()) == "passed\n"
 
 
 def test_the_jar_has_its_version_and_licence(once):

@@ -54,7 +54,7 @@ record TranslatorTest(Path bundle, Path cases) {
     test.aDeadlineEndsACall();
     test.blockedStagesHoldUpNoOtherCall();
     test.closeEndsRunningAndLaterCalls();
-    test.aBusyTranslatorLetsTheJvmExit();
+    test.openTranslatorsLetTheJvmExit();
   }
 
   void simultaneousCallsGetPythonsResults() throws IOException {
@@ -164,21 +164,31 @@ record TranslatorTest(Path bundle, Path cases) {
 
   void closeEndsRunningAndLaterCalls() {
     var translator = open(1024);
-    var running = List.of(translator.translate(BOOKS, ENDLESS), translator.translate(BOOKS, ENDLESS));
+    var running =
+        List.of(translator.translate(BOOKS, ENDLESS), translator.translate(BOOKS, ENDLESS));
     translator.translate(QUESTION).thenRun(translator::close).join();
     translator.close();
     running.forEach(future -> expectFailure(future, Status.CANCELLED, ""));
     expectFailure(translator.translate(QUESTION), Status.CANCELLED, "closed");
   }
 
-  void aBusyTranslatorLetsTheJvmExit() {
-    var translator = open(1024);
-    translator.translate(BOOKS, ENDLESS);
-    expectAnswer(translator.translate(QUESTION));
+  /** Neither translator is closed here. The caller checks the exit status and what is printed. */
+  void openTranslatorsLetTheJvmExit() {
+    var kept = Translator.open(bundle, OpenOptions.DEFAULTS.noShutdownHook().device("cpu"));
+    expectAnswer(kept.translate(QUESTION));
+    var endless = open(1024).translate(BOOKS, ENDLESS);
+    Runnable atExit =
+        () -> {
+          expectFailure(endless, Status.CANCELLED, "");
+          expectAnswer(kept.translate(QUESTION));
+          System.out.println("passed");
+        };
+    Runtime.getRuntime().addShutdownHook(new Thread(atExit));
   }
 
   Translator open(int maxQueue) {
-    return Translator.open(bundle, OpenOptions.DEFAULTS.device("cpu").threads(2).maxQueue(maxQueue));
+    var options = OpenOptions.DEFAULTS.device("cpu").threads(2).maxQueue(maxQueue);
+    return Translator.open(bundle, options);
   }
 
   static void expectAnswer(CompletableFuture<List<Result>> future) {

@@ -31,7 +31,8 @@ final class Callbacks {
   static {
     // Attaching a thread for each callback is slow, so they stay attached. They are daemons, so
     // that they do not keep the JVM alive.
-    var attached = new CallbackThreadInitializer(/* daemon= */ true, /* detach= */ false, "seqport");
+    var attached =
+        new CallbackThreadInitializer(/* daemon= */ true, /* detach= */ false, "seqport");
     Native.setCallbackThreadInitializer(LOG, attached);
     Native.setCallbackThreadInitializer(FINISH, attached);
   }

@@ -4,16 +4,18 @@ import java.util.function.BiConsumer;
 
 /** How to open a bundle, such as {@code OpenOptions.DEFAULTS.threads(2)}. It is immutable. */
 public final class OpenOptions {
-  public static final OpenOptions DEFAULTS = new OpenOptions((open, strings) -> {});
+  public static final OpenOptions DEFAULTS = new OpenOptions((open, strings) -> {}, true);
 
   final BiConsumer<LibSeqport.Open, NativeStrings> changes;
+  final boolean closesAtExit;
 
-  private OpenOptions(BiConsumer<LibSeqport.Open, NativeStrings> changes) {
+  private OpenOptions(BiConsumer<LibSeqport.Open, NativeStrings> changes, boolean closesAtExit) {
     this.changes = changes;
+    this.closesAtExit = closesAtExit;
   }
 
   private OpenOptions with(BiConsumer<LibSeqport.Open, NativeStrings> change) {
-    return new OpenOptions(changes.andThen(change));
+    return new OpenOptions(changes.andThen(change), closesAtExit);
   }
 
   /** "auto" (the default), "cpu", "cuda" or "cuda:N". */
@@ -47,5 +49,13 @@ public final class OpenOptions {
   /** Checks only the sizes of the bundle's files. */
   public OpenOptions skipChecksums() {
     return with((open, strings) -> open.skip_checksums = 1);
+  }
+
+  /**
+   * Leaves out the shutdown hook that closes the translator. This is for a service that finishes
+   * its requests in a hook of its own, which must then close the translator.
+   */
+  public OpenOptions noShutdownHook() {
+    return new OpenOptions(changes, false);
   }
 }

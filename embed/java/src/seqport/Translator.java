@@ -22,11 +22,16 @@ import seqport.SeqportException.Status;
 public final class Translator implements AutoCloseable {
   private final String device;
   private final ReadWriteLock lock = new ReentrantReadWriteLock(); // only close() writes
+  private final Thread shutdownHook = new Thread(this::close, "seqport-shutdown");
   private Pointer handle; // null once closed
 
-  private Translator(Pointer handle) {
+  private Translator(Pointer handle, boolean closesAtExit) {
     this.handle = handle;
     this.device = C.seqport_device(handle);
+    // Exiting destroys native libraries' static objects, so a call that still ran could crash.
+    if (closesAtExit) {
+      Runtime.getRuntime().addShutdownHook(shutdownHook);
+    }
   }
 
   public static Translator open(Path bundle) {
@@ -42,7 +47,7 @@ public final class Translator implements AutoCloseable {
       options.changes.accept(open, strings);
       var opened = new PointerByReference();
       check(C.seqport_open(strings.copy("the bundle's path", bundle.toString()), open, opened));
-      return new Translator(opened.getValue());
+      return new Translator(opened.getValue(), options.closesAtExit);
     }
   }
 
@@ -139,6 +144,11 @@ public final class Translator implements AutoCloseable {
       handle = null;
     } finally {
       lock.writeLock().unlock();
+    }
+    try {
+      Runtime.getRuntime().removeShutdownHook(shutdownHook);
+    } catch (IllegalStateException shuttingDown) {
+      // The hook has started, and finds the translator closed.
     }
   }
 }
