@@ -1,4 +1,4 @@
-"""`seqport serve` under load, beside the same bundle offline. The clients share its cores."""
+"""`seqport serve` and the bindings under load. The clients share the cores with them."""
 
 import argparse
 import asyncio
@@ -20,12 +20,13 @@ from typing import Any
 import aiohttp
 import numpy as np
 
-from benchmarks import contenders
+from benchmarks import contenders, embedded
 from benchmarks.cpu import EXAMPLE, read_corpus, spread
 from benchmarks.tables import markdown
 from seqport import Translator
 
 Answer = tuple[int, float, Any]  # status, seconds, body
+PARTS = "server", "calls", "services", "lone"
 
 
 def main() -> None:
@@ -33,20 +34,32 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path("data"), help="holds wmt22-en-de/")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--lines", type=int, default=500, help="of the corpus, to translate")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument(
+        "--beside", metavar="REVISION", default="884ceae", help="the commit that lone calls race"
+    )
     parser.add_argument("--output", type=Path, default=Path("build/bench"))
     args = parser.parse_args()
-    lines = spread(read_corpus(args.data)[0], 500)
-    t5, small = (
-        contenders.seqport(args.output, "int8", args.threads, m) for m in (contenders.T5, EXAMPLE)
-    )
-    rows = [
-        *_throughput(Path(t5.model), lines, args.threads, args.repeats),
-        _overhead(Path(t5.model), lines[::10], args.threads),
-        *_beside_large_requests(Path(t5.model), lines[:300], args.threads),
-        *_reloading(Path(t5.model), lines, args.threads),
-        *_overload(Path(small.model), args.threads),
-    ]
-    print(markdown(["Measure", "Result"], rows))
+    lines = spread(read_corpus(args.data)[0], args.lines)
+    t5 = contenders.seqport(args.output, "int8", args.threads)
+    parts = {
+        "server": _server_alone(Path(t5.model), lines, args),
+        "calls": embedded.simultaneous_calls(t5, lines, args.output),
+        "services": embedded.services(t5, lines, args.output, args.repeats),
+        "lone": embedded.lone_calls(t5, lines, args.output, args.repeats, args.beside),
+    }
+    for part in args.parts:
+        print(markdown(["Measure", "Result"], list(parts[part])), end="\n\n", flush=True)
+
+
+def _server_alone(bundle: Path, lines: list[str], args: argparse.Namespace) -> Iterator[list[str]]:
+    small = contenders.seqport(args.output, "int8", args.threads, EXAMPLE)
+    yield from _throughput(bundle, lines, args.threads, args.repeats)
+    yield _overhead(bundle, lines[::10], args.threads)
+    yield from _beside_large_requests(bundle, lines[:300], args.threads)
+    yield from _reloading(bundle, lines, args.threads)
+    yield from _overload(Path(small.model), args.threads)
 
 
 def _throughput(bundle: Path, lines: list[str], threads: int, repeats: int) -> Iterator[list[str]]:
