@@ -25,7 +25,7 @@ cp "$here/../LICENSE" "$here/js/NOTICE" "$licences/seqport"
 cp "$runtime/LICENSE" "$runtime/ThirdPartyNotices.txt" "$licences/onnxruntime"
 (cd "$fetched" && find sentencepiece -name LICENSE -exec cp --parents {} "$licences" \;)
 for record in "$fetched"/static/conda-meta/*.json "$fetched"/highway/conda-meta/*.json; do
-  case $record in *-static-*) continue ;; esac
+  case $record in *-static-* | */utfcpp-*) continue ;; esac # Boost's licence asks no notice in a binary
   unpacked=$(sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' "$record")
   cp -R "$unpacked/info/licenses" "$licences/$(basename "$unpacked")"
 done

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <queue>
 
+#include "lasting.h"
 #include "pattern.h"
 
 namespace seqport {
@@ -12,13 +13,13 @@ namespace {
 
 // The file spells each byte as a printable character. The unprintable ones follow U+00FF in order.
 std::string to_bytes(const std::string& spelled) {
-  static const std::string unprintable = [] {
+  static const auto& unprintable = lasting([] {
     std::string bytes;
     for (int byte = 0; byte < 256; ++byte) {
       if (byte <= ' ' || (byte >= 0x7f && byte <= 0xa0) || byte == 0xad) bytes += char(byte);
     }
     return bytes;
-  }();
+  }());
   std::string bytes;
   for (auto at = spelled.begin(); at != spelled.end();) {
     const size_t point = utf8::next(at, spelled.end());
@@ -70,8 +71,8 @@ ByteLevelBpe::ByteLevelBpe(const nlohmann::json& definition, size_t size,
 }
 
 std::vector<std::string> ByteLevelBpe::split(std::string_view text) const {
-  static const Pattern words(
-      R"('(?:[stmd]|re|ve|ll)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s+(?!\S)|\s++)");
+  static const auto& words = lasting(
+      Pattern(R"('(?:[stmd]|re|ve|ll)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s+(?!\S)|\s++)"));
   std::vector<std::string> parts;
   for (auto word = words.find(text); word; word = words.find(text, end_of(*word, text)))
     merge(*word, parts);

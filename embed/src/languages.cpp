@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "error.h"
+#include "lasting.h"
 #include "pattern.h"
 #include "text.h"
 
@@ -56,12 +57,12 @@ LanguageTable::Side read_side(const json& manifest, const json& table, const std
 // The keys under which a code is looked up: "zh_Hans_CN" gives "zh-hans-cn", and then "zh-hans".
 std::vector<std::string> alias_keys(const std::string& code) {
   // It matches the language and script of a well-formed BCP 47 tag, which are never dropped.
-  static const Pattern language_and_script(R"((?x)
+  static const auto& language_and_script = lasting(Pattern(R"((?x)
     ^ [a-z]{2,4} (-[a-z]{3})? (-[a-z]{4})?
     (?= (-[a-z]{2} | -[0-9]{3})?                  # region
         (-[a-z0-9]{5,8} | -[0-9][a-z0-9]{3})*     # variants
         (-[a-wyz0-9] (-[a-z0-9]{2,8})+)*          # extensions
-        (-x (-[a-z0-9]{1,8})+)? \z))");
+        (-x (-[a-z0-9]{1,8})+)? \z))"));
   if (code.size() > kLongestCode) return {};
   std::string key = replaced(as_valid_utf8(code), "_", "-");
   for (char& letter : key) {

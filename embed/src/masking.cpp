@@ -1,5 +1,6 @@
 #include "masking.h"
 
+#include "lasting.h"
 #include "rules.h"
 
 namespace seqport {
@@ -11,12 +12,12 @@ struct Rule {
 };
 
 const std::vector<Rule>& span_rules() {
-  static const auto all = [] {
+  static const auto& all = lasting([] {
     std::vector<Rule> found;
     for (const auto& rule : rules().at("spans"))
       found.push_back({compiled(rule.at("pattern")), rule.at("mask"), rule.value("prose", "")});
     return found;
-  }();
+  }());
   return all;
 }
 

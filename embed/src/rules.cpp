@@ -5,6 +5,7 @@
 #include <mutex>
 #include <sstream>
 
+#include "lasting.h"
 #include "text.h"
 
 namespace seqport {
@@ -18,7 +19,7 @@ constexpr unsigned char kRules[] = {
 
 // Joins a pattern's lines, drops its spaces, and puts in the patterns that it names.
 std::string expanded(const Json& source) {
-  static const Pattern reference("<([a-z][A-Za-z0-9]*)>");
+  static const auto& reference = lasting(Pattern("<([a-z][A-Za-z0-9]*)>"));
   std::string text;
   for (const Json& line : source) text += replaced(line.get<std::string>(), " ", "");
   std::vector<Edit> edits;
@@ -38,7 +39,7 @@ std::string expanded(const Json& source) {
 // Each kind of `make` has a cache of its own.
 template <typename Make>
 const auto& cached(const std::string& key, Make make) {
-  static std::map<std::string, decltype(make())> cache;
+  static auto& cache = lasting(std::map<std::string, decltype(make())>());
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   const auto found = cache.find(key);
@@ -48,7 +49,7 @@ const auto& cached(const std::string& key, Make make) {
 }  // namespace
 
 const Json& rules() {
-  static const Json parsed = Json::parse(kRules);
+  static const Json& parsed = lasting(Json::parse(kRules));
   return parsed;
 }
 
