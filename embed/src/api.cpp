@@ -130,13 +130,14 @@ auto id_reader(const int64_t* const* ids, const size_t* lengths) {
 }
 
 template <typename Read>
-std::vector<Input> inputs_of(size_t count, Read read) {
+std::vector<Input> inputs_of(const Call& call, size_t count, Read read) {
   std::vector<Input> inputs;
   for (size_t i = 0; i < count; ++i) {
     try {
       inputs.emplace_back(read(i));
     } catch (const Error& error) {
       inputs.emplace_back(error);
+      if (!call.keep_going) break;
     }
   }
   return inputs;
@@ -147,8 +148,8 @@ seqport_error* translate(const seqport_translator* translator, size_t count, Rea
                          const seqport_search_options* options, seqport_results** results) {
   return guarded([&] {
     *given(results, "results") = nullptr;
-    Call call = call_of(translator, options);
-    *results = new seqport_results(translator->translate(std::move(call), inputs_of(count, read)));
+    const Call call = call_of(translator, options);
+    *results = new seqport_results(translator->translate(call, inputs_of(call, count, read)));
   });
 }
 
@@ -166,8 +167,8 @@ seqport_error* submit(const seqport_translator* translator, size_t count, Read r
   };
   return guarded([&] {
     given(callback, "callback");
-    Call call = call_of(translator, options);
-    translator->submit(std::move(call), inputs_of(count, read), report);
+    const Call call = call_of(translator, options);
+    translator->submit(call, inputs_of(call, count, read), report);
   });
 }
 

@@ -9,8 +9,7 @@ namespace {
 constexpr size_t kShortSource = 128;    // tokens; longer sources are batched by powers of two
 constexpr int64_t kLongOutput = 128;    // tokens; new rows would be padded to a batch's longest
 constexpr size_t kEncodedAtOnce = 256;  // tokens in a turn on a CPU, while the other rows wait
-constexpr size_t kSpareBatches = 2;     // of each kind, which are kept for short calls
-constexpr size_t kShortCall = 8;        // sequences
+constexpr size_t kSpareBatches = 2;     // of each kind, for calls that would be held up
 constexpr int kMostRestarts = 12;
 
 }  // namespace
@@ -84,9 +83,9 @@ void Scheduler::work(Worker& worker) {
     if (Worker* idle = has_more ? first_idle() : nullptr) idle->wake.notify_one();
     seqport_kernels_use_threads(limits_.threads / std::min(workers_.size(), seats_.size()));
     lock.unlock();
-    std::exception_ptr failure = step(*seat);
+    const std::exception_ptr failure = step(*seat);
     lock.lock();
-    settle(seat, std::move(failure));
+    settle(seat, failure);
   }
 }
 
@@ -135,17 +134,18 @@ bool Scheduler::needs_new_batch(const Mailbox& call, bool is_worker_free) const 
   size_t older = 0;
   for (const Seat& seat : seats_) {
     if (!(seat.kind == kind)) continue;
-    const bool has_room = seat.is_open && seat.rows < most_rows(kind) && may_join(call, older);
+    const bool has_room =
+        seat.is_open && seat.rows < most_rows(kind) && may_join(call, kind, older);
     if (has_room && !is_worker_free) return false;
     ++older;
   }
-  return may_join(call, older);
+  return may_join(call, kind, older);
 }
 
-// There is a batch of each kind for each worker. A few more take only calls that would be held up.
-bool Scheduler::may_join(const Mailbox& call, size_t older_batches) const {
-  const bool is_short = !call.running || call.running + call.waiting.size() <= kShortCall;
-  return older_batches < workers_.size() + (is_short && !ceiling_ ? kSpareBatches : 0);
+// Each worker may have a batch of each kind. The spare ones take only calls that have few rows.
+bool Scheduler::may_join(const Mailbox& call, const Kind& kind, size_t older_batches) const {
+  const bool gets_spares = 2 * call.running < most_rows(kind) && !ceiling_;
+  return older_batches < workers_.size() + (gets_spares ? kSpareBatches : 0);
 }
 
 size_t Scheduler::most_rows(const Kind& kind) const {
@@ -164,7 +164,7 @@ void Scheduler::fill(Place seat) {
                                      [&](const Seat& each) { return each.kind == seat->kind; });
   const auto fits = [&](const Mailbox& call) {
     return !call.waiting.empty() && Kind(call.waiting.front()) == seat->kind &&
-           may_join(call, older);
+           may_join(call, seat->kind, older);
   };
   // Idle workers are left their share.
   size_t rows = seat->rows, sharers = 1;
@@ -201,7 +201,7 @@ std::exception_ptr Scheduler::step(Seat& seat) const noexcept {
 }
 
 // A batch that fails starts again in halves, until the sequence that causes it is alone.
-void Scheduler::settle(Place seat, std::exception_ptr failure) {
+void Scheduler::settle(Place seat, const std::exception_ptr& failure) {
   Batch& batch = seat->batch;
   if (failure) {
     batch.running.splice(batch.running.end(), batch.joining);
@@ -219,7 +219,6 @@ void Scheduler::settle(Place seat, std::exception_ptr failure) {
         last->mailbox->waiting.splice(last->mailbox->waiting.begin(), batch.running, last);
       }
     }
-    failure = nullptr;
   } else if (ceiling_ && (finished_under_ceiling_ += batch.ended.size()) > 4 * *ceiling_) {
     ceiling_ = *ceiling_ < 1024 ? std::optional(2 * *ceiling_) : std::nullopt;
     finished_under_ceiling_ = 0;
@@ -229,7 +228,10 @@ void Scheduler::settle(Place seat, std::exception_ptr failure) {
     --call.running;
     call.deliver(batch.ended, batch.ended.begin());
   }
-  if (batch.running.empty()) return void(seats_.erase(seat));
+  if (batch.running.empty()) {
+    seats_.erase(seat);
+    return;
+  }
   seat->rows = batch.running.size();
   seat->is_open = !graphs_.on_gpu && batch.longest_output() < kLongOutput;
   seat->is_stepping = false;

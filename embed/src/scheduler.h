@@ -61,11 +61,11 @@ class Scheduler {
   void sweep();
   Place next_seat();
   bool needs_new_batch(const Mailbox& call, bool is_worker_free) const;
-  bool may_join(const Mailbox& call, size_t older_batches) const;
+  bool may_join(const Mailbox& call, const Kind& kind, size_t older_batches) const;
   size_t most_rows(const Kind& kind) const;
   void fill(Place seat);
   std::exception_ptr step(Seat& seat) const noexcept;
-  void settle(Place seat, std::exception_ptr failure);
+  void settle(Place seat, const std::exception_ptr& failure);
 
   Graphs& graphs_;
   const Manifest& manifest_;
