@@ -27,8 +27,8 @@ from seqport.runtime.engine.workers import Workers
 from seqport.runtime.jobs import Job, run_in_order, together
 from seqport.runtime.opening import proven
 from seqport.runtime.results import Result, Score, Token
+from seqport.runtime.search.config import SearchConfig
 from seqport.runtime.search.generation import Generation
-from seqport.runtime.search.hypotheses import SearchConfig
 from seqport.runtime.settings import RunSettings
 from seqport.text.codec import Codec, Segment
 

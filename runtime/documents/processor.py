@@ -10,8 +10,9 @@ from seqport.errors import SeqportError
 from seqport.options import SearchOptions, TextOptions
 from seqport.runtime.documents.spans.masking import Protector
 from seqport.runtime.results import Result
+from seqport.runtime.search.config import SearchConfig
 from seqport.runtime.search.generation import Generation
-from seqport.runtime.search.hypotheses import Hypothesis, SearchConfig
+from seqport.runtime.search.hypotheses import Hypothesis
 from seqport.text.codec import Codec, Segment, Source, checked
 from seqport.text.glossary import Glossary
 from seqport.text.tokenizers import UNKNOWN

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from seqport.arrays import Ids, Ints
 from seqport.runtime.backends.backend import DecoderState
@@ -11,9 +11,7 @@ from seqport.runtime.backends.backend import DecoderState
 class Search(ABC):
     """The search's state for a batch, in arrays whose rows are those of the `DecoderState`."""
 
-    @property
-    def can_merge(self) -> bool:
-        return False
+    can_merge: ClassVar[bool] = False
 
     @abstractmethod
     def step(self, state: DecoderState) -> dict[int, Any]:
@@ -24,7 +22,7 @@ class Search(ABC):
         """Keep only these rows, in this order."""
 
     def merge(self, other: Self) -> None:
-        """Append the rows of a search with the same `batch_key`. Both must say `can_merge`."""
+        """Append the rows of a search with the same `batch_key`, if its kind `can_merge`."""
         raise NotImplementedError
 
     def latest_token(self, row: int) -> int:

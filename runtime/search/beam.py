@@ -5,15 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from seqport.arrays import Bools, Floats, Ints, select_beams, take_along_last
-from seqport.runtime.search.hypotheses import HypothesisSearch, SearchConfig, Seed
+from seqport.runtime.search.config import SearchConfig
+from seqport.runtime.search.hypotheses import HypothesisSearch, Seed
 
 
 class BeamSearch(HypothesisSearch):
-    def __init__(self, config: SearchConfig, seeds: Sequence[Seed], vocabulary: int) -> None:
-        super().__init__(config, seeds, vocabulary)
+    def __init__(
+        self, configs: Sequence[SearchConfig], seeds: Sequence[Seed], vocabulary: int
+    ) -> None:
+        super().__init__(configs, seeds, vocabulary)
         # Enough candidates go on even if every beam's best ones are end tokens.
-        self.k = (1 + len(config.special.end)) * config.options.beams
-        # Once a row has as many finished hypotheses as beams, the worst of their scores.
+        self.k = (1 + len(configs[0].special.end)) * self.beams
+        # Once a row has as many finished hypotheses as beams, the worst of their scores. With
+        # early stopping it is then infinite, so that the row ends.
         self._rows["to_beat"] = np.full(len(seeds), -np.inf)
 
     def _advance(self, ids: Ints, scores: Floats, generated: Ints) -> Bools:
@@ -37,20 +41,21 @@ class BeamSearch(HypothesisSearch):
         self, ends: Bools, parents: Ints, tokens: Ints, totals: Floats, generated: Ints
     ) -> None:
         at_limit = (generated == self.options.max_new_tokens)[:, None]
-        surplus = at_limit & (np.arange(ends.shape[1]) >= self.options.n_best)  # never returned
+        surplus = at_limit & (np.arange(self.beams) >= self.options.n_best[:, None])  # not returned
         rows, ranks = (ends & ~surplus).nonzero()
         ending = (values[rows, ranks].tolist() for values in (parents, tokens, totals))
         for row, *hypothesis in zip(rows.tolist(), *ending, generated[rows].tolist(), strict=True):
             finished = self._finish(row, *hypothesis)
-            if len(finished) == self.options.beams:
-                self._rows["to_beat"][row] = finished[-1].score
+            if len(finished) == self.beams:
+                stops = self._rows["configs"][row].options.early_stopping is True
+                self._rows["to_beat"][row] = np.inf if stops else finished[-1].score
 
     def _may_improve(self, generated: Ints) -> Bools:
-        options, to_beat = self.options, self._rows["to_beat"]
-        at_any_length = options.early_stopping == "never" and options.length_penalty > 0
-        divisors = self._length_divisors[-1 if at_any_length else generated]
-        may: Bools = self._rows["totals"][:, 0] / divisors > to_beat
-        return may & (to_beat == -np.inf) if options.early_stopping is True else may
+        lengths = np.maximum(generated, self.options.hoped_new_tokens)
+        # Unlike `power`, this has no vector or scalar shortcuts, which would round differently.
+        divisors = np.float_power(lengths, self.options.length_penalty)
+        may: Bools = self._rows["totals"][:, 0] / divisors > self._rows["to_beat"]
+        return may
 
 
 def _best_first(totals: Floats, k: int) -> Ints:

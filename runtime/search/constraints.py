@@ -1,7 +1,8 @@
 """The search options that ban, penalise or force tokens, applied without seeing all the logits.
 
 If m tokens' scores change, the best k afterwards are among the best k + m before and those m.
-So the graph is asked for just these, and the result is exact.
+So the graph is asked for just these, and the result is exact. A row may get more candidates than it
+needs, because of its neighbours, and nothing here lets the extra ones change its result.
 """
 
 from collections.abc import Callable
@@ -10,28 +11,31 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from seqport.arrays import Bools, Floats, Ints, take_along_last
-from seqport.options import SearchOptions
 from seqport.runtime.backends.backend import Candidates
-
-NO_ID = -1
+from seqport.runtime.search.config import SearchConfig
+from seqport.runtime.search.row_options import NO_ID, RowOptions
 
 Decode = Callable[[int, Ints | None], Candidates]  # runs a step, given k and the wanted ids
 
 
 class Constraints:
-    def __init__(self, options: SearchOptions, end_ids: tuple[int, ...], vocabulary: int) -> None:
-        self._options, self._end_ids, self._vocabulary = options, end_ids, vocabulary
-        self._given = 1 + len(options.opening)
-        alone = [word[0] for word in options.bad_words if len(word) == 1]
-        self._always = (*options.suppressed_ids, *alone)
-        longer = [word for word in options.bad_words if len(word) > 1]
+    """`shared` is any row's config, for what its `batch_key` makes the same in all of them."""
+
+    def __init__(self, shared: SearchConfig, options: RowOptions, vocabulary: int) -> None:
+        self._options, self._vocabulary = options, vocabulary
+        self._has_beams = shared.options.beams > 1
+        self._samples = shared.options.sample
+        self._end_ids = np.array([[shared.special.end]])
         self._phrases = [
-            np.array([word for word in longer if len(word) == length])
-            for length in sorted({len(word) for word in longer})
+            np.array([phrase for phrase in shared.banned_phrases if len(phrase) == length])
+            for length in sorted(set(map(len, shared.banned_phrases)))
         ]
-        last = self._given + options.max_new_tokens - 1
-        forced = (1, options.forced_first_id), (last, options.forced_last_id)
-        self._forced = {length: token for length, token in forced if token is not None}
+        # A step skips whatever no row asks for.
+        self._ngram_sizes = sorted(set(options.no_repeat_ngram_size.tolist()) - {0})
+        self._has_min_length = bool(np.count_nonzero(options.min_length))
+        self._forces_last = bool(np.count_nonzero(options.forced_last_length))
+        self._penalises = bool(np.count_nonzero(options.repetition_penalty != 1))
+        self._renormalizes = bool(np.count_nonzero(options.renormalize))
 
     def best(self, decode: Decode, history: Ints, lengths: Ints, k: int) -> tuple[Ints, Floats]:
         """Take a step. Return each beam's best allowed ids and log-probabilities.
@@ -40,38 +44,41 @@ class Constraints:
         `history` is [rows, beams, width], padded on the left with `NO_ID`. `lengths` counts each
         row's ids in it, including the start id.
         """
+        options = self._options
         ids, scores = self._best_allowed(decode, history, lengths, k)
-        for length, token in self._forced.items():
-            if (rows := lengths == length).any():
-                ids = np.where(rows[:, None, None], token, ids)
-                scores[rows] = -np.inf
-                scores[rows, :, 0] = 0
+        if options.leading_ids.size and np.count_nonzero(rows := lengths <= options.leading_count):
+            ids = _force(rows, options.leading_id_at(lengths), ids, scores)
+        if self._forces_last and np.count_nonzero(rows := lengths == options.forced_last_length):
+            ids = _force(rows, options.forced_last_id, ids, scores)
         return ids, scores
 
     def _best_allowed(
         self, decode: Decode, history: Ints, lengths: Ints, k: int
     ) -> tuple[Ints, Floats]:
+        options = self._options
         banned, seen = self._banned(history, lengths), None
-        if self._options.repetition_penalty != 1:
-            seen = np.where(history == NO_ID, history[:, :, -1:], history)
+        if self._penalises:
+            seen = np.where(options.repetition_penalty[:, None, None] != 1, history, NO_ID)
+            seen.sort(axis=2)  # so that ties go by id, whatever the padding
         changed = sum(ids.shape[2] for ids in (banned, seen) if ids is not None)
         wanted = seen
-        if self._options.renormalize and banned is not None:
-            each = np.broadcast_to(banned, (*history.shape[:2], banned.shape[2]))
-            wanted = each if seen is None else np.concatenate([seen, each], axis=2)
-        top = decode(k + changed, None if wanted is None else wanted.clip(0))
+        if self._renormalizes and banned is not None:
+            wanted = _side_by_side([banned] if seen is None else [seen, banned], history.shape[:2])
+        top = decode(k + changed, None if wanted is None else np.maximum(wanted, 0))
         ids, scores = top.ids, top.logits - top.log_normalizer
         if not changed:
             return ids, scores
         if seen is not None:
             scores[_among(ids, seen, self._vocabulary)] = -np.inf
-            ids = np.concatenate([ids, seen], axis=2)
+            ids = np.concatenate([ids, np.maximum(seen, 0)], axis=2)
             scores = np.concatenate([scores, self._penalised(top, seen)], axis=2)
         if banned is not None:
             np.putmask(scores, _among(ids, banned, self._vocabulary), -np.inf)
-        if self._options.renormalize and wanted is not None:
-            scores -= _log_total(top, wanted, scores)
-        if self._options.beams > 1 and ids.shape[2] <= 2 * k:
+        if self._renormalizes and wanted is not None:
+            applies = options.renormalize[:, None, None] & (wanted != NO_ID).any(2, keepdims=True)
+            own_k = options.top_k[:, None, None] if self._samples else k
+            np.subtract(scores, _log_total(top, wanted, scores, own_k), out=scores, where=applies)
+        if self._has_beams and ids.shape[2] <= 2 * k:
             return ids, scores
         order = np.argsort(-scores, axis=2, kind="stable")[:, :, :k]
         ids, scores = take_along_last(order, ids, scores)
@@ -80,55 +87,80 @@ class Constraints:
     def _banned(self, history: Ints, lengths: Ints) -> Ints | None:
         """Return the ids that each beam may not choose, padded with `NO_ID`. It may broadcast."""
         options = self._options
-        bans: list[tuple[Bools, Ints | tuple[int, ...]]] = []  # the rows, and their banned ids
-        if self._always:
-            bans.append((lengths > 0, self._always))
-        if options.min_new_tokens:
-            bans.append((lengths - self._given < options.min_new_tokens, self._end_ids))
-        if options.suppressed_first_ids:
-            first = max(self._given, 1 + (options.forced_first_id is not None))
-            bans.append((lengths == first, options.suppressed_first_ids))
+        bans: list[tuple[Bools, Ints]] = []  # the rows, and their banned ids
+        if self._has_min_length:
+            bans.append((lengths < options.min_length, self._end_ids))
+        if options.suppressed_first_ids.size:
+            rows = lengths == options.first_free_length
+            bans.append((rows, options.suppressed_first_ids[:, None]))
         for phrases in self._phrases:
             if (size := phrases.shape[1]) <= history.shape[2]:
                 bans.append((lengths >= size, _completions(history, phrases)))
-        if 0 < (size := options.no_repeat_ngram_size) <= history.shape[2]:
-            ngrams = sliding_window_view(history, size, axis=2)
-            bans.append((lengths >= size, _completions(history, ngrams)))
-        if all(isinstance(ids, tuple) and rows.all() for rows, ids in bans):  # the same for all
-            return np.array([[[i for _, ids in bans for i in ids]]]) if bans else None
-        groups = []
+        for size in self._ngram_sizes:
+            if size <= history.shape[2]:
+                rows = (options.no_repeat_ngram_size == size) & (lengths >= size)
+                ngrams = sliding_window_view(history, size, axis=2)
+                bans.append((rows, _completions(history, ngrams)))
+        groups = [options.suppressed_ids[:, None]] if options.suppressed_ids.size else []
         for rows, ids in bans:
-            if rows.any():
-                groups.append(np.empty((*history.shape[:2], np.shape(ids)[-1]), np.int64))
-                groups[-1][:] = ids
-                groups[-1][~rows] = NO_ID
-        return np.concatenate(groups, axis=2) if groups else None
+            if (count := np.count_nonzero(rows)) == len(rows):
+                groups.append(ids)
+            elif count:
+                groups.append(np.where(rows[:, None, None], ids, NO_ID))
+        if len(groups) <= 1:
+            return groups[0] if groups else None
+        rows_and_beams = max(map(len, groups)), max(ids.shape[1] for ids in groups)
+        return _side_by_side(groups, rows_and_beams)
 
     def _penalised(self, top: Candidates, seen: Ints) -> Floats:
         """generate() scales the logit when greedy, and the log-probability with beams."""
-        penalty, with_beams = self._options.repetition_penalty, self._options.beams > 1
+        penalty = self._options.repetition_penalty[:, None, None]
         logits = top.wanted_logits[:, :, : seen.shape[2]]
-        scaled = logits - top.log_normalizer if with_beams else logits
+        scaled = logits - top.log_normalizer if self._has_beams else logits
         scaled = np.where(scaled < 0, scaled * penalty, scaled / penalty)
-        scores: Floats = scaled if with_beams else scaled - top.log_normalizer
-        scores[_repeats(seen)] = -np.inf
+        scores: Floats = scaled if self._has_beams else scaled - top.log_normalizer
+        scores[:, :, 1:][seen[:, :, 1:] == seen[:, :, :-1]] = -np.inf  # each id counts once
+        scores[seen == NO_ID] = -np.inf
         return scores
 
 
-def _log_total(top: Candidates, changed: Ints, scores: Floats) -> Floats:
+def _force(rows: Bools, tokens: Ints, ids: Ints, scores: Floats) -> Ints:
+    """Leave these rows one candidate each, which is certain. `scores` is changed in place."""
+    scores[rows] = -np.inf
+    scores[rows, :, 0] = 0
+    return np.where(rows[:, None, None], tokens[:, None, None], ids)
+
+
+def _side_by_side(groups: list[Ints], rows_and_beams: tuple[int, ...]) -> Ints:
+    """Concatenate along the last axis, and broadcast along the others."""
+    ids = np.empty((*rows_and_beams, sum(group.shape[2] for group in groups)), np.int64)
+    start = 0
+    for group in groups:
+        ids[:, :, start : start + group.shape[2]] = group
+        start += group.shape[2]
+    return ids
+
+
+def _log_total(top: Candidates, changed: Ints, scores: Floats, k: Ints | int) -> Floats:
     """Return the log of the probabilities' new sum.
 
-    `scores` holds the top candidates' log-probabilities, and then the penalised ids'.
+    `scores` holds the top candidates' log-probabilities, and then the penalised ids'. Only the
+    first `k` allowed candidates are read, since a row has the others by chance.
     """
     before = np.where(_repeats(changed), 0, np.exp(top.wanted_logits - top.log_normalizer))
-    peak = scores.max(axis=2, keepdims=True).clip(0)  # a penalty below 1 can raise a score far
-    listed, penalised = (
-        part.sum(axis=2, keepdims=True)
-        for part in np.split(np.exp(scores - peak), [top.ids.shape[2]], 2)
-    )
+    peak = np.maximum(scores.max(axis=2, keepdims=True), 0)  # a penalty below 1 can raise it far
+    weights, count = np.exp(scores - peak), top.ids.shape[2]
+    listed, penalised = weights[:, :, :count], weights[:, :, count:]
+    listed = listed * ((listed > 0).cumsum(axis=2) <= k)
     # If a banned token was nearly certain, the subtraction leaves only rounding error.
-    untouched = np.maximum((1 - before.sum(axis=2, keepdims=True)) * np.exp(-peak), listed)
-    total: Floats = peak + np.log((untouched + penalised).clip(min=1e-38))
+    untouched = np.maximum((1 - _sum(before)) * np.exp(-peak), _sum(listed))
+    total: Floats = peak + np.log(np.maximum(untouched + _sum(penalised), 1e-38))
+    return total
+
+
+def _sum(values: Floats) -> Floats:
+    """Sum the last axis in fp64, so that its padding and order do not show in fp32."""
+    total: Floats = values.sum(axis=2, keepdims=True, dtype=np.float64).astype(np.float32)
     return total
 
 

@@ -1,14 +1,15 @@
 """The task of generating a translation, and the choice of a search for it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from seqport.arrays import Ids
 from seqport.runtime.search.base import Search, Task
 from seqport.runtime.search.beam import BeamSearch
+from seqport.runtime.search.config import SearchConfig
 from seqport.runtime.search.greedy import GreedySearch
-from seqport.runtime.search.hypotheses import SearchConfig, Seed
+from seqport.runtime.search.hypotheses import Seed
 from seqport.runtime.search.sampling import Sampling
 
 
@@ -30,12 +31,11 @@ class Generation(Task):
         return self.config.max_steps
 
     @property
-    def batch_key(self) -> SearchConfig:
-        return self.config
+    def batch_key(self) -> Hashable:
+        return self.config.batch_key
 
     @classmethod
     def start(cls, tasks: Sequence[Self], vocabulary: int) -> Search:
-        config = tasks[0].config
-        options = config.options
+        options = tasks[0].config.options
         kind = Sampling if options.sample else GreedySearch if options.beams == 1 else BeamSearch
-        return kind(config, [task.seed for task in tasks], vocabulary)
+        return kind([task.config for task in tasks], [task.seed for task in tasks], vocabulary)

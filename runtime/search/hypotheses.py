@@ -1,37 +1,25 @@
 """What greedy search, beam search and sampling share: the running and finished hypotheses."""
 
 import bisect
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seqport.arrays import Bools, Floats, Ints, take_along_last
-from seqport.bundle.manifest import SpecialIds
 from seqport.errors import SeqportError
-from seqport.options import SearchOptions
 from seqport.runtime.backends.backend import Candidates, DecoderState
 from seqport.runtime.search.base import Search
-from seqport.runtime.search.constraints import NO_ID, Constraints
+from seqport.runtime.search.config import SearchConfig
+from seqport.runtime.search.constraints import Constraints
+from seqport.runtime.search.row_options import NO_ID, RowOptions
 
 Seed = tuple[int, ...]
 
 _COLUMNS = 16  # of tokens, added at a time; beam search copies them all at every step
-
-
-@dataclass(frozen=True)
-class SearchConfig:
-    options: SearchOptions
-    special: SpecialIds
-    noise: float = 0.0  # the standard deviation of noise added to the logits, to expose near-ties
-
-    @cached_property
-    def max_steps(self) -> int:
-        return len(self.options.opening) + self.options.max_new_tokens
 
 
 class Hypothesis(NamedTuple):
@@ -40,58 +28,67 @@ class Hypothesis(NamedTuple):
 
 
 class HypothesisSearch(Search):
-    """Rows may differ in age. Their tokens are aligned on the right, and padded with `NO_ID`."""
+    """Rows may differ in age and in options, but their configs have the same `batch_key`.
 
+    Their tokens are aligned on the right, and padded with `NO_ID`.
+    """
+
+    can_merge = True
     k: int  # the candidates needed for each beam
 
-    def __init__(self, config: SearchConfig, seeds: Sequence[Seed], vocabulary: int) -> None:
-        options, count = config.options, len(seeds)
-        self.options, self._noise = options, config.noise
-        self._constraints = Constraints(options, config.special.end, vocabulary)
-        self._opening = options.opening
+    def __init__(
+        self, configs: Sequence[SearchConfig], seeds: Sequence[Seed], vocabulary: int
+    ) -> None:
+        count, shared = len(configs), configs[0]
+        self._shared, self._vocabulary = shared, vocabulary
+        self.beams = beams = shared.options.beams
         self._is_end = np.zeros(vocabulary, np.bool_)
-        self._is_end[list(config.special.end)] = True
-        self._length_divisors = np.arange(options.max_new_tokens + 1.0).clip(1)
-        self._length_divisors **= options.length_penalty
-        self._tokens: NDArray[Any] = np.zeros((count, options.beams, _COLUMNS), np.int32)
-        self._tokens[:, :, 0], self._width = config.special.start, 1
+        self._is_end[list(shared.special.end)] = True
+        self._tokens: NDArray[Any] = np.zeros((count, beams, _COLUMNS), np.int32)
+        self._tokens[:, :, 0] = np.array([config.special.start for config in configs])[:, None]
+        self._width = 1
         self._rows: dict[str, NDArray[Any]] = {  # the rest of the state, with rows first
+            "configs": np.fromiter(configs, object),  # read only when a hypothesis ends
             "starts": np.zeros(count, np.int64),  # the column of each row's start id
-            "totals": np.full((count, options.beams), -np.inf, np.float32),
-            "parents": np.zeros((count, options.beams), np.int64),
+            "totals": np.full((count, beams), -np.inf, np.float32),
+            "parents": np.zeros((count, beams), np.int64),
             "finished": np.fromiter(([] for _ in seeds), object),
         }
         self._rows["totals"][:, 0] = 0  # the beams start equal, so only one may count
-        if options.sample or config.noise:
+        if shared.options.sample or shared.noise:
             self._rows["random"] = np.fromiter(map(np.random.default_rng, seeds), object)
-
-    @property
-    def can_merge(self) -> bool:
-        return self._width > len(self._opening)
+        self._use(RowOptions.of(configs, vocabulary))
 
     def step(self, state: DecoderState) -> dict[int, list[Hypothesis] | SeqportError]:
-        if self._width <= len(self._opening):  # a prefix is fed, and not scored
-            self._decode(state, 1, None)
-            self._append(self._opening[self._width - 1])
-            return {}
-        lengths = self._width - self._rows["starts"]
+        generated = lengths = self._width - self._rows["starts"]
+        if self._has_prefix:
+            generated = lengths - self.options.prefix_length
+            if generated.max() <= 0:  # every row is being fed its prefix, so none needs scores
+                self._decode(state, 1, None)
+                self._append(self.options.leading_id_at(lengths)[:, None])
+                return {}
         ids, scores = self._constraints.best(
             lambda k, wanted: self._decode(state, k, wanted),
             self._tokens[:, :, : self._width],
             lengths,
             self.k,
         )
-        ended = self._advance(ids, scores, lengths - len(self._opening))
+        ended = self._advance(ids, scores, generated)
         return {row: self._result(row) for row in ended.nonzero()[0].tolist()}
 
     def keep(self, rows: Ints) -> None:
         self._tokens = self._tokens[rows]
         self._rows = {name: values[rows] for name, values in self._rows.items()}
+        if not self.options.is_uniform:
+            self._use(self.options.select(rows))
 
     def merge(self, other: Self) -> None:
+        is_uniform = self.options.is_uniform and other.options.is_uniform
+        if not (is_uniform and self._rows["configs"][0] == other._rows["configs"][0]):
+            self._use(self.options.merged(len(self._tokens), other.options, len(other._tokens)))
         used = [s._tokens[:, :, s._rows["starts"].min() : s._width] for s in (self, other)]
         width, first = max(part.shape[2] for part in used), len(used[0])
-        shape = first + len(used[1]), self.options.beams, width
+        shape = first + len(used[1]), self.beams, width
         tokens = np.full(shape, NO_ID, self._tokens.dtype)
         for part, rows in zip(used, (slice(first), slice(first, None)), strict=True):
             tokens[rows, :, width - part.shape[2] : width] = part
@@ -109,22 +106,29 @@ class HypothesisSearch(Search):
     def _advance(self, ids: Ints, scores: Floats, generated: Ints) -> Bools:
         """Choose among [rows, beams, k] candidates, append them, and return which rows ended.
 
-        `generated` counts each row's new tokens, including the one being chosen.
+        `generated` counts each row's new tokens, including the one being chosen. It is 0 or less
+        for a row that is being fed its prefix.
         """
+
+    def _use(self, options: RowOptions) -> None:
+        """Take the options of the rows that the batch now has."""
+        self.options = options
+        self._constraints = Constraints(self._shared, options, self._vocabulary)
+        self._has_prefix = bool(np.count_nonzero(options.prefix_length))
 
     def _decode(self, state: DecoderState, k: int, wanted: Ints | None) -> Candidates:
         tokens = self._tokens[:, :, self._width - 1]
-        parents = self._rows["parents"] if self.options.beams > 1 else None
-        if not self._noise:
+        parents = self._rows["parents"] if self.beams > 1 else None
+        if not (deviation := self._shared.noise):
             return state.step(tokens, parents, k, wanted)
         top = state.step(tokens, parents, k + 1, wanted)
-        noise = [each.normal(0, self._noise, top.logits.shape[1:]) for each in self._rows["random"]]
+        noise = [each.normal(0, deviation, top.logits.shape[1:]) for each in self._rows["random"]]
         logits = top.logits + np.array(noise, np.float32)
         order = np.argsort(-logits, axis=2)[:, :, :k]
         ids, logits = take_along_last(order, top.ids, logits)
         return top._replace(ids=ids, logits=logits)
 
-    def _append(self, tokens: Ints | int) -> None:
+    def _append(self, tokens: Ints) -> None:
         if self._width == self._tokens.shape[2]:
             more = np.empty((*self._tokens.shape[:2], _COLUMNS), self._tokens.dtype)
             self._tokens = np.concatenate([self._tokens, more], axis=2)
@@ -135,6 +139,8 @@ class HypothesisSearch(Search):
         """Return which of [rows, n] tokens would end a hypothesis."""
         ends: Bools = self._is_end.take(tokens)
         ends[generated == self.options.max_new_tokens] = True
+        if self._has_prefix:  # which may hold an end id
+            ends[generated <= 0] = False
         return ends
 
     def _finish(
@@ -143,15 +149,17 @@ class HypothesisSearch(Search):
         """Record a hypothesis that `token` ends. Return the row's best ones, best first."""
         best: list[Hypothesis] = self._rows["finished"][row]
         if total > -np.inf:
-            score, ids = total / self._length_divisors.item(generated), []
+            options = self._rows["configs"][row].options
+            score, ids = total / math.pow(generated, options.length_penalty), []
             rank = bisect.bisect(best, -score, key=lambda hypothesis: -hypothesis.score)
-            if rank < self.options.n_best:  # of the others, only the score matters
+            if rank < options.n_best:  # of the others, only the score matters
                 start = self._rows["starts"][row] + 1
                 ids = [*self._tokens[row, beam, start : self._width].tolist(), token]
             best.insert(rank, Hypothesis(ids, score))
-            del best[self.options.beams :]
+            del best[self.beams :]
         return best
 
     def _result(self, row: int) -> list[Hypothesis] | SeqportError:
-        best: list[Hypothesis] = self._rows["finished"][row][: self.options.n_best]
+        n_best = self._rows["configs"][row].options.n_best
+        best: list[Hypothesis] = self._rows["finished"][row][:n_best]
         return best or SeqportError("the search options ban every token that could come next")

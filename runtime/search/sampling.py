@@ -3,25 +3,47 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seqport.arrays import Bools, Floats, Ints, take_along_last
+from seqport.runtime.search.config import SearchConfig
 from seqport.runtime.search.greedy import GreedySearch
-from seqport.runtime.search.hypotheses import SearchConfig, Seed
+from seqport.runtime.search.hypotheses import Seed
+from seqport.runtime.search.row_options import RowOptions
+
+_DRAWS = 32  # taken from a row's random stream at a time
 
 
 class Sampling(GreedySearch):
-    def __init__(self, config: SearchConfig, seeds: Sequence[Seed], vocabulary: int) -> None:
-        super().__init__(config, seeds, vocabulary)
-        self.k = config.options.top_k or vocabulary
+    def __init__(
+        self, configs: Sequence[SearchConfig], seeds: Sequence[Seed], vocabulary: int
+    ) -> None:
+        super().__init__(configs, seeds, vocabulary)
+        self._rows["draws"] = np.zeros((len(seeds), _DRAWS))
+
+    def _use(self, options: RowOptions) -> None:
+        super()._use(options)
+        self.k = int(options.top_k.max())
 
     def _advance(self, ids: Ints, scores: Floats, generated: Ints) -> Bools:
+        options = self.options
         gaps = scores[:, 0] - scores[:, 0, :1].clip(min=-1e30)  # every token may be banned
         with np.errstate(over="ignore"):  # a tiny temperature gives -inf, and so a weight of 0
-            weights = np.exp(gaps.astype(float) / self.options.temperature)
+            weights = np.exp(gaps.astype(float) / options.temperature[:, None])
+        if not options.is_uniform:
+            weights *= np.arange(weights.shape[1]) < options.top_k[:, None]
         totals = weights.cumsum(axis=1)
-        in_nucleus = totals - weights < self.options.top_p * totals[:, -1:]
-        draws = np.array([random.random() for random in self._rows["random"]])
-        points = draws * (totals * in_nucleus).max(axis=1)
+        in_nucleus = totals - weights < options.top_p[:, None] * totals[:, -1:]
+        points = self._draw(generated) * (totals * in_nucleus).max(axis=1)
         chosen = (totals < points[:, None]).sum(axis=1)[:, None, None]
         ids, scores = take_along_last(chosen, ids, scores)
         return super()._advance(ids, scores, generated)
+
+    def _draw(self, generated: Ints) -> NDArray[np.float64]:
+        """Return a uniform number for each row: the nth of its stream, for its nth new token."""
+        draws: NDArray[np.float64] = self._rows["draws"]
+        places = (generated - 1) % _DRAWS
+        for row in (places == 0).nonzero()[0].tolist():
+            if generated[row] > 0:
+                draws[row] = self._rows["random"][row].random(_DRAWS)
+        return draws[np.arange(len(draws)), places]

@@ -31,7 +31,7 @@ class CudaState(DecoderState):
         super().__init__(sources, beams, backend.manifest.target_vocabulary.size)
         self._backend, self._sources = backend, list(sources)
         self._held: list[StateBuffer] = []
-        self._steps_left = max_steps
+        self._max_steps = max_steps  # of the row with the highest limit
         self._ahead: tuple[DeviceStep, Packet] | None = None  # what was launched on a guess
         self._last_step = -1  # the backend's count of steps, after this batch's latest
         self._place(np.arange(self.count))
@@ -80,7 +80,6 @@ class CudaState(DecoderState):
         ahead, self._ahead = self._ahead, None
         if not (ahead and is_alone and ahead[0] is step and step.has_inputs(ahead[1], rows)):
             step.launch()
-        self._steps_left -= 1
         looks_ahead = is_greedy and is_alone and self._took_the_best(step) and self._has_room()
         guess = step.following(rows) if looks_ahead else None
         step.collect()
@@ -95,7 +94,8 @@ class CudaState(DecoderState):
 
     def _has_room(self) -> bool:
         """Whether there can be another step, in the same bucket."""
-        return self._steps_left > 0 and self._next_slots.max() + 1 < self._cache.length
+        # With one beam a row's slot is its position, which must stay within the model's table.
+        return bool(self._next_slots.max() + 1 < min(self._max_steps, self._cache.length))
 
     def _has_ended(self, step: Step) -> bool:
         ends = self._backend.manifest.special_ids.end
@@ -123,7 +123,7 @@ class CudaState(DecoderState):
         self._concatenate([(s._memory.view, s._places) for s in (self, other)], memory)
         self._concatenate([(s._cache.view, s._places) for s in (self, other)], cache)
         self._memory, self._cache, self._sources = memory, cache, self._sources + other._sources
-        self._steps_left = min(self._steps_left, other._steps_left)
+        self._max_steps = max(self._max_steps, other._max_steps)
         self._keep_only(memory, cache)
         self._place(np.arange(count))
         self._upload_sources()
