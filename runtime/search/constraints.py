@@ -119,8 +119,7 @@ class Constraints:
         scaled = logits - top.log_normalizer if self._has_beams else logits
         scaled = np.where(scaled < 0, scaled * penalty, scaled / penalty)
         scores: Floats = scaled if self._has_beams else scaled - top.log_normalizer
-        scores[:, :, 1:][seen[:, :, 1:] == seen[:, :, :-1]] = -np.inf  # each id counts once
-        scores[seen == NO_ID] = -np.inf
+        scores[_repeats(seen)] = -np.inf
         return scores
 
 
@@ -147,7 +146,9 @@ def _log_total(top: Candidates, changed: Ints, scores: Floats, k: Ints | int) ->
     `scores` holds the top candidates' log-probabilities, and then the penalised ids'. Only the
     first `k` allowed candidates are read, since a row has the others by chance.
     """
-    before = np.where(_repeats(changed), 0, np.exp(top.wanted_logits - top.log_normalizer))
+    before = np.exp(top.wanted_logits - top.log_normalizer)
+    changed, before = take_along_last(np.argsort(changed, axis=2), changed, before)
+    before[_repeats(changed)] = 0
     peak = np.maximum(scores.max(axis=2, keepdims=True), 0)  # a penalty below 1 can raise it far
     weights, count = np.exp(scores - peak), top.ids.shape[2]
     listed, penalised = weights[:, :, :count], weights[:, :, count:]
@@ -184,10 +185,8 @@ def _among(ids: Ints, others: Ints, vocabulary: int) -> Bools:
     return np.isin(ids + apart, others + apart)
 
 
-def _repeats(ids: Ints) -> Bools:
-    """Mark all but one occurrence of each id along the last axis, and every `NO_ID`."""
-    order = np.argsort(ids, axis=2)
-    repeated = np.diff(np.take_along_axis(ids, order, 2), axis=2, prepend=NO_ID) == 0
-    result = np.empty_like(repeated)
-    np.put_along_axis(result, order, repeated, 2)
-    return result
+def _repeats(sorted_ids: Ints) -> Bools:
+    """Mark all but the first occurrence of each id along the last axis, and every `NO_ID`."""
+    repeated: Bools = sorted_ids == NO_ID
+    repeated[:, :, 1:] |= sorted_ids[:, :, 1:] == sorted_ids[:, :, :-1]
+    return repeated

@@ -29,7 +29,7 @@ class Sampling(GreedySearch):
         options = self.options
         gaps = scores[:, 0] - scores[:, 0, :1].clip(min=-1e30)  # every token may be banned
         with np.errstate(over="ignore"):  # a tiny temperature gives -inf, and so a weight of 0
-            weights = np.exp(gaps.astype(float) / options.temperature[:, None])
+            weights = np.exp(gaps / options.temperature[:, None])
         if not options.is_uniform:
             weights *= np.arange(weights.shape[1]) < options.top_k[:, None]
         totals = weights.cumsum(axis=1)
@@ -46,4 +46,4 @@ class Sampling(GreedySearch):
         for row in (places == 0).nonzero()[0].tolist():
             if generated[row] > 0:
                 draws[row] = self._rows["random"][row].random(_DRAWS)
-        return draws[np.arange(len(draws)), places]
+        return take_along_last(places[:, None], draws)[0][:, 0]
