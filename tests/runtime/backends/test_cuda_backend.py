@@ -147,6 +147,19 @@ def test_greedy_steps_are_launched_ahead_and_only_once(bundle, translator, monke
     assert (len(runs), len(ahead)) == (1 + steps, steps - 2)
 
 
+def test_steps_are_still_launched_ahead_after_a_row_with_a_low_limit(bundle, monkeypatch):
+    ahead, run_ahead = [], DeviceStep.run_ahead
+    monkeypatch.setattr(DeviceStep, "run_ahead", lambda *a: (ahead.append(a), run_ahead(*a)))
+    engine = SteppedEngine(with_cuda_logic(bundle, cuda_graphs=False), workers=1)
+    engine.ask([" ".join(SAMPLE[:4])])
+    engine.run(2)
+    [brief] = engine.ask(SAMPLE[:1], max_new_tokens=2)
+    engine.run(until=lambda: brief.is_done)
+    assert engine.sizes[-1] == 2
+    ahead.clear()
+    assert engine.run(3) == len(ahead) == 3
+
+
 @pytest.mark.parametrize("cause", ["a ban", "sampling"])
 @pytest.mark.parametrize("count", [1, 5])
 def test_a_wrong_guess_changes_nothing(bundle, translator, monkeypatch, cause, count):

@@ -1,6 +1,7 @@
 """Whatever else happens in the engine, a sequence gets what it gets alone, or an error, once."""
 
 import dataclasses
+import itertools
 import logging
 import random
 from collections import Counter
@@ -25,6 +26,7 @@ BACKENDS = {
     "cuda": lambda bundles: with_cuda_logic(bundles("t5"), cuda_graphs=False),
     "cuda, captured": lambda bundles: with_cuda_logic(bundles("t5")),
 }
+KINDS = {"greedy": {"beams": 1}, "beams": {"beams": 3}, "sampling": {"beams": 1, "sample": True}}
 
 
 @pytest.fixture(scope="module", params=BACKENDS)
@@ -65,6 +67,38 @@ def random_options(rng, translator, sources):
     return [*choices, choices[1].replace(beams=1, sample=True, seed=rng.randrange(99))]
 
 
+def own_options(rng, usual, end, kind):
+    """Any options that rows of one kind of search can differ in. A prefix may hold the end id."""
+    options = option_grid(rng, usual, end).replace(**kind)
+    options = options.replace(
+        bad_words=[word[-1:] for word in options.bad_words],
+        n_best=rng.randint(1, options.beams),
+        forced_first_id=options.forced_first_id and rng.randint(5, 9),
+        target_prefix=options.target_prefix and (*options.target_prefix, rng.choice([end, 9])),
+    )
+    if not options.sample:
+        return options
+    return options.replace(
+        seed=rng.randrange(99),
+        temperature=rng.choice([0.7, 1, 3]),
+        top_k=rng.choice([2, 5, 50]),
+        top_p=rng.choice([0.6, 1]),
+    )
+
+
+def assert_as_alone(translator, sequence):
+    """In int8 even the scores are the same to the last bit."""
+    twin = Sequence(dataclasses.replace(sequence.task, on_token=None), Request(lambda _: None))
+    alone = SteppedEngine(translator)
+    alone.submit([twin])
+    alone.run()
+    tolerance = 0 if translator.manifest.precision == "int8" else 1e-4
+    assert [h.ids for h in sequence.result()] == [h.ids for h in twin.result()]
+    assert [h.score for h in sequence.result()] == pytest.approx(
+        [h.score for h in twin.result()], rel=tolerance, abs=tolerance
+    )
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_submissions_cancellations_and_failures_in_any_order(driver, monkeypatch, warnings, seed):
     rng, sources = random.Random(seed), tiny.sources(40, 90, longest=40, seed=seed)
@@ -97,24 +131,83 @@ def test_submissions_cancellations_and_failures_in_any_order(driver, monkeypatch
     assert all(type(each.outcome) is Unavailable for each in failed)
     assert len(failed) == sum("giving up" in message for message in warnings)
     assert len(failed) < len(engine.answered) / 2
-    exact, alone = driver.manifest.precision == "int8", SteppedEngine(driver)
     for sequence in (each for each in engine.answered if each not in failed):
-        alone.submit(
-            [
-                twin := Sequence(
-                    dataclasses.replace(sequence.task, on_token=None), Request(lambda _: None)
-                )
-            ]
+        assert_as_alone(driver, sequence)
+        assert streams.get(sequence, best_ids(sequence)) == best_ids(sequence)
+
+
+@pytest.mark.parametrize("failure_rate", [0, 0.02])
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("driver", ["cpu, int8", "cuda"], indirect=True)
+def test_calls_that_all_differ_in_options_share_steps(driver, monkeypatch, kind, failure_rate):
+    rng, sources = random.Random(f"{kind} {failure_rate}"), tiny.sources(12, 90, longest=12)
+    usual = [result.token_ids for result in driver.translate(sources[:6], max_new_tokens=9)]
+    engine, end = SteppedEngine(driver, workers=1), driver.manifest.special_ids.end[0]
+    options = [own_options(rng, usual, end, KINDS[kind]) for _ in sources]
+    with monkeypatch.context() as patch:
+        fail_at_random(patch, rng, failure_rate)
+        sequences = []
+        for source, chosen in zip(sources, options, strict=True):
+            sequences += engine.ask([source], options=chosen)
+            engine.run(rng.choice([0, 0, 3]))
+        engine.cancel([sequences.pop()])
+        engine.run()
+
+    assert len(set(options)) == len(options)
+    assert max(engine.sizes) >= (3 if failure_rate else 6)  # each call has one row
+    assert Counter(engine.answered) == Counter(sequences)
+    answered = [each for each in sequences if type(each.outcome) is not Unavailable]
+    assert len(answered) > len(sequences) / 2 if failure_rate else answered == sequences
+    for sequence in answered:
+        assert_as_alone(driver, sequence)
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+def test_language_pairs_and_start_ids_share_steps(bundles, beams):
+    translator = Translator(bundles("nllb"), "cpu", workers=1)
+    engine, sequences = SteppedEngine(translator, workers=1), []
+    for source, target in itertools.permutations(["eng_Latn", "deu_Latn", "fra_Latn"], 2):
+        sequences += engine.ask(
+            SAMPLE[:1], source_lang=source, target_lang=target, beams=beams, max_new_tokens=8
         )
-        alone.run()
-        assert [h.ids for h in sequence.result()] == [h.ids for h in twin.result()]
-        is_exact = exact and not sequence.task.config.options.renormalize
-        assert [h.score for h in sequence.result()] == pytest.approx(
-            [h.score for h in twin.result()],
-            rel=0 if is_exact else 1e-4,
-            abs=0 if is_exact else 1e-4,
-        )
-        assert streams.get(sequence, best_ids(twin)) == best_ids(twin)
+    task = sequences[0].task  # mBART names the target language in its start id
+    special = dataclasses.replace(task.config.special, start=9)
+    config = dataclasses.replace(task.config, special=special)
+    sequences.append(Sequence(Generation(task.source, config), Request(lambda _: None)))
+    engine.submit(sequences[-1:])
+    engine.run()
+    assert engine.sizes[:2] == [7, 7]
+    for sequence in sequences:
+        assert_as_alone(translator, sequence)
+
+
+@pytest.mark.parametrize(
+    ("usual", "costly"),
+    [
+        ({"sample": True}, {"top_k": 0}),
+        ({}, {"suppressed_ids": tuple(range(100, 200))}),
+        ({}, {"bad_words": ((7, 8),)}),
+    ],
+    ids=["every token", "many bans", "a phrase"],
+)
+def test_costly_options_share_steps_only_with_their_like(translator, usual, costly):
+    engine = SteppedEngine(translator, workers=1)
+    for limit, options in enumerate([usual, usual | costly, usual | costly], 2):
+        engine.ask(SAMPLE[:1], min_new_tokens=limit, max_new_tokens=limit, **options)
+    engine.run()
+    assert set(engine.sizes) == {1, 2}
+
+
+def test_options_too_large_for_an_array_are_as_good_as_any_large_one(translator):
+    engine = SteppedEngine(translator, workers=1)
+
+    def ids(size):
+        sizes = dict.fromkeys(["min_new_tokens", "no_repeat_ngram_size", "top_k"], size)
+        [sequence] = engine.ask(SAMPLE[:1], sample=True, seed=1, max_new_tokens=5, **sizes)
+        engine.run()
+        return best_ids(sequence)
+
+    assert ids(10**30) == ids(10**6)
 
 
 def test_threads_cancel_and_fail_while_two_workers_step(bundles, monkeypatch):
