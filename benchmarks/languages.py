@@ -1,0 +1,118 @@
+"""A multilingual bundle under requests for eight language pairs, beside requests for one."""
+
+import argparse
+import contextlib
+import itertools
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sentencepiece import SentencePieceProcessor
+
+from benchmarks import contenders
+from benchmarks.cpu import EXAMPLE
+from benchmarks.tables import markdown
+from seqport import Translator
+
+# M2M100's layout at about t5-small's size. Its weights are random, so the length is fixed.
+_SIZES = {"d_model": 512, "max_position_embeddings": 256, "vocab_size": 32_000}
+_EACH_STACK = {"layers": 6, "attention_heads": 8, "ffn_dim": 2048}
+_LENGTH = {"min_new_tokens": 24, "max_new_tokens": 24}
+_PAIRS = [pair for code in ("de", "fr", "ja", "zh") for pair in (("en", code), (code, "en"))]
+_CLIENTS, _REQUESTS = 32, 256
+_NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+Ask = Callable[[str, dict[str, Any]], object]  # translates a line, with these search options
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--output", type=Path, default=Path("build/bench"))
+    args = parser.parse_args()
+    print(markdown(["Measure", "Result"], list(rows(args.output, args.threads, args.repeats))))
+
+
+def rows(output: Path, threads: int, repeats: int) -> Iterator[list[str]]:
+    """Each client sends one line at a time, and the requests take the pairs in turn."""
+    bundle = Path(contenders.seqport(output, "int8", threads, _checkpoint(output)).model)
+    for name, service in ("Python", _library), ("seqport serve", _server):
+        with service(bundle, threads) as ask:
+            _rate(ask, _PAIRS)  # to warm up
+            rates = [(_rate(ask, _PAIRS[:1]), _rate(ask, _PAIRS)) for _ in range(repeats)]
+        one, eight = map(statistics.median, zip(*rates, strict=True))
+        yield [
+            f"{name}, {_CLIENTS} clients, one language pair and eight, lines a second",
+            f"{one:.1f}, {eight:.1f} ({eight / one:.0%})",
+        ]
+
+
+def _rate(ask: Ask, pairs: list[tuple[str, str]]) -> float:
+    sample = (EXAMPLE / "sample.en").read_text(encoding="utf-8").splitlines()
+    lines = itertools.islice(itertools.cycle(sample), _REQUESTS)
+    options = [{"source_lang": a, "target_lang": b, **_LENGTH} for a, b in pairs]
+    began = time.perf_counter()
+    with ThreadPoolExecutor(_CLIENTS) as clients:
+        list(clients.map(ask, lines, itertools.cycle(options)))
+    return _REQUESTS / (time.perf_counter() - began)
+
+
+@contextlib.contextmanager
+def _library(bundle: Path, threads: int) -> Iterator[Ask]:
+    """Lines are raw here and in the server, or the checks would retry the random outputs."""
+    with Translator(bundle, "cpu", threads) as translator:
+        yield lambda line, options: translator.translate([line], raw=True, **options)
+
+
+@contextlib.contextmanager
+def _server(bundle: Path, threads: int) -> Iterator[Ask]:
+    command = [sys.executable, "-m", "seqport", "serve", str(bundle), "--port=0", "--device=cpu"]
+    command += [f"--threads={threads}", "--raw"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stderr
+            yield partial(_post, process.stderr.readline().split()[-1])
+        finally:
+            process.terminate()
+
+
+def _post(url: str, line: str, options: dict[str, Any]) -> None:
+    body = json.dumps({"input": line, "options": options}).encode()
+    headers = {"Content-Type": "application/json"}
+    with _NO_PROXY.open(urllib.request.Request(f"{url}/v1/generate", body, headers)) as reply:
+        reply.read()
+
+
+def _checkpoint(output: Path) -> Path:
+    import torch
+    import transformers
+
+    folder = output / "m2m100-random"
+    if not (folder / "model.safetensors").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        proto = shutil.copy(EXAMPLE / "source.model", folder / "sentencepiece.bpe.model")
+        model = SentencePieceProcessor(str(proto))
+        pieces = ["<s>", "<pad>", "</s>", "<unk>", *map(model.id_to_piece, range(len(model)))]
+        vocabulary = {piece: i for i, piece in enumerate(dict.fromkeys(pieces))}
+        (folder / "vocab.json").write_text(json.dumps(vocabulary))
+        (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "M2M100Tokenizer"}')
+        stacks = itertools.product(("encoder", "decoder"), _EACH_STACK.items())
+        sizes = _SIZES | {f"{stack}_{name}": size for stack, (name, size) in stacks}
+        torch.manual_seed(0)
+        config = transformers.M2M100Config(**sizes)
+        transformers.M2M100ForConditionalGeneration(config).save_pretrained(folder)
+    return folder
+
+
+if __name__ == "__main__":
+    main()
