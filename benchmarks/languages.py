@@ -24,8 +24,8 @@ from benchmarks.tables import markdown
 from seqport import Translator
 
 # M2M100's layout at about t5-small's size. Its weights are random, so the length is fixed.
-_SIZES = {"d_model": 512, "max_position_embeddings": 256, "vocab_size": 32_000}
-_EACH_STACK = {"layers": 6, "attention_heads": 8, "ffn_dim": 2048}
+_SIZES: dict[str, Any] = {"d_model": 512, "max_position_embeddings": 256, "vocab_size": 32_000}
+_EACH_STACK: dict[str, Any] = {"layers": 6, "attention_heads": 8, "ffn_dim": 2048}
 _LENGTH = {"min_new_tokens": 24, "max_new_tokens": 24}
 _PAIRS = [pair for code in ("de", "fr", "ja", "zh") for pair in (("en", code), (code, "en"))]
 _CLIENTS, _REQUESTS = 32, 256

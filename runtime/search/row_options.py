@@ -54,12 +54,12 @@ class RowOptions(NamedTuple):
 
     def select(self, rows: Ints) -> "RowOptions":
         """Return the options of some rows, of a batch that is not uniform."""
-        return self._make(_trimmed(values[rows]) for values in self)
+        return RowOptions._make(_trimmed(values[rows]) for values in self)
 
     def merged(self, count: int, other: "RowOptions", other_count: int) -> "RowOptions":
         """Return the options of these `count` rows, and then the other's."""
         parts = self._repeated(count), other._repeated(other_count)
-        return self._make(map(_stacked, zip(*parts, strict=True)))
+        return RowOptions._make(map(_stacked, zip(*parts, strict=True)))
 
     def leading_id_at(self, lengths: Ints) -> Ints:
         """Return each row's next leading id. It means nothing for a row that is past them."""
