@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx_ir as ir
 
 from seqport.arrays import Floats, Ids
-from seqport.bundle.manifest import ALIGNER, DECODER, ENCODER, GENERATE, REARRANGE, Manifest
+from seqport.bundle.manifest import ALIGNER, DECODER, ENCODER, GENERATE_BY_ROW, REARRANGE, Manifest
 from seqport.export import int8, storage
 from seqport.export.aligner import aligner_graph
 from seqport.export.builder import tidy
@@ -31,11 +31,12 @@ def write_graphs(
     pairs: Sequence[tuple[Ids, Ids]],
     alignment_heads: Floats,
     row_error: float,
-    one_call: bool,
+    one_call: Sequence[str],
 ) -> None:
     """`pairs` are sources with decoder inputs, which show what a narrow precision would harm.
 
-    In int8, a layer whose rounding errs by more than `row_error` stays in fp32.
+    In int8, a layer whose rounding errs by more than `row_error` stays in fp32. `one_call` names
+    the graphs of the whole search to write.
     """
     limits, precision = manifest.limits, manifest.precision
     twin = traceable(model, max(limits.source_tokens, limits.new_tokens))
@@ -53,9 +54,10 @@ def write_graphs(
     add_ranking(models[DECODER].graph, model.config.target_vocab, by_blocks=precision == "int8")
     for each in models.values():
         tidy(each)
-    joined = (
-        {GENERATE: generate_graph(models[ENCODER], models[DECODER], manifest)} if one_call else {}
-    )
+    joined = {
+        name: generate_graph(models[ENCODER], models[DECODER], manifest, name == GENERATE_BY_ROW)
+        for name in one_call
+    }
     if precision == "fp16":  # last, so that the graphs derived from the decoder stay plain
         fuse_for_cuda(models[DECODER], model.config)
     for each in models.values():

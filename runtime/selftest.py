@@ -9,7 +9,7 @@ import numpy as np
 
 from seqport.arrays import pad
 from seqport.bundle.cases import Case, read_cases, write_cases
-from seqport.bundle.manifest import GENERATE, SELFTEST, Precision
+from seqport.bundle.manifest import SELFTEST, Precision
 from seqport.bundle.snapshot import Snapshot
 from seqport.errors import CheckFailed, SeqportError
 from seqport.runtime.backends.sessions import create_session, session_options
@@ -63,21 +63,26 @@ class SelfTest:
             if fault := _fault(case, translator):
                 raise CheckFailed(f"self-test case {number} fails on {translator.device}: {fault}")
 
-    def run_in_one_call(self, translator: Translator) -> None:
-        """Hold `generate.onnx` to the same cases, on a stock ONNX Runtime."""
-        path = translator.bundle.path / GENERATE
+    def run_in_one_call(self, translator: Translator, graph: str) -> None:
+        """Hold a graph of the whole search to the same cases, on a stock ONNX Runtime."""
+        path = translator.bundle.path / graph
         session = create_session(path, path, session_options(available_cores()))
         for number, case in enumerate(self.cases, 1):
             ids, mask = pad([case.source_ids], translator.manifest.special_ids.pad)
-            search = {
+            codec, options = translator.codec.for_languages(case.options(translator.options))
+            inputs = {
+                "source_ids": ids,
+                "source_mask": mask,
                 "beams": np.array([case.beams]),
                 "max_new_tokens": np.array([case.max_new_tokens]),
+                "start_ids": np.array([codec.special.start]),
+                "forced_first_ids": np.array([options.forced_first_id]),
             }
-            [tokens], _, [score] = session.run(
-                None, {"source_ids": ids, "source_mask": mask} | search
-            )
+            declared = *session.get_inputs(), *session.get_overridable_initializers()
+            feed = {each.name: inputs[each.name] for each in declared}
+            [tokens], _, [score] = session.run(None, feed)
             if fault := case.fault(tokens.tolist(), score):
-                raise CheckFailed(f"self-test case {number} fails in {GENERATE}: {fault}")
+                raise CheckFailed(f"self-test case {number} fails in {graph}: {fault}")
 
 
 def _fault(case: Case, translator: Translator) -> str | None:

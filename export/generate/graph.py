@@ -33,26 +33,33 @@ _IMPLEMENTED = {
 }
 
 
-def unsupported_default(manifest: Manifest) -> str | None:
+def unsupported_default(manifest: Manifest, by_row: bool = False) -> str | None:
     """Name what keeps a bundle from having this graph, if anything does."""
     for name in manifest.requires:
         if name not in _IMPLEMENTED:
             return name
     table = manifest.language_table
-    if table.target and not table.tag_marks and not manifest.target_lang:
+    if table.target and not table.tag_marks and not manifest.target_lang and not by_row:
         return "a target language that each call chooses"
     return None
 
 
-def generate_graph(encoder: ir.Model, decoder: ir.Model, manifest: Manifest) -> ir.Model:
+def generate_graph(
+    encoder: ir.Model, decoder: ir.Model, manifest: Manifest, by_row: bool = False
+) -> ir.Model:
+    """With `by_row`, no input is optional, and each row has its own start and forced first ids."""
     special, options = manifest.special_ids, manifest.search
     if manifest.languages:
         special, options = special.tagged(options, manifest.languages, None, manifest.target_lang)
     ids, mask = (ir.val(each.name, each.dtype, each.shape) for each in encoder.graph.inputs)
     main = ir.Graph([ids, mask], [], nodes=[], opset_imports={"": OPSET}, name="generate")
     op = Builder(main, "search")
-    beams = _optional(main, "beams", options.beams, MAX_BEAMS)
-    limit = _optional(main, "max_new_tokens", options.max_new_tokens, manifest.limits.new_tokens)
+    beams = _count(main, "beams", MAX_BEAMS, None if by_row else options.beams)
+    most_tokens = manifest.limits.new_tokens
+    limit = _count(main, "max_new_tokens", most_tokens, None if by_row else options.max_new_tokens)
+    start_ids = _id_by_row(op, "start_ids") if by_row else None
+    is_forced = options.forced_first_id is not None
+    forced_ids = _id_by_row(op, "forced_first_ids") if by_row and is_forced else None
     search = Search(options, special, manifest.target_vocabulary.size, beams, limit)
     memory = _splice(encoder, main, main, {"source_ids": ids, "source_mask": mask})
     if is_int8 := manifest.precision == "int8":
@@ -64,7 +71,9 @@ def generate_graph(encoder: ir.Model, decoder: ir.Model, manifest: Manifest) -> 
     caches = [name.replace("memory", "cache") for name in names]
     step_graph, count = _with_growing_cache(decoder, is_int8), len(_STATE_TYPES) + len(names)
 
-    def steps(op: Builder, carried: Sequence[Value], source: dict[str, Value]) -> list[Value]:
+    def steps(
+        op: Builder, carried: Sequence[Value], source: dict[str, Value], forced: Value | int | None
+    ) -> list[Value]:
         """Return whether to go on, and then all that is carried. The last says which rows do."""
         state, outputs = State(*carried[:6]), dict[str, Value]()
 
@@ -73,15 +82,16 @@ def generate_graph(encoder: ir.Model, decoder: ir.Model, manifest: Manifest) -> 
             outputs.update(_splice(step_graph, op.graph, main, inputs))
             return [outputs[name] for name in ranking.OUTPUTS]
 
-        state, going, most = search.step(op, state, decode)
+        state, going, most = search.step(op, state, decode, forced)
         return [most, *state, *(outputs[f"next_{name}"] for name in caches), going]
 
     def rounds(op: Builder, carried: Sequence[Value]) -> list[Value]:
         results, (rows, source_mask, *rest) = carried[:3], carried[3:]
         source = {"source_mask": source_mask} | dict(zip(names, rest[count:], strict=True))
         start = [*rest[:count], op.Cast(rows, to=BOOL)]
+        forced = op.Gather(forced_ids, rows) if forced_ids else options.forced_first_id
         *stepped, going = _loop(
-            op, start, [*_STATE_TYPES, *kinds, (BOOL, 1)], lambda o, c: steps(o, c, source)
+            op, start, [*_STATE_TYPES, *kinds, (BOOL, 1)], lambda o, c: steps(o, c, source, forced)
         )
         state, places = State(*stepped[:6]), op.Unsqueeze(rows, [1])
         found = state.best, state.length, op.Gather(state.finished, 0, axis=1)
@@ -90,6 +100,8 @@ def generate_graph(encoder: ir.Model, decoder: ir.Model, manifest: Manifest) -> 
         return [op.Greater(op.Size(kept[0]), 0), *results, *kept]
 
     state = State(*call(op, script.begin, ids, beams, limit, special.start))
+    if start_ids:
+        state = state._replace(history=op.Expand(start_ids, op.Shape(state.history)))
     results = state.best, state.length, op.Gather(state.finished, 0, axis=1)
     rows = op.Range(0, op.Squeeze(op.Shape(ids, end=1)), 1)
     empty = [op.Slice(each, [0], [0], [-2]) for each in memory.values()]
@@ -118,11 +130,20 @@ def generate_graph(encoder: ir.Model, decoder: ir.Model, manifest: Manifest) -> 
     return _finished(main)
 
 
-def _optional(graph: ir.Graph, name: str, default: int, most: int) -> Value:
+def _id_by_row(op: Builder, name: str) -> Value:
+    """Add an input of the shape [batch], and return it as [batch, 1, 1]."""
+    value = ir.val(name, INT64, ["batch"])
+    op.graph.inputs.append(value)
+    return op.Unsqueeze(value, [1, 2])
+
+
+def _count(graph: ir.Graph, name: str, most: int, default: int | None) -> Value:
     """A graph cannot raise. So a value out of range fails a lookup, whose name says why."""
-    value = ir.val(name, INT64, [1], const_value=ir.Tensor(np.array([default]), name=name))
+    value = ir.val(name, INT64, [1])
     graph.inputs.append(value)
-    graph.register_initializer(value)
+    if default is not None:
+        value.const_value = ir.Tensor(np.array([default]), name=name)
+        graph.register_initializer(value)
     op = Builder(graph, f"{name} must be from 1 to {most}")
     return op.Gather(op.Range(0, most + 1, 1), op.Where(op.Less(value, 1), most + 1, value))
 

@@ -44,8 +44,13 @@ class Search:
     beams: Value
     limit: Value
 
-    def step(self, op: Builder, state: State, decode: Decode) -> tuple[State, Value, Value]:
-        """Return the next state, which rows go on, and whether most do."""
+    def step(
+        self, op: Builder, state: State, decode: Decode, forced_first: Value | int | None
+    ) -> tuple[State, Value, Value]:
+        """Return the next state, which rows go on, and whether most do.
+
+        `forced_first` is one id for all rows, or has the shape [rows, 1, 1].
+        """
         options, history, ends = self.options, state.history, list(self.special.end)
         tokens, positions, mask, n = call(op, script.feed, history, state.ancestry)
         # Enough candidates go on even if every beam's best ones are end tokens.
@@ -54,7 +59,7 @@ class Search:
         ids, scores = self._allowed(op, history, n, kept, lambda more: decode(inputs | more))
         at_limit = op.GreaterOrEqual(n, self.limit)
         for applies, token in (
-            (op.Equal(n, 1), options.forced_first_id),
+            (op.Equal(n, 1), forced_first),
             (at_limit, options.forced_last_id),
         ):
             if token is not None:

@@ -15,6 +15,7 @@ from seqport.arrays import Floats
 from seqport.bundle.files import replacing_folder
 from seqport.bundle.manifest import (
     GENERATE,
+    GENERATE_BY_ROW,
     MANIFEST,
     OPERATORS_VERSION,
     FileRecord,
@@ -127,9 +128,8 @@ def export(
             choose_heads(checkpoint.model, checkpoint.oracle, codec),
         )
         log.info("tracing %s parameters to %s", f"{origin.parameters:,}", precision)
-        if cause := unsupported_default(dataclasses.replace(manifest, **chosen)):  # type: ignore[arg-type]
-            log.info("%s is left out, since it cannot honour %s", GENERATE, cause)
-        _write(checkpoint, manifest, staged, probes, heads, one_call=not cause)
+        one_call = _one_call_graphs(dataclasses.replace(manifest, **chosen))  # type: ignore[arg-type]
+        _write(checkpoint, manifest, staged, probes, heads, one_call)
         exported = _verify(checkpoint, probes, heads, staged, list(devices))
         usual = None if None in chosen.values() else exported.manifest.usual
         manifest = _seal(dataclasses.replace(exported.manifest, usual=usual, **chosen), staged)  # type: ignore[arg-type]
@@ -181,13 +181,24 @@ def _describe(
     return dataclasses.replace(manifest, language_aliases=aliases_of(table.source, table.target))
 
 
+def _one_call_graphs(manifest: Manifest) -> list[str]:
+    """Name the graphs of the whole search that can honour a bundle's defaults."""
+    names = []
+    for name in GENERATE, GENERATE_BY_ROW:
+        if cause := unsupported_default(manifest, by_row=name == GENERATE_BY_ROW):
+            log.info("%s is left out, since it cannot honour %s", name, cause)
+        else:
+            names.append(name)
+    return names
+
+
 def _write(
     checkpoint: Checkpoint,
     manifest: Manifest,
     staged: Path,
     probes: Probes,
     heads: Floats,
-    one_call: bool,
+    one_call: list[str],
 ) -> None:
     """Write the graphs. int8 falls back to slower forms, until one is close enough."""
     samples = [] if manifest.precision == "fp32" else probes.calibration
@@ -233,8 +244,9 @@ def _verify(
             for way in ways:
                 selftest.run(way)
                 platforms.append(platform_in_use(way))
-            if device == "cpu" and GENERATE in translator.manifest.files:
-                selftest.run_in_one_call(translator)
+            for name in GENERATE, GENERATE_BY_ROW:
+                if device == "cpu" and name in translator.manifest.files:
+                    selftest.run_in_one_call(translator, name)
             _verify_aligner(checkpoint, translator, probes.texts[-1], heads)
     parity = {
         device.partition(":")[0]: MeasuredParity(found.max_error, found.mean_error)

@@ -20,6 +20,7 @@ ENCODER = "encoder.onnx"
 DECODER = "decoder.onnx"
 ALIGNER = "aligner.onnx"
 GENERATE = "generate.onnx"
+GENERATE_BY_ROW = "generate_by_row.onnx"
 REARRANGE = "rearrange.onnx"
 SATURATION = "saturation.onnx"  # in formats 1 and 2, whose weights could saturate a sum
 WEIGHTS = "weights.bin"
