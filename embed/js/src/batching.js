@@ -1,39 +1,83 @@
-// One call's searches. Sources that wait together, and are of like length, share a run of generate.onnx.
-const BATCH_HYPOTHESES = 32, BATCH_TOKENS = 1536;
+// Sharing runs of the model between calls.
+//
+// Work goes in rounds. Each call gives a round at most one batch of its rows, so a short call never waits for all of a
+// large one. The round's rows are then batched by length, whichever calls they belong to.
+import { nextTurn } from "./pacing.js";
+
+const BATCH_HYPOTHESES = 32;
+const BATCH_TOKENS = 1536;
 
 export class Batcher {
-  #run; #waiting = []; #isRunning = false;
+  #run;
+  #waiting = new Map(); // each call's rows, by its signal
+  #rounds = null;
 
-  /** `run(sources, beams)` promises an output for each. */
+  /** `run(rows)` promises an output for each row. */
   constructor(run) {
     this.#run = run;
   }
 
-  generate(source, beams) {
-    if (!this.#isRunning) setTimeout(() => this.#drain());
-    this.#isRunning = true;
-    return new Promise((resolve, reject) => this.#waiting.push({ source, beams, resolve, reject }));
+  /** Promise the output for a row, which has `source`, `beams` and `limit`. All rows of a call have one `signal`. */
+  generate(row, signal) {
+    if (!this.#waiting.has(signal)) this.#waiting.set(signal, []);
+    this.#rounds ??= this.#runRounds();
+    return new Promise((resolve, reject) => this.#waiting.get(signal).push({ ...row, signal, resolve, reject }));
   }
 
-  /** Drop what has not begun, once the call has failed. */
-  stop() {
-    this.#run = null;
+  /** Resolve once no row is waiting or running. */
+  async idle() {
+    await this.#rounds;
   }
 
-  async #drain() {
-    const waiting = this.#waiting.sort((a, b) => a.beams - b.beams || a.source.length - b.source.length);
-    this.#waiting = [];
-    while (waiting.length && this.#run) {
-      const { source: longest, beams } = waiting.at(-1), batch = [waiting.pop()];
-      const size = Math.min(BATCH_HYPOTHESES / beams, BATCH_TOKENS / longest.length);
-      while (batch.length + 1 <= size && waiting.at(-1)?.beams === beams) batch.push(waiting.pop());
-      try {
-        (await this.#run(batch.map(({ source }) => source), beams)).forEach((output, row) => batch[row].resolve(output));
-      } catch (error) {
-        batch.forEach(({ reject }) => reject(error));
+  async #runRounds() {
+    await nextTurn();
+    while (this.#waiting.size) {
+      const round = this.#takeRound();
+      while (round.length) {
+        await this.#runBatch(takeBatch(round));
+        await nextTurn();
       }
     }
-    this.#isRunning = this.#waiting.length > 0;
-    if (this.#isRunning) setTimeout(() => this.#drain());
+    this.#rounds = null;
   }
+
+  #takeRound() {
+    const round = [];
+    for (const [signal, rows] of this.#waiting) {
+      if (signal.aborted) rows.splice(0).forEach(({ reject }) => reject(signal.reason));
+      else round.push(...takeBatch(rows.sort(inBatchOrder)));
+      if (!rows.length) this.#waiting.delete(signal);
+    }
+    return round.sort(inBatchOrder);
+  }
+
+  async #runBatch(batch) {
+    const rows = [];
+    for (const row of batch) {
+      if (row.signal.aborted) row.reject(row.signal.reason);
+      else rows.push(row);
+    }
+    if (!rows.length) return;
+    try {
+      const outputs = await this.#run(rows);
+      rows.forEach(({ resolve }, n) => resolve(outputs[n]));
+    } catch (error) {
+      if (rows.length === 1) return rows[0].reject(error);
+      // Halves need less memory, and they confine the failure to the rows that cause it.
+      await this.#runBatch(rows.splice(0, rows.length >> 1));
+      await this.#runBatch(rows);
+    }
+  }
+}
+
+// Batches are taken from the end. Retries have more beams, so they wait there until they can run together.
+const inBatchOrder = (a, b) => b.beams - a.beams || a.limit - b.limit || a.source.length - b.source.length;
+
+function takeBatch(sorted) {
+  const batch = [sorted.pop()];
+  const [{ source: longest, beams, limit }] = batch;
+  const size = Math.floor(Math.min(BATCH_HYPOTHESES / beams, BATCH_TOKENS / longest.length));
+  const canJoin = (row) => row?.beams === beams && row.limit === limit;
+  while (batch.length < size && canJoin(sorted.at(-1))) batch.push(sorted.pop());
+  return batch;
 }

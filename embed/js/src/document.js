@@ -10,7 +10,7 @@ import { halves, splitSentences, trimmed } from "./splitting.js";
 
 /**
  * `model(ids, beams)` promises {ids, score, truncated}. `call` has `beams`, `raw`, `splits`, `checks`, and `patterns`:
- * the caller's own spans to protect, or null for no protection.
+ * the caller's own spans to protect, or null for no protection. If it has `pace`, each sentence first awaits `pace()`.
  */
 export async function translateText(text, codec, model, call) {
   if (!(call.splits || call.patterns || call.checks) || !pattern("nonSpace").isIn(text)) {
@@ -55,6 +55,7 @@ class Document {
 
   async #translateWithRetries(sentence) {
     const call = this.#call;
+    if (call.pace) await call.pace();
     let numbers = [], best = await this.#translateSentence(sentence, { numbers, beams: call.beams });
     for (const [remedy, codes] of Object.entries(RULES.retries)) {
       const faults = faultsOf(best);
