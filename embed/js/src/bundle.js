@@ -2,7 +2,7 @@
 import { tableOfFormats1To3 } from "./languages.js";
 
 const FORMAT_VERSION = 4;
-// The names in a manifest's `requires` that generate.onnx honours.
+// The names in a manifest's `requires` that the graphs of the whole search honour.
 const IMPLEMENTED = [
   "beams", "max_new_tokens", "min_new_tokens", "length_penalty", "early_stopping", "repetition_penalty",
   "no_repeat_ngram_size", "forced_first_id", "forced_last_id", "suppressed_ids", "suppressed_first_ids", "bad_words",

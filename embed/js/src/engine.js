@@ -16,8 +16,14 @@ export class Engine {
   static async open(location, runtime, threads) {
     const engine = new Engine();
     engine.#bundle = await openBundle(location);
-    engine.#codec = await Codec.open(engine.#bundle);
+    // The model is first, since it explains best why a bundle of format 1 or 2 cannot be opened.
     engine.#model = await Model.open(engine.#bundle, runtime, threads);
+    try {
+      engine.#codec = await Codec.open(engine.#bundle);
+    } catch (error) {
+      await engine.close();
+      throw error;
+    }
     return engine;
   }
 
