@@ -7,7 +7,8 @@ const [bundle, folder] = process.argv.slice(2);
 const own = (name) => fileURLToPath(new URL(name, import.meta.url));
 const wasm = "ort-wasm-simd-threaded.wasm";
 
-await build({ entryPoints: [own("page.js")], outdir: folder, bundle: true, minify: true, format: "esm", external: ["node:*"] });
+const entryPoints = [own("page.js"), own("worker.js")];
+await build({ entryPoints, outdir: folder, bundle: true, minify: true, format: "esm", external: ["node:*"] });
 await cp(own("index.html"), `${folder}/index.html`);
 await cp(fileURLToPath(import.meta.resolve(`onnxruntime-web/${wasm}`)), `${folder}/${wasm}`);
 await cp(bundle, `${folder}/bundle`, { recursive: true });

@@ -1,9 +1,14 @@
-import * as runtime from "onnxruntime-web/wasm";
-import { Translator } from "seqport";
-
 const [form, source, button, status, target] = ["form", "#source", "button", "#status", "#target"].map((selector) =>
   document.querySelector(selector),
 );
+const worker = new Worker(new URL("worker.js", import.meta.url), { type: "module" });
+
+function nextMessage() {
+  return new Promise((resolve, reject) => {
+    worker.onmessage = ({ data }) => (data.error ? reject(new Error(data.error)) : resolve(data));
+    worker.onerror = (event) => reject(new Error(event.message ?? "worker.js could not be loaded"));
+  });
+}
 
 async function showing(message, action) {
   status.textContent = message;
@@ -14,20 +19,22 @@ async function showing(message, action) {
   }
 }
 
+form.onsubmit = async (event) => {
+  event.preventDefault();
+  target.textContent = "";
+  button.disabled = true;
+  await showing("Translating…", async () => {
+    worker.postMessage(source.value);
+    const { text, truncated, warnings } = await nextMessage();
+    target.textContent = text;
+    if (warnings.length) return `Check this translation: ${warnings.join(", ").replaceAll("_", " ")}.`;
+    return truncated ? "The output was cut short." : "Done.";
+  });
+  button.disabled = false;
+};
+
 await showing("Loading the model…", async () => {
-  runtime.env.wasm.wasmPaths = { wasm: new URL("ort-wasm-simd-threaded.wasm", import.meta.url) };
-  runtime.env.wasm.numThreads = 1; // more would need headers that a static host may not send
-  const translator = await Translator.open(new URL("bundle", import.meta.url), runtime);
-  form.onsubmit = (event) => {
-    event.preventDefault();
-    target.textContent = "";
-    showing("Translating…", async () => {
-      const [{ text, truncated, warnings }] = await translator.translate([source.value]);
-      target.textContent = text;
-      if (warnings.length) return `Check this translation: ${warnings.join(", ").replaceAll("_", " ")}.`;
-      return truncated ? "The output was cut short." : "Done.";
-    });
-  };
+  await nextMessage();
   source.disabled = button.disabled = false;
   return "Ready.";
 });
