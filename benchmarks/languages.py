@@ -1,6 +1,5 @@
 """A multilingual bundle under requests for eight language pairs, beside requests for one."""
 
-import argparse
 import contextlib
 import itertools
 import json
@@ -20,7 +19,6 @@ from sentencepiece import SentencePieceProcessor
 
 from benchmarks import contenders
 from benchmarks.cpu import EXAMPLE
-from benchmarks.tables import markdown
 from seqport import Translator
 
 # M2M100's layout at about t5-small's size. Its weights are random, so the length is fixed.
@@ -32,15 +30,6 @@ _CLIENTS, _REQUESTS = 32, 256
 _NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 Ask = Callable[[str, dict[str, Any]], object]  # translates a line, with these search options
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--output", type=Path, default=Path("build/bench"))
-    args = parser.parse_args()
-    print(markdown(["Measure", "Result"], list(rows(args.output, args.threads, args.repeats))))
 
 
 def rows(output: Path, threads: int, repeats: int) -> Iterator[list[str]]:
@@ -112,7 +101,3 @@ def _checkpoint(output: Path) -> Path:
         config = transformers.M2M100Config(**sizes)
         transformers.M2M100ForConditionalGeneration(config).save_pretrained(folder)
     return folder
-
-
-if __name__ == "__main__":
-    main()

@@ -20,13 +20,13 @@ from typing import Any
 import aiohttp
 import numpy as np
 
-from benchmarks import contenders, embedded
+from benchmarks import contenders, embedded, languages
 from benchmarks.cpu import EXAMPLE, read_corpus, spread
 from benchmarks.tables import markdown
 from seqport import Translator
 
 Answer = tuple[int, float, Any]  # status, seconds, body
-PARTS = "server", "calls", "services", "lone"
+PARTS = "server", "languages", "calls", "services", "lone"
 
 
 def main() -> None:
@@ -45,6 +45,7 @@ def main() -> None:
     t5 = contenders.seqport(args.output, "int8", args.threads)
     parts = {
         "server": _server_alone(Path(t5.model), lines, args),
+        "languages": languages.rows(args.output, args.threads, args.repeats),
         "calls": embedded.simultaneous_calls(t5, lines, args.output),
         "services": embedded.services(t5, lines, args.output, args.repeats),
         "lone": embedded.lone_calls(t5, lines, args.output, args.repeats, args.beside),
