@@ -27,3 +27,9 @@ def test_mixed_options_and_languages_get_exactly_what_they_get_alone(build, bund
 
 def test_stock_operators_change_only_a_scores_last_bits(build, bundle):
     assert sanitized(build, "mixed_calls", bundle, 2, 1e-5) == "each call got its own\n"
+
+
+@pytest.mark.full
+def test_t5_small_gets_exactly_what_it_gets_alone(build, bundles):
+    said = sanitized(build, "mixed_calls", bundles("t5-small", "int8"), 3, 0)
+    assert said == "each call got its own\n"
