@@ -7,7 +7,8 @@ constexpr auto kTurn = std::chrono::milliseconds(1);  // after which a job gives
 
 }  // namespace
 
-Dispatcher::Dispatcher(size_t threads, size_t max_queue) : max_queue_(max_queue) {
+Dispatcher::Dispatcher(size_t threads, size_t max_queue)
+    : max_queue_(max_queue), free_for_long_texts_(threads - 1) {
   try {
     while (threads_.size() < threads) threads_.emplace_back([this] { work(); });
   } catch (...) {
@@ -39,7 +40,9 @@ void Dispatcher::close() {
 
 void Dispatcher::work() {
   const auto is_due = [this](const Entry& entry) {
-    return !entry.is_taken && (entry.job->mailbox->has_news || is_closed_);
+    if (entry.is_taken) return false;
+    const Job& job = *entry.job;
+    return is_closed_ || (job.mailbox->has_news && (free_for_long_texts_ || !job.has_long_text));
   };
   for (;;) {
     std::unique_lock lock(bell->mutex);
@@ -51,6 +54,7 @@ void Dispatcher::work() {
     if (entry == entries_.end()) return;
     entry->is_taken = true;
     entry->job->mailbox->has_news = false;
+    if (entry->job->has_long_text) --free_for_long_texts_;
     lock.unlock();
     take_turn(entry);
   }
@@ -72,6 +76,7 @@ void Dispatcher::take_turn(std::list<Entry>::iterator entry) {
   }
 
   std::unique_lock lock(bell->mutex);
+  if (entry->job->has_long_text && !free_for_long_texts_++) bell->rung.notify_one();
   if (!failure && progress != Job::Progress::kDone) {
     entry->job->mailbox->has_news |= progress == Job::Progress::kMore;
     entry->is_taken = false;

@@ -33,6 +33,7 @@ class Dispatcher {
   const size_t max_queue_;
   std::vector<std::thread> threads_;
   std::list<Entry> entries_;  // under the bell's mutex; the one served last is last
+  int free_for_long_texts_;   // threads; one is always kept for the other calls
   std::atomic<bool> is_closed_ = false;
 };
 

@@ -46,6 +46,7 @@ void Document::read(const std::string& text) {
   passage_.masked = mask_spans(text.substr(passage_.opening.size()), codec, call);
   const std::string& mask = passage_.masked.mask;
   const Span whole{0, mask.size()};
+  call.require_time();
   const auto parts = call.splits ? split_sentences(mask, call.plan.source_lang.value_or("en"))
                                  : std::vector{whole};
   rest_ = passage_.lay_out(whole, parts, [&](std::string gap, Span span) {

@@ -5,6 +5,11 @@
 namespace seqport {
 namespace {
 
+bool is_long_text(const Input& input) {
+  const auto* text = std::get_if<std::string>(&input);
+  return text && text->size() > 16384;
+}
+
 [[noreturn]] void blame_on_sentence(std::exception_ptr failure) {
   try {
     std::rethrow_exception(failure);
@@ -22,6 +27,7 @@ namespace {
 Job::Job(const Codec& codec, Scheduler& scheduler, Call call, std::vector<Input> inputs,
          std::shared_ptr<Doorbell> bell)
     : mailbox(std::make_shared<Mailbox>(std::move(call), std::move(bell))),
+      has_long_text(std::any_of(inputs.begin(), inputs.end(), is_long_text)),
       codec_(codec),
       scheduler_(scheduler),
       call_(mailbox->call),

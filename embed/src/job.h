@@ -29,6 +29,7 @@ class Job {
   seqport_results run();
 
   const std::shared_ptr<Mailbox> mailbox;
+  const bool has_long_text;  // which `advance` may take far longer to read
 
  private:
   struct Ticket {

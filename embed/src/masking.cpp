@@ -80,7 +80,10 @@ Masked mask_spans(const std::string& text, const Codec& codec, const Call& call)
   cover_matches(masked.mask, "reserved", "copy");
   if (call.protects) {
     if (pattern("mayHoldSpan").is_in(text)) {
-      for (const Rule& rule : span_rules()) apply(rule, masked);
+      for (const Rule& rule : span_rules()) {
+        call.require_time();
+        apply(rule, masked);
+      }
     }
     for (const Pattern& own : call.patterns) {
       for (const Match& match : own.all(text)) cover(masked.mask, match, "copy");

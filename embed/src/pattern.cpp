@@ -37,6 +37,7 @@ Pattern::Pattern(const std::string& source, bool is_callers)
   if (!is_callers) {  // ours take linear time, which on a long text is over the usual limits
     pcre2_set_match_limit(limits_.get(), UINT32_MAX);
     pcre2_set_depth_limit(limits_.get(), UINT32_MAX);
+    pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);  // where it cannot, PCRE2 interprets
   }
 }
 
@@ -79,8 +80,12 @@ std::optional<Match> Pattern::run(std::string_view text, size_t from, uint32_t o
   const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> data(
       pcre2_match_data_create_from_pattern(code_.get(), nullptr), pcre2_match_data_free);
   if (!data) throw std::bad_alloc();
-  const int status = pcre2_match(code_.get(), units(text), text.size(), from,
-                                 options | PCRE2_NO_UTF_CHECK, data.get(), limits_.get());
+  const auto match_with = [&](uint32_t more) {
+    return pcre2_match(code_.get(), units(text), text.size(), from,
+                       options | more | PCRE2_NO_UTF_CHECK, data.get(), limits_.get());
+  };
+  int status = match_with(0);
+  if (status == PCRE2_ERROR_JIT_STACKLIMIT) status = match_with(PCRE2_NO_JIT);  // a very long match
   if (status == PCRE2_ERROR_NOMATCH) return {};
   if (status < 0) {
     throw Error(is_callers_ ? SEQPORT_INVALID_ARGUMENT : SEQPORT_FAILED,

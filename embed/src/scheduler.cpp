@@ -83,8 +83,10 @@ void Scheduler::work(Worker& worker) {
     if (Worker* idle = has_more ? first_idle() : nullptr) idle->wake.notify_one();
     seqport_kernels_use_threads(limits_.threads / std::min(workers_.size(), seats_.size()));
     lock.unlock();
+    const auto began = Clock::now();
     const std::exception_ptr failure = step(*seat);
     lock.lock();
+    seat->virtual_time += Clock::now() - began;
     settle(seat, failure);
   }
 }
@@ -108,18 +110,20 @@ void Scheduler::sweep() {
   if (calls_.empty()) ceiling_.reset();
 }
 
-// A new batch if some call needs one, or else the batch that has waited longest.
+// A new batch if some call needs one, or else the batch that has had least time.
 Scheduler::Place Scheduler::next_seat() {
   sweep();
   Place next = seats_.end();
+  auto least = seats_.empty() ? Clock::duration() : seats_.front().virtual_time;
   for (Place seat = seats_.begin(); seat != seats_.end(); ++seat) {
-    if (!seat->is_stepping && (next == seats_.end() || seat->last_turn < next->last_turn))
+    least = std::min(least, seat->virtual_time);
+    if (!seat->is_stepping && (next == seats_.end() || seat->virtual_time < next->virtual_time))
       next = seat;
   }
   for (const auto& call : calls_) {
     while (!call->waiting.empty() && needs_new_batch(*call, next == seats_.end())) {
       try {
-        return seats_.emplace(seats_.end(), graphs_, manifest_, Kind(call->waiting.front()));
+        return seats_.emplace(seats_.end(), graphs_, manifest_, Kind(call->waiting.front()), least);
       } catch (const std::bad_alloc&) {
         call->waiting.front().failure = std::current_exception();
         call->deliver(call->waiting, call->waiting.begin());
@@ -235,7 +239,6 @@ void Scheduler::settle(Place seat, const std::exception_ptr& failure) {
   seat->rows = batch.running.size();
   seat->is_open = !graphs_.on_gpu && batch.longest_output() < kLongOutput;
   seat->is_stepping = false;
-  seat->last_turn = ++turns_;
 }
 
 }  // namespace seqport

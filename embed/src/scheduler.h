@@ -1,7 +1,8 @@
 // Decodes every call's sequences in shared batches, on a fixed set of workers.
 //
-// Batches take turns, a step at a time. At its turn a batch fills its free rows from the waiting
-// calls, one sequence from each in turn, so a short call does not queue behind a large one.
+// Batches take turns, a step at a time, and the one that has had least time goes next. At its turn
+// a batch fills its free rows from the waiting calls, one sequence from each in turn, so a short
+// call does not queue behind a large one.
 #pragma once
 
 #include <thread>
@@ -26,6 +27,8 @@ class Scheduler {
   void submit(const std::shared_ptr<Mailbox>& mailbox, Sequences& sequences);
 
  private:
+  using Clock = std::chrono::steady_clock;
+
   // What the sequences of one batch have in common.
   struct Kind {
     explicit Kind(const Sequence& sequence);
@@ -38,13 +41,16 @@ class Scheduler {
 
   // A batch, and what the others may know of it while a worker steps it.
   struct Seat {
-    Seat(Graphs& graphs, const Manifest& manifest, Kind kind)
-        : kind(kind), batch(graphs, manifest, kind.beams, kind.grows_early) {}
+    Seat(Graphs& graphs, const Manifest& manifest, Kind kind, Clock::duration virtual_time)
+        : kind(kind),
+          batch(graphs, manifest, kind.beams, kind.grows_early),
+          virtual_time(virtual_time) {}
 
     const Kind kind;
     Batch batch;
+    Clock::duration
+        virtual_time;  // it begins at the least of the others', and grows with each step
     size_t rows = 0;
-    uint64_t last_turn = 0;
     bool is_open = true, is_stepping = false;
   };
   using Place = std::list<Seat>::iterator;
@@ -76,8 +82,7 @@ class Scheduler {
   std::mutex mutex_;
   std::list<std::shared_ptr<Mailbox>> calls_;  // the one served last is last
   std::list<Seat> seats_;                      // oldest first
-  uint64_t turns_ = 0;
-  std::optional<size_t> ceiling_;  // on a batch's hypotheses, since one failed
+  std::optional<size_t> ceiling_;              // on a batch's hypotheses, since one failed
   size_t finished_under_ceiling_ = 0;
   bool is_stopping_ = false;
 };
