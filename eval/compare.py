@@ -165,7 +165,9 @@ def _by_warnings(corpus: Corpus, flagged: Flagged) -> _Findings:
 def _system(corpus: Corpus, run: Run, scores: dict[str, Estimate], found: LineWarnings) -> System:
     rate = len(run.results) / run.seconds if run.seconds else None
     counts = found.counted(corpus)
-    return System(run.name, run.description, scores, counts, rate, run.bytes, tuple(run.texts))
+    return System(
+        run.name, run.description, run.notes, scores, counts, rate, run.bytes, tuple(run.texts)
+    )
 
 
 def _length_of(source: str) -> str:

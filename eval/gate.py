@@ -251,6 +251,8 @@ class _Gate:
             passed=self._failed_stage() is None,
             failed_stage=self._failed_stage(),
             first_layer=self.first_layer,
+            name=self.translator.location,
+            notes=self.translator.manifest.notes,
             precision=self.translator.manifest.precision,
             device=self.translator.device,
             lines=len(self.sources),

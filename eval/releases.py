@@ -5,10 +5,12 @@ import dataclasses
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from seqport.bundle.location import is_on_hub
+from seqport.bundle.lookalikes import hub_advice, refuse_lookalike
 from seqport.errors import SegmentError, SeqportError
 from seqport.eval.quality.corpus import Corpus
 from seqport.eval.quality.line_warnings import Inspector, LineWarnings
@@ -34,6 +36,7 @@ class Run:
     languages: Languages = (None, None)
     inspector: Inspector | None = None
     warnings: LineWarnings | None = None
+    notes: dict[str, str] = field(default_factory=dict)
 
     @property
     def texts(self) -> list[str]:
@@ -55,11 +58,15 @@ def run_both(
 
 
 def _is_bundle(release: Release) -> bool:
-    if isinstance(release, str | os.PathLike) and not Path(release).exists():
-        raise SeqportError(f"{release}: no such bundle, or file of outputs")
-    return isinstance(release, Translator) or (
-        isinstance(release, str | os.PathLike) and Path(release).is_dir()
-    )
+    if not isinstance(release, str | os.PathLike):
+        return isinstance(release, Translator)
+    path = Path(release)
+    if is_on_hub(release) or path.is_dir():
+        return True
+    if not path.exists():
+        raise SeqportError(f"{release}: no such bundle, or file of outputs{hub_advice(path)}")
+    refuse_lookalike(path)
+    return False
 
 
 def _read(release: Any, side: str, corpus: Corpus) -> Run:
@@ -75,7 +82,7 @@ def _translate(
     with (
         contextlib.nullcontext(bundle) if is_open else Translator(bundle, **settings) as translator
     ):
-        manifest, name = translator.manifest, str(translator.bundle.path)
+        manifest, name = translator.manifest, translator.location
         changes = {"sample": False, "n_best": 1} | changes
         processor = translator.processor(**changes)
         options = processor.options
@@ -100,4 +107,6 @@ def _translate(
         warnings = inspector.of_checked(corpus.sources, results)
     else:
         warnings = inspector.of_unchecked(corpus.sources, results, options)
-    return Run(name, results, description, seconds, size, languages, inspector, warnings)
+    return Run(
+        name, results, description, seconds, size, languages, inspector, warnings, manifest.notes
+    )

@@ -11,9 +11,9 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
+from seqport.bundle import location
 from seqport.bundle.snapshot import Snapshot
 from seqport.errors import SeqportError, TooLarge, Unavailable
 from seqport.options import SearchOptions, TextOptions
@@ -41,6 +41,7 @@ _TEXT_OPTIONS = {field.name for field in dataclasses.fields(TextOptions)}
 class Translator:
     """A bundle, verified and loaded on one device. Threads may share it.
 
+    `bundle` is a folder, or the string `hf://OWNER/NAME[@REVISION]`.
     `settings` are the fields of `RunSettings`: workers, batch_size and so on.
     """
 
@@ -53,9 +54,9 @@ class Translator:
     ) -> None:
         asked = RunSettings(device=device, threads=threads, **settings)
         began = time.perf_counter()
-        taking = Snapshot.take(Path(bundle), partial(kernels_for, settings=asked))
-        with ExitStack() as on_failure:
-            with taking as snapshot:
+        self.location = os.fspath(bundle)  # as it was given
+        with ExitStack() as on_failure, location.opened(bundle) as folder:
+            with Snapshot.take(folder, partial(kernels_for, settings=asked)) as snapshot:
                 self.bundle, self.manifest = snapshot, snapshot.manifest
                 self._workers = Workers(snapshot, choose_devices(device, self.manifest), asked)
                 on_failure.callback(self.close)

@@ -9,6 +9,7 @@ from seqport.eval.reports.report import Change, ChangedLine, Check, Estimate, Wa
 class System:
     name: str
     description: str
+    notes: dict[str, str]  # the bundle's
     scores: dict[str, Estimate]  # by metric; none without references
     line_warnings: WarningCounts
     lines_per_second: float | None  # a file of outputs has no speed or size
@@ -99,6 +100,11 @@ class Comparison:
     @property
     def line_warnings_by_side(self) -> dict[str, WarningCounts]:
         return {"old": self.old.line_warnings, "new": self.new.line_warnings}
+
+    @property
+    def releases_by_side(self) -> dict[str, tuple[str, dict[str, str]]]:
+        """Each side's name and notes."""
+        return {"old": (self.old.name, self.old.notes), "new": (self.new.name, self.new.notes)}
 
     @property
     def verdict(self) -> str:

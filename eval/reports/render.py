@@ -14,11 +14,9 @@ from seqport.bundle.files import replacing_file
 from seqport.eval.reports.comparison import Comparison
 from seqport.eval.reports.report import FORMAT_VERSION, Parity, Report, WarningCounts
 from seqport.runtime import ALL_WARNINGS, WARNINGS
-from seqport.text.lines import one_line
+from seqport.text.lines import one_line, printable
 
 _FILES = "junit.xml", "report.md", "report.html"
-# Line breaks, and what XML forbids or a terminal obeys.
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\ud800-\udfff\ufffe\uffff]")
 _WORDS = re.compile(r"[^\W\u2e80-\ud7ff]+|.", re.DOTALL)  # or single characters, as in Chinese
 _MOST_MARKED = 2000  # words; difflib is quadratic
 _CHART = 720, 160
@@ -60,7 +58,7 @@ def write_reports(report: Report | Comparison, folder: Path) -> None:
 
 
 def _printable(value: object) -> object:
-    return _CONTROLS.sub(" ", value) if type(value) is str else value
+    return printable(value) if type(value) is str else value
 
 
 def _warning_rows(sides: dict[str, WarningCounts]) -> list[tuple[str, list[str]]]:

@@ -88,6 +88,8 @@ class Report:
     passed: bool
     failed_stage: str | None  # the first, which is the likely cause of the others
     first_layer: str | None  # the first module that departs from the eager model's
+    name: str  # the bundle's folder or address, as it was given
+    notes: dict[str, str]  # the bundle's
     precision: str
     device: str
     lines: int
@@ -112,6 +114,11 @@ class Report:
     @property
     def line_warnings_by_side(self) -> dict[str, WarningCounts]:
         return {"bundle": self.line_warnings}
+
+    @property
+    def releases_by_side(self) -> dict[str, tuple[str, dict[str, str]]]:
+        """The bundle's name and notes, in the shape that a comparison gives them."""
+        return {"bundle": (self.name, self.notes)}
 
     @property
     def title(self) -> str:

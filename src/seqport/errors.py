@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class SeqportError(Exception):
@@ -27,6 +28,17 @@ class Unavailable(SeqportError):
 
 class TooLarge(SeqportError):
     """The request is over a limit on its size."""
+
+
+class Damaged(SeqportError):
+    """A bundle's file is not what export wrote."""
+
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(f"{path}: damaged ({reason})")
+        self.path, self.reason = path, reason
+
+    def __reduce__(self) -> tuple[object, ...]:  # so that it can leave a worker process
+        return type(self), (self.path, self.reason), {"args": self.args}
 
 
 class SegmentError(SeqportError):

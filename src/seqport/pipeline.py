@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import os
+from collections.abc import Mapping
 from contextlib import ExitStack
 from importlib import metadata
 from pathlib import Path
@@ -13,6 +14,7 @@ import numpy as np
 import seqport
 from seqport.arrays import Floats
 from seqport.bundle.files import replacing_folder
+from seqport.bundle.location import refuse_upload
 from seqport.bundle.manifest import (
     GENERATE,
     GENERATE_BY_ROW,
@@ -26,6 +28,7 @@ from seqport.bundle.manifest import (
     Precision,
     Widths,
 )
+from seqport.bundle.notes import checked_notes
 from seqport.errors import CheckFailed, SeqportError
 from seqport.eval.parity.errors import COMFORTABLE_INT8, TOLERANCES, Errors, Tolerance
 from seqport.eval.parity.probes import Probes
@@ -72,13 +75,17 @@ def export(
     device: str = "auto",
     max_source_tokens: int | None = None,
     low_latency: bool = False,
+    notes: Mapping[str, str] | None = None,
     **import_options: Any,
 ) -> Exported:
     """Write a verified bundle. Other keywords are the fields of `ImportOptions`, such as `heads`.
 
     It is verified on the CPU, and also on `device` if that is or finds a GPU. `low_latency`
-    makes an int8 bundle quicker for single sentences, and slower for batches.
+    makes an int8 bundle quicker for single sentences, and slower for batches. `notes` go in the
+    manifest, and from there into reports.
     """
+    refuse_upload(bundle)
+    notes = checked_notes({} if notes is None else notes)
     _require_replaceable(Path(bundle))
     if precision not in get_args(Precision):
         raise SeqportError(f"the precision is one of {', '.join(get_args(Precision))}")
@@ -111,6 +118,7 @@ def export(
         revision=checkpoint.revision,
     )
     manifest = _describe(checkpoint, origin, precision, max_source_tokens)
+    manifest = dataclasses.replace(manifest, notes=notes)
     if precision == "int8":
         fused: Any = {"int8_form": "quick", "operators": OPERATORS_VERSION}
         manifest = dataclasses.replace(

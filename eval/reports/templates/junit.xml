@@ -3,6 +3,12 @@
 <testsuites>
   <testsuite name="seqport {{ report.title }}" tests="{{ report.checks | length }}" failures="{{ report.checks | rejectattr('passed') | list | length }}" errors="0">
     <properties>
+{% for side, (name, notes) in report.releases_by_side.items() %}
+      <property name="name.{{ side }}" value="{{ name }}"/>
+{% for key, value in notes.items() %}
+      <property name="notes.{{ side }}.{{ key }}" value="{{ value }}"/>
+{% endfor %}
+{% endfor %}
 {% for side, found in report.line_warnings_by_side.items() %}
 {% for code, count in found.counts.items() %}
       <property name="warnings.{{ side }}.{{ code }}" value="{{ count }}"/>

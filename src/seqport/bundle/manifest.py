@@ -10,7 +10,9 @@ from typing import Any, Literal, TypedDict
 
 from seqport.bundle import records, schema
 from seqport.bundle.files import sha256
-from seqport.errors import SeqportError, reading
+from seqport.bundle.lookalikes import hub_advice, refuse_lfs_pointer, refuse_lookalike
+from seqport.bundle.notes import require_text
+from seqport.errors import Damaged, SeqportError, reading
 from seqport.options import ImportOptions, SearchOptions
 
 FORMAT_VERSION = 4
@@ -212,6 +214,7 @@ class FileRecord:
 class Manifest:
     model: Origin
     format_version: int = FORMAT_VERSION
+    notes: dict[str, str] = field(default_factory=dict)  # the user's own text
     precision: Precision
     int8_form: Int8Form | None = None
     operators: int | None = None  # the version of the kernels that may run its functions
@@ -238,6 +241,7 @@ class Manifest:
         for name in self.files:
             if not re.fullmatch(r"\w[\w.-]*", name):
                 raise SeqportError(f"{name!r} is not the name of a file inside the bundle")
+        require_text(self.notes)
         special = self.special_ids
         if not special.end:
             raise SeqportError("there is no end id")
@@ -299,7 +303,7 @@ class Manifest:
     @classmethod
     def parse(cls, content: bytes, bundle: Path) -> "Manifest":
         """Parse a bundle's manifest, and check that each file it lists has the right size."""
-        manifest = cls._from_json(content, bundle / MANIFEST)
+        manifest = cls.from_json(content, bundle / MANIFEST)
         sides = manifest.source_vocabulary, manifest.target_vocabulary
         for name in ENCODER, DECODER, *(name for v in sides for name in (v.file, v.pieces)):
             if name is not None and name not in manifest.files:
@@ -309,11 +313,13 @@ class Manifest:
             if not path.is_file():
                 raise SeqportError(f"{path}: missing from the bundle")
             if (size := path.stat().st_size) != record.bytes:
-                raise SeqportError(f"{path}: damaged ({size:,} bytes, not {record.bytes:,})")
+                refuse_lfs_pointer(path)
+                raise Damaged(path, f"{size:,} bytes, not {record.bytes:,}")
         return manifest
 
     @classmethod
-    def _from_json(cls, content: bytes, path: Path) -> "Manifest":
+    def from_json(cls, content: bytes, path: Path) -> "Manifest":
+        """Parse a manifest without looking at the other files. `path` is named in errors."""
         data = records.parse(content, path, FORMAT_VERSION)
         if data["format_version"] < 4:
             return records.convert(cls, _with_defaults(data), path)
@@ -361,8 +367,12 @@ def _with_defaults(data: dict[str, Any]) -> dict[str, Any]:
 
 def read_manifest_bytes(bundle: Path) -> bytes:
     if not (bundle / MANIFEST).is_file():
-        cause = f"it has no {MANIFEST}" if bundle.exists() else "no such folder"
+        if not bundle.exists():
+            raise SeqportError(f"{bundle}: not a bundle (no such folder){hub_advice(bundle)}")
+        refuse_lookalike(bundle)
+        cause = f"it has no {MANIFEST}" if bundle.is_dir() else "a bundle is a folder"
         raise SeqportError(f"{bundle}: not a bundle ({cause})")
+    refuse_lfs_pointer(bundle / MANIFEST)
     with reading(bundle / MANIFEST, "a file"):
         return (bundle / MANIFEST).read_bytes()
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from seqport.bundle.manifest import WEIGHTS, FileRecord, Manifest, read_manifest_bytes
-from seqport.errors import SeqportError, reading
+from seqport.errors import Damaged, SeqportError, reading
 
 # The page cache keeps a file in pieces as large as the writes, and touching one byte of a map makes
 # a whole piece resident.
@@ -115,4 +115,4 @@ def _load(source: BinaryIO, size: int) -> tuple[mmap.mmap, Digest]:
 
 def _verify(digest: Digest, record: FileRecord, path: Path) -> None:
     if digest() != record.sha256:
-        raise SeqportError(f"{path}: damaged (its SHA-256 is not the manifest's)")
+        raise Damaged(path, "its SHA-256 is not the manifest's")

@@ -1,6 +1,5 @@
 """`seqport check`"""
 
-from pathlib import Path
 from typing import Any
 
 from seqport.cli import flags
@@ -13,7 +12,7 @@ from seqport.runtime import SelfTest
 @command("check", example="seqport check en-de --device cuda")
 @flags.bundle
 @flags.device()
-def run(bundle: Path, **values: Any) -> None:
+def run(bundle: str, **values: Any) -> None:
     """Verify a bundle's checksums, then run its self-test on this device."""
     with flags.open_translator(bundle, values) as translator:
         show(f"checksums  {len(translator.manifest.files)} files match")

@@ -1,11 +1,11 @@
 """`seqport compare`"""
 
-from pathlib import Path
+import os
 from typing import Any
 
 import click
 
-from seqport.bundle.manifest import Manifest
+from seqport.bundle.location import is_on_hub, read_manifest
 from seqport.cli import flags, testset
 from seqport.cli.command import command
 from seqport.options import SearchOptions, TextOptions
@@ -13,8 +13,8 @@ from seqport.runtime import RunSettings
 
 
 @command("compare", example="seqport compare production candidate --tsv test.tsv --report report")
-@click.argument("old", type=flags.PATH)
-@click.argument("new", type=flags.PATH)
+@click.argument("old", type=flags.LOCATION)
+@click.argument("new", type=flags.LOCATION)
 @testset.options
 @testset.column("--group-column", help="A table's column of domains, customers or the like.")
 @testset.file("--group", help="The same for --source, with a label on each line.")
@@ -24,7 +24,7 @@ from seqport.runtime import RunSettings
 @flags.derived_from(TextOptions, "Text", ["alignment"])
 @flags.search()
 @flags.device()
-def run(old: Path, new: Path, **values: Any) -> int:
+def run(old: str, new: str, **values: Any) -> int:
     """Tell whether a release is worse than the one before it, and on which lines.
 
     OLD and NEW are bundles, or files with another engine's output for each sentence. Each bundle
@@ -33,7 +33,9 @@ def run(old: Path, new: Path, **values: Any) -> int:
     """
     from seqport.eval import compare
 
-    manifest = next((Manifest.read(path) for path in (new, old) if path.is_dir()), None)
+    bundles = [side for side in (new, old) if is_on_hub(side) or os.path.isdir(side)]
+    manifests = [read_manifest(each)[1] for each in bundles]  # a mistake in either shows at once
+    manifest = manifests[0] if manifests else None
     languages = (manifest.source_lang, manifest.target_lang) if manifest else (None, None)
     keywords = {name: values[name] for name in testset.SCORING}
     for kind in SearchOptions, TextOptions, RunSettings:

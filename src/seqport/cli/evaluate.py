@@ -1,7 +1,6 @@
 """`seqport eval`"""
 
 import logging
-from pathlib import Path
 from typing import Any
 
 import click
@@ -33,7 +32,7 @@ _KEYWORDS = "model", "baseline", "update_baseline", "accept_drop", "min_bleu", "
 @check("--min-bleu", type=float, metavar="X", help="An absolute floor; 0 allows a score near zero.")
 @flags.search()
 @flags.device()
-def run(bundle: Path, no_eager: bool, no_cache: bool, **values: Any) -> int:
+def run(bundle: str, no_eager: bool, no_cache: bool, **values: Any) -> int:
     """Gate a bundle on parity with the eager model, and on quality.
 
     Give the test set as --source with --reference, as a table, or as --test-set.

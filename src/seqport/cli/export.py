@@ -5,7 +5,9 @@ from typing import Any, get_args
 
 import click
 
+from seqport.bundle.location import refuse_upload
 from seqport.bundle.manifest import Precision
+from seqport.bundle.notes import parse_notes
 from seqport.cli import flags
 from seqport.cli.command import command, option
 from seqport.cli.console import show
@@ -39,16 +41,27 @@ from seqport.text.lines import one_line
     metavar="D",
     help="Verify here too, after the CPU.",
 )
+@option(
+    "--note",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Record a name, a licence or a training run; repeat it for several.",
+)
 @flags.derived_from(ImportOptions, "Text")
-def run(model: str, output: Path, precision: Precision, **values: Any) -> None:
+def run(
+    model: str, output: Path, precision: Precision, note: tuple[str, ...], **values: Any
+) -> None:
     """Write a checkpoint as a bundle, verified against the eager model.
 
     MODEL is a checkpoint file, a folder, a Hugging Face id, or my_model.py:build.
     """
+    refuse_upload(output)  # before PyTorch's slow import
+    notes = parse_notes(note)
+
     from seqport.eval.parity.errors import TOLERANCES
     from seqport.pipeline import export
 
-    exported = export(model, output, precision=precision, **values)
+    exported = export(model, output, precision=precision, notes=notes, **values)
     size = sum(record.bytes for record in exported.manifest.files.values())
     show(f"bundle  {output} ({precision}, {size / 1e6:.1f} MB)")
     for device, errors in exported.parity.items():

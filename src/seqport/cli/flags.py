@@ -18,9 +18,9 @@ _OFF_OR_MORE = bool | tuple[str, ...] | None  # a repeated flag, and another tha
 
 # Whoever opens a path reports what is wrong with it. These types give the shell's completion.
 PATH = click.Path(path_type=Path, readable=False)
-LOCATION = click.Path(readable=False)
+LOCATION = click.Path(readable=False)  # stays a string, since a Path would spoil hf://
 
-bundle = click.argument("bundle", type=PATH)
+bundle = click.argument("bundle", type=LOCATION)
 
 
 def derived_from(
@@ -56,8 +56,8 @@ def given(values: Mapping[str, Any], kind: type) -> dict[str, Any]:
     return chosen
 
 
-def open_translator(path: Path, values: Mapping[str, Any], **defaults: Any) -> Translator:
-    return Translator(path, **defaults | given(values, RunSettings))
+def open_translator(bundle: str, values: Mapping[str, Any], **defaults: Any) -> Translator:
+    return Translator(bundle, **defaults | given(values, RunSettings))
 
 
 def search_options(translator: Translator, values: Mapping[str, Any]) -> SearchOptions:

@@ -3,28 +3,34 @@
 import dataclasses
 import hashlib
 import json
-from pathlib import Path
 
-from seqport.bundle.manifest import Manifest, Platform, Usual, read_manifest_bytes
+from seqport.bundle.location import read_manifest
+from seqport.bundle.manifest import Manifest, Platform, Usual
 from seqport.cli import flags
 from seqport.cli.command import command, option
 from seqport.cli.console import show
 from seqport.options import SearchOptions
-from seqport.text.lines import one_line
+from seqport.text.lines import CONTROLS, printable
 
 
 @command("inspect", example="seqport inspect en-de --json")
 @flags.bundle
 @option("--json", "as_json", is_flag=True, help="Print the manifest and its hash as JSON.")
-def run(bundle: Path, as_json: bool) -> None:
+def run(bundle: str, as_json: bool) -> None:
     """Show what a bundle holds."""
-    content = read_manifest_bytes(bundle)
-    manifest, sha256 = Manifest.parse(content, bundle), hashlib.sha256(content).hexdigest()
+    content, manifest = read_manifest(bundle)
+    sha256 = hashlib.sha256(content).hexdigest()
     if as_json:
-        show(json.dumps({"sha256": sha256, **json.loads(content)}, indent=2, ensure_ascii=False))
+        text = json.dumps({"sha256": sha256, **json.loads(content)}, indent=2, ensure_ascii=False)
+        show("\n".join(map(_escape_controls, text.split("\n"))))
     else:
         for label, text in _rows(manifest, sha256):
-            show(f"{label:<13}{one_line(text)}")
+            show(f"{label:<13}{printable(text)}")
+
+
+def _escape_controls(line: str) -> str:
+    """JSON allows some characters unescaped that a terminal obeys."""
+    return CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
 
 
 def _rows(manifest: Manifest, sha256: str) -> list[tuple[str, str]]:
@@ -44,6 +50,7 @@ def _rows(manifest: Manifest, sha256: str) -> list[tuple[str, str]]:
     return [
         ("model", f"{model.location} ({model.family}, {model.parameters:,} parameters)"),
         *((label, text) for label, text in provenance.items() if text),
+        *(("note", f"{key}: {value}") for key, value in manifest.notes.items()),
         ("precision", " ".join(filter(None, [manifest.precision, manifest.int8_form]))),
         ("languages", f"{manifest.source_lang or '?'} -> {manifest.target_lang or '?'}"),
         *([("may choose", ", ".join(manifest.languages.ids))] if manifest.languages else []),

@@ -1,7 +1,6 @@
 """`seqport serve`"""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import click
@@ -14,7 +13,7 @@ from seqport.serve.settings import ServerSettings
 
 
 @command("serve", example="seqport serve en-de en-zh --port 8080")
-@click.argument("bundles", type=flags.PATH, nargs=-1, required=True, metavar="BUNDLE...")
+@click.argument("bundles", type=flags.LOCATION, nargs=-1, required=True, metavar="BUNDLE...")
 @option(
     "--host",
     default="127.0.0.1",
@@ -34,9 +33,10 @@ from seqport.serve.settings import ServerSettings
 @flags.derived_from(TextOptions, "Text", ["markup", "alignment", "truncate"])
 @flags.search()
 @flags.device()
-def run(bundles: tuple[Path, ...], host: str, port: int, **values: Any) -> None:
+def run(bundles: tuple[str, ...], host: str, port: int, **values: Any) -> None:
     """Serve bundles over HTTP, in LibreTranslate's format and in seqport's own.
 
+    A BUNDLE is a folder, or hf://OWNER/NAME[@REVISION].
     SIGHUP reloads the bundles, and SIGTERM stops the server.
     """
     from seqport.serve.server import serve

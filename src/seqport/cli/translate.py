@@ -16,7 +16,7 @@ from typing import Any, TextIO
 import click
 
 from seqport.bundle.files import replacing_file
-from seqport.bundle.manifest import Manifest
+from seqport.bundle.location import local_files, refuse_upload
 from seqport.cli import flags
 from seqport.cli.command import command, option
 from seqport.cli.console import STDOUT
@@ -62,16 +62,19 @@ _FILE: dict[str, Any] = {
 @flags.search(variety=True)
 @flags.device()
 def run(
-    bundle: Path, source: Path | None, target: Path | None, style: str, strict: bool, **values: Any
+    bundle: str, source: Path | None, target: Path | None, style: str, strict: bool, **values: Any
 ) -> None:
     """Translate a file or standard input, a line for a line.
 
+    BUNDLE is a folder, or hf://OWNER/NAME[@REVISION].
     A pipe is answered as its lines arrive, and lines that arrive together share batches.
     """
     if style == "text" and (values["n_best"] or 1) > 1:
         raise SeqportError("text has one line for each input, so --n-best needs --format jsonl")
     if style == "text" and values["alignment"]:
         raise SeqportError("--alignment needs --format jsonl")
+    if target:
+        refuse_upload(target)
     _refuse_overwriting(bundle, source, target)
     typed = source is None and sys.stdin.isatty()
     total = count_lines(source) if source else None
@@ -100,13 +103,12 @@ def run(
         raise CheckFailed(f"--strict: a warning on {flagged:,} of {count:,} line(s)")
 
 
-def _refuse_overwriting(bundle: Path, source: Path | None, target: Path | None) -> None:
+def _refuse_overwriting(bundle: str, source: Path | None, target: Path | None) -> None:
     """Compare the files themselves, since links and redirections give them other names."""
     output = _identity(target or sys.stdout)
-    own_files = (bundle / name for name in Manifest.listed_files(bundle) or ())
     if output and output == _identity(source or sys.stdin):
         raise SeqportError(f"{target or STDOUT} is also the input; write to another file")
-    if output and output in map(_identity, own_files):
+    if output and output in map(_identity, local_files(bundle)):
         raise SeqportError(f"{target or STDOUT} is a file of the bundle; write to another file")
 
 

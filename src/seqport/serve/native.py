@@ -81,6 +81,7 @@ def routes(service: Service) -> APIRouter:
             {
                 "name": name,
                 "sha256": served.translator.bundle.sha256,
+                "notes": served.translator.manifest.notes,
                 "precision": served.translator.manifest.precision,
                 "device": served.translator.device,
                 "limits": served.translator.manifest.limits,

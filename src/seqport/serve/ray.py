@@ -10,6 +10,7 @@ import ray
 from pydantic import BaseModel, ConfigDict
 from ray import serve
 
+from seqport.bundle.location import is_on_hub
 from seqport.serve.app import create_app
 from seqport.serve.service import Service
 from seqport.serve.settings import ServerSettings
@@ -18,7 +19,7 @@ from seqport.serve.settings import ServerSettings
 class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    bundles: str  # folders that every node can read, with commas between
+    bundles: str  # folders that every node can read or hf:// addresses, with commas between
     min_replicas: int = 1
     max_replicas: int = 4
     threads: int = 2  # for each replica
@@ -33,7 +34,8 @@ def build(given: dict[str, Any]) -> Any:
         if not ray.is_initialized():
             ray.init(address="auto")
         gpus = min(1, ray.cluster_resources().get("GPU", 0))
-    bundles = [os.path.abspath(bundle) for bundle in arguments.bundles.split(",")]
+    given_bundles = arguments.bundles.split(",")
+    bundles = [each if is_on_hub(each) else os.path.abspath(each) for each in given_bundles]
 
     def application() -> Any:  # built in each replica
         settings = ServerSettings(

@@ -3,13 +3,12 @@
 import asyncio
 import hmac
 import logging
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from fastapi import Request
 
+from seqport.bundle.location import Location, absolute, is_on_hub, short_name
 from seqport.errors import SeqportError, Unavailable, first_line
 from seqport.runtime import SelfTest, Translator, available_cores
 from seqport.serve.admission import Admission
@@ -25,23 +24,19 @@ log = logging.getLogger(__name__)
 class Service:
     """`run` holds the fields of `RunSettings`."""
 
-    def __init__(
-        self, bundles: Sequence[str | os.PathLike[str]], settings: ServerSettings, **run: Any
-    ) -> None:
+    def __init__(self, bundles: Sequence[Location], settings: ServerSettings, **run: Any) -> None:
         self.settings, self.metrics, self.bodies = settings, Metrics(), BodyReads(settings)
         # Few workers make wide batches. With two, one long encoder pass does not stall the rest.
         run.setdefault("workers", max(2, (run.get("threads") or available_cores()) // 4))
         self._run = run
         # A bundle keeps its first name, even if a link on its path is later pointed elsewhere.
-        self._paths = {Path(bundle).resolve().name: Path(bundle).absolute() for bundle in bundles}
-        if len(self._paths) < len(bundles):
-            raise SeqportError("two bundles have folders of the same name")
+        self._locations = _by_name(bundles)
         self._translators: set[Translator] = set()  # including those on their way in or out
         self._retiring: set[asyncio.Task[None]] = set()
         self._is_closed = False
         self.catalog = Catalog()
         try:
-            for name in self._paths:
+            for name in self._locations:
                 self._publish(self._open(name, Admission(settings.max_queue)))
             glossary, served = settings.text.get("glossary"), self.catalog.by_name.values()
             if glossary is not None and not any(each.may_use_glossary for each in served):
@@ -57,7 +52,7 @@ class Service:
                 raise Refusal(403, "a valid API key is needed")
 
     async def reload(self) -> None:
-        """Open each bundle's folder again. A new version takes over if it passes its self-test."""
+        """Open each bundle again. A new version takes over if it passes its self-test."""
         for name, old in list(self.catalog.by_name.items()):
             try:
                 new = await asyncio.to_thread(self._open, name, old.admission, self_test=True)
@@ -78,7 +73,7 @@ class Service:
             self._close(translator)
 
     def _open(self, name: str, admission: Admission, self_test: bool = False) -> ServedBundle:
-        self._translators.add(translator := Translator(self._paths[name], **self._run))
+        self._translators.add(translator := Translator(self._locations[name], **self._run))
         try:
             if self._is_closed:
                 raise Unavailable("the server is stopping")
@@ -107,3 +102,15 @@ class Service:
     def _close(self, translator: Translator) -> None:
         translator.close()
         self._translators.discard(translator)
+
+
+def _by_name(bundles: Sequence[Location]) -> dict[str, str]:
+    """A hub's bundle whose short name is shared, as by two revisions, is named by its address."""
+    names = list(map(short_name, bundles))
+    locations = {}
+    for name, location in zip(names, map(absolute, bundles), strict=True):
+        needs_address = is_on_hub(location) and names.count(name) > 1
+        locations[location if needs_address else name] = location
+    if len(locations) < len(bundles):
+        raise SeqportError("two bundles have folders of the same name, or the same address")
+    return locations

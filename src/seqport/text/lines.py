@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import select
 import sys
 from collections import deque
@@ -15,6 +16,8 @@ from seqport.text.rules import LIMITS
 log = logging.getLogger(__name__)
 
 MAX_LINE_BYTES = LIMITS["textBytes"]
+# Line breaks, and what XML forbids or a terminal obeys.
+CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\ud800-\udfff\ufffe\uffff]")
 _READ_BYTES = 2**16
 # A writer that has just sent a page or more is copying a file, and is worth a short wait.
 _BULK_BYTES, _BULK_WAIT = 4096, 0.02
@@ -109,6 +112,10 @@ def read_parallel(paths: Sequence[Path]) -> list[list[str]]:
 
 def one_line(text: str) -> str:
     return " ".join(text.splitlines())
+
+
+def printable(text: str) -> str:
+    return CONTROLS.sub(" ", text)
 
 
 def decode_line(raw: bytes, name: str, number: int) -> str:
