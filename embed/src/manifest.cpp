@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -97,6 +98,15 @@ Plan read_plan(const json& data) {
   return plan;
 }
 
+void refuse_lfs_pointer(const std::filesystem::path& file) {
+  const std::string pointer = "version https://git-lfs";
+  std::string head(pointer.size(), '\0');
+  std::ifstream(file, std::ios::binary).read(head.data(), head.size());
+  require(head != pointer, SEQPORT_BAD_BUNDLE,
+          file.string() +
+              ": a Git LFS pointer, not the file itself; run `git lfs pull` in its repository");
+}
+
 void copy_verified(std::map<std::string, FileCopy>& files, const std::filesystem::path& folder,
                    const std::string& name, const json& record, bool checksum) {
   const bool plain =
@@ -106,6 +116,7 @@ void copy_verified(std::map<std::string, FileCopy>& files, const std::filesystem
   const auto path = folder / name;
   require(std::filesystem::is_regular_file(path), SEQPORT_BAD_BUNDLE,
           path.string() + ": missing from the bundle");
+  refuse_lfs_pointer(path);
   require(std::filesystem::file_size(path) == uintmax_t(integer_at(record, "bytes")),
           SEQPORT_BAD_BUNDLE, path.string() + ": damaged (its size is not the manifest's)");
   const FileCopy& copy = files.try_emplace(name, path).first->second;
@@ -128,10 +139,14 @@ bool contains(const Ids& ids, int64_t id) {
 }
 
 Manifest::Manifest(const std::filesystem::path& bundle, bool checksums) : folder(bundle) {
+  require(folder.string().rfind("hf://", 0) != 0, SEQPORT_BAD_BUNDLE,
+          folder.string() +
+              ": only Python opens hf://; run `hf download OWNER/NAME --local-dir FOLDER`");
   const auto file = folder / "manifest.json";
   blaming(file.string(), SEQPORT_BAD_BUNDLE, [&] {
     require(std::filesystem::is_regular_file(file), SEQPORT_BAD_BUNDLE,
             file.string() + ": no such file");
+    refuse_lfs_pointer(file);
     const json data = parse_record(FileCopy(file).bytes(), file.string(), kFormatVersion);
     require_implemented(data, file.string());
     for (const auto& [name, record] : data.at("files").items())

@@ -10,14 +10,18 @@ const IMPLEMENTED = [
 ];
 // The format's defaults for the options that are read here. The others are constants of the graph.
 const SEARCH_DEFAULTS = { beams: 1, max_new_tokens: 256, length_penalty: 1, forced_first_id: null, forced_last_id: null };
+const LFS_POINTER = "version https://git-lfs";
 
 export const inNode = Boolean(globalThis.process?.versions?.node);
 export const parseJson = (bytes) => JSON.parse(new TextDecoder().decode(bytes));
 
 export async function openBundle(location) {
   const base = String(location).replace(/\/$/, "");
+  if (base.startsWith("hf://")) {
+    throw new Error(`${base}: only Python opens hf://; run \`hf download OWNER/NAME --local-dir FOLDER\``);
+  }
   const fromDisk = inNode && !/^https?:/.test(base);
-  const fetchFile = async (name) => {
+  const fetchBytes = async (name) => {
     if (fromDisk) {
       const path = base.startsWith("file:") ? new URL(`${base}/${name}`) : `${base}/${name}`;
       return (await import("node:fs/promises")).readFile(path);
@@ -25,6 +29,13 @@ export async function openBundle(location) {
     const response = await fetch(`${base}/${name}`);
     if (!response.ok) throw new Error(`${base}/${name}: HTTP ${response.status}`);
     return new Uint8Array(await response.arrayBuffer());
+  };
+  const fetchFile = async (name) => {
+    const bytes = await fetchBytes(name);
+    if (new TextDecoder().decode(bytes.subarray(0, LFS_POINTER.length)) === LFS_POINTER) {
+      throw new Error(`${base}/${name}: a Git LFS pointer, not the file itself; run \`git lfs pull\` in its repository`);
+    }
+    return bytes;
   };
 
   const manifest = parseJson(await fetchFile("manifest.json"));
