@@ -107,6 +107,27 @@ def test_a_requirement_that_only_python_meets(translate, stored):
 
 
 @each_driver
+def test_notes_change_no_output(translate, stored):
+    expected = in_python(stored)
+    altering.reseal(stored, Manifest.read(stored), notes={"beams": "two\nlines", "名": "\0"})
+    assert translate(stored) == expected
+
+
+@each_driver
+@pytest.mark.parametrize("name", ["manifest.json", "weights.bin", "source.model"])
+def test_a_git_lfs_pointer_is_named(translate, stored, name):
+    (stored / name).write_bytes(altering.LFS_POINTER)
+    assert re.match(f"error: .*{name}: a Git LFS pointer.*git lfs pull", translate(stored))
+
+
+@pytest.mark.parametrize("translate", [C, JAVASCRIPT])
+def test_only_python_opens_an_address(translate):
+    assert re.match(
+        "error: .*hf://acme/tiny: only Python.*hf download", translate("hf://acme/tiny")
+    )
+
+
+@each_driver
 def test_format_3_gives_the_same_text(translate):
     assert translate(FIXTURES / "formats/3/fp32") == in_python(FIXTURES / "formats/4/fp32")
 

@@ -10,6 +10,8 @@ from onnx.inliner import inline_local_functions
 
 from seqport.bundle.manifest import MANIFEST, FileRecord, Manifest
 
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:%064d\nsize 40448\n" % 7
+
 
 def copy(bundle, folder):
     return shutil.copytree(bundle, folder / "bundle")
