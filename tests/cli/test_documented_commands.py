@@ -14,7 +14,7 @@ from tests.support.serving import ask, server
 
 CODE = re.compile(r"^```\w*\n(.*?)^```|^ {4}([^\n]*)", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r'^(?:\$ )?(?:echo "(.*)" \| )?(?:\S*/)?seqport (.*)', re.MULTILINE)
-CANNOT_RUN = re.compile(r"google-t5/|--device cuda")  # a download, or a GPU
+CANNOT_RUN = re.compile(r"google-t5/|hf://|--device cuda")  # a download, or a GPU
 # Only so that they end quickly.
 ADDED = {
     "train": "--epochs=1 --layers=1 --d-model=8 --d-ff=8 --source-pieces=100 --target-pieces=600"
