@@ -8,7 +8,7 @@ import pytest
 from seqport import SeqportError
 from seqport.pipeline import export
 from tests.support import bundles as altering
-from tests.support.paths import FIXTURES, TINY
+from tests.support.paths import FIXTURES
 
 PLAIN = FIXTURES / "formats/3/fp32"
 NOTES = {"licence": "CC BY 4.0 © 茶", '<b a="|">': "<script>&\n# [x](y)\x1b[2J\x9b\u202e\0]]>"}
@@ -21,14 +21,6 @@ def noted(tmp_path):
     with altering.editing_manifest(bundle) as data:
         data["notes"] = NOTES
     return bundle
-
-
-@pytest.mark.exhaustive
-def test_export_records_them(cli, tmp_path):
-    notes = "--note", "run=lr=3e-4", "--note", "名=", "--note", "licence=a\nb"
-    assert cli("export", TINY, "--heads", 4, "--device", "cpu", "-o", tmp_path, *notes).status == 0
-    stored = json.loads((tmp_path / "manifest.json").read_bytes())["notes"]
-    assert stored == {"run": "lr=3e-4", "名": "", "licence": "a\nb"}
 
 
 @pytest.mark.parametrize(

@@ -18,11 +18,14 @@ def contents(folder):
 
 def test_it_replaces_a_bundle_and_reports(cli, bundle, tmp_path):
     target = altering.copy(bundle, tmp_path)
-    outcome = cli("export", TINY, "--heads", 4, "-o", target, "--max-source-tokens", 30)
+    notes = "--note", "run=lr=3e-4", "--note", "名=", "--note", "licence=a\nb"
+    outcome = cli("export", TINY, "--heads", 4, "-o", target, "--max-source-tokens", 30, *notes)
     assert outcome.status == 0
     assert [line.split()[0] for line in outcome.out.splitlines()][:2] == ["bundle", "parity"]
     assert "--start-id" in outcome.err
     assert Manifest.read(target).limits.source_tokens == 30
+    stored = json.loads((target / "manifest.json").read_bytes())["notes"]
+    assert stored == {"run": "lr=3e-4", "名": "", "licence": "a\nb"}
     assert list(tmp_path.iterdir()) == [target]
     assert not (target / "source.model").exists()
 
