@@ -68,6 +68,15 @@ def test_only_listed_files_are_fetched_and_only_once(hub, cli, altered):
     assert cli("translate", ADDRESS, "-o", cached("weights.bin")).refused("a file of the bundle")
 
 
+def test_the_weights_may_be_linked_from_another_folder_than_the_graphs(hub, cli, tmp_path):
+    """The client keeps a large file in a store that repositories share."""
+    opened_hash()
+    blob = cached("weights.bin").resolve()
+    blob.symlink_to(blob.rename(tmp_path / "shared"))
+    assert "cases pass" in cli("check", ADDRESS).out
+    assert cli("translate", ADDRESS, "--alignment", "--format=jsonl", stdin=b"Go.").status == 0
+
+
 def test_a_revision_is_a_branch_or_a_commit(hub):
     hub.push("acme/tiny", INT8, "refs/pr/1")
     assert opened_hash(f"{ADDRESS}@refs/pr/1") == hash_of(INT8)
