@@ -68,6 +68,7 @@ def test_only_listed_files_are_fetched_and_only_once(hub, cli, altered):
     assert cli("translate", ADDRESS, "-o", cached("weights.bin")).refused("a file of the bundle")
 
 
+@pytest.mark.exhaustive
 def test_the_weights_may_be_linked_from_another_folder_than_the_graphs(hub, cli, tmp_path):
     """The client keeps a large file in a store that repositories share."""
     opened_hash()
@@ -77,6 +78,7 @@ def test_the_weights_may_be_linked_from_another_folder_than_the_graphs(hub, cli,
     assert cli("translate", ADDRESS, "--alignment", "--format=jsonl", stdin=b"Go.").status == 0
 
 
+@pytest.mark.exhaustive
 def test_a_revision_is_a_branch_or_a_commit(hub):
     hub.push("acme/tiny", INT8, "refs/pr/1")
     assert opened_hash(f"{ADDRESS}@refs/pr/1") == hash_of(INT8)
@@ -86,6 +88,7 @@ def test_a_revision_is_a_branch_or_a_commit(hub):
     assert hub.requests == []
 
 
+@pytest.mark.exhaustive
 def test_a_push_during_the_download_does_not_mix_two_commits(hub):
     hub.after_request = lambda: hub.push("acme/tiny", INT8)
     assert opened_hash() == hash_of(FP32)
@@ -202,6 +205,7 @@ def test_offline_mode_has_the_last_version_that_opened(hub, cli, altered, monkey
     assert (opened_hash(), hub.requests) == (hash_of(FP32), [])
 
 
+@pytest.mark.exhaustive
 def test_an_unreachable_hub_leaves_the_cache(hub, cli):
     opened_hash()
     hub.stop()

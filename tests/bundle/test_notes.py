@@ -63,7 +63,9 @@ def test_inspect_shows_them(cli, noted):
     assert "\nnote" not in cli("inspect", PLAIN).out
 
 
-@pytest.mark.parametrize("side", ["bundle", "old", "new"])
+@pytest.mark.parametrize(
+    "side", ["bundle", pytest.param("old", marks=pytest.mark.exhaustive), "new"]
+)
 def test_every_report_shows_them_as_text(cli, noted, tmp_path, side):
     (text := tmp_path / "text").write_text("Go home.\n")
     command = {
