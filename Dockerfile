@@ -1,7 +1,6 @@
 # The server. Give --build-arg RUNTIME=cuda for a GPU, and mount a bundle at /bundle.
 FROM python:3.12 AS build
 ARG RUNTIME=cpu
-COPY --from=mambaorg/micromamba:2 /bin/micromamba /usr/local/bin/
 COPY . /source
 RUN python -m venv /app && /app/bin/pip install --no-cache-dir "/source[${RUNTIME},serve]" /source/kernels
 

@@ -33,7 +33,7 @@ READY = import torch, click, cuda.bindings, iso639, langcodes, msgspec, regex, o
 GPU_PY = $(shell [ ! -e $(ENV) ] && $(PYTHON) -c '$(READY)' 2>/dev/null && echo $(PYTHON) || echo $(PY))
 ON_GPU = py=$(GPU_PY); [ $$py != $(PY) ] || $(MAKE) kernels || $(MAKE) $(ENV) && PYTHONPATH=src:$$PYTHONPATH $$py
 
-.PHONY: help export eval embed package jar page kernels test test-js test-kernels test-exhaustive test-hub test-cuda test-embed test-install test-full test-gpu
+.PHONY: help export eval embed package dist jar page kernels test test-js test-kernels test-exhaustive test-hub test-cuda test-embed test-install test-full test-gpu
 .PHONY: gpu-report lint bench bench-serve bench-command bench-host bench-text bench-checks
 .SILENT:
 MAKEFLAGS += --no-print-directory
@@ -61,6 +61,9 @@ package: embed ## build/seqport-VERSION-PLATFORM.tar.gz: the C library, ready to
 
 jar: ## build/seqport-VERSION.jar: the Java library, which needs the C library to run
 	embed/java/build.sh build
+
+dist: .venv/.dist ## what a release would publish, into dist/
+	$(PY) tools/dist.py
 
 page: $(NODE_MODULES) ## a static site in build/page that translates with BUNDLE in the browser
 	[ -e "$(BUNDLE)" ] || $(MAKE) export SOURCE=
@@ -148,13 +151,13 @@ $(ENV): pyproject.toml constraints.txt
 
 .venv/.kernels: $(shell find kernels -type f -not -name '*.pyc') | $(ENV)
 	command -v "$${CXX:-c++}" >/dev/null || { echo "the kernels need a C++17 compiler" >&2; exit 2; }
-	$(PIP) ./kernels -C cmake.define.SEQPORT_DEPENDENCIES="$(CURDIR)/build/embed-dependencies"
+	$(PIP) ./kernels -C cmake.define.SEQPORT_DEPENDENCIES="$(CURDIR)/build/embed-dependencies/prefix"
 	touch $@
 
 $(NODE_MODULES): embed/js/package-lock.json
 	npm ci --prefix embed/js --silent --no-audit --no-fund
 
-.venv/.bench .venv/.ray: .venv/.%: $(ENV)
+.venv/.bench .venv/.dist .venv/.ray: .venv/.%: $(ENV)
 	$(PIP) -e ".[$*]"
 	touch $@
 

@@ -15,7 +15,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 find_package(Threads REQUIRED)
-find_package(nlohmann_json 3.9 REQUIRED)
+find_path(JSON_INCLUDE nlohmann/json.hpp REQUIRED)
 find_path(SENTENCEPIECE_INCLUDE sentencepiece_processor.h REQUIRED)
 find_library(SENTENCEPIECE_LIBRARY sentencepiece REQUIRED)
 find_path(PCRE2_INCLUDE pcre2.h REQUIRED)
@@ -60,9 +60,9 @@ target_include_directories(seqport_codec PRIVATE "${PROJECT_BINARY_DIR}/generate
 set_target_properties(seqport_codec PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(seqport_codec PUBLIC include INTERFACE src)
 target_include_directories(seqport_codec SYSTEM PUBLIC ${SENTENCEPIECE_INCLUDE} ${PCRE2_INCLUDE}
-  ${CRYPTO_INCLUDE} ${UTFCPP_INCLUDE})
+  ${CRYPTO_INCLUDE} ${JSON_INCLUDE} ${UTFCPP_INCLUDE})
 target_link_libraries(seqport_codec PUBLIC ${SENTENCEPIECE_LIBRARY} ${PCRE2_LIBRARY}
-  ${CRYPTO_LIBRARY} nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+  ${CRYPTO_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(seqport SHARED src/api.cpp src/batch.cpp src/constraints.cpp src/cores.cpp src/cuda.cpp
   src/decoding.cpp src/dispatcher.cpp src/graphs.cpp src/job.cpp src/platform.cpp src/scheduler.cpp

@@ -1,73 +1,56 @@
 #!/bin/sh
 # Build libseqport in the folder $1, and install it in $1/prefix. Further arguments go to CMake.
-# What the machine lacks is obtained beside that folder.
+# It needs a compiler and pip. The rest is obtained, at pinned versions, beside that folder.
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "$1"
 build=$(cd "$1" && pwd)
 fetched=$(dirname "$build")/embed-dependencies
+prefix=$fetched/prefix
 shift
 
-need() {
-  command -v "$1" >/dev/null || { echo "make embed needs $2" >&2; exit 2; }
-}
-
-from_conda_forge() {
-  prefix=$fetched/$1
-  shift
-  [ "$(cat "$prefix/.whole" 2>/dev/null)" = "$*" ] && return
-  need micromamba "micromamba to obtain $*; or see docs/embedding.md for what to install"
-  rm -rf "$prefix"
-  micromamba create --quiet --yes --prefix "$prefix" --override-channels -c conda-forge "$@"
-  echo "$*" >"$prefix/.whole"
-}
-
-need "${CXX:-c++}" "a C++17 compiler (Debian: g++)"
-need cmake "CMake 3.18 or later"
-
-pip() {
-  python=python3
-  if ! python3 -m pip --version >/dev/null 2>&1; then
-    from_conda_forge python python pip
-    python=$fetched/python/bin/python
-  fi
-  "$python" -m pip -qq "$@"
-}
-
+command -v "${CXX:-c++}" >/dev/null || [ -n "${CMAKE_TOOLCHAIN_FILE:-}" ] ||
+  { echo "make embed needs a C++17 compiler (Debian: g++)" >&2; exit 2; }
+python=${PYTHON:-python3}
 jobs=$(getconf _NPROCESSORS_ONLN)
 
-# Static libraries, so that the result can move. Without micromamba, the system's are used.
-if command -v micromamba >/dev/null; then
-  static=$fetched/static
-  from_conda_forge static --no-deps nlohmann_json=3.12 utfcpp=4 cxxopts=3 pcre2 pcre2-static openssl libopenssl-static
-  rm -f "$static"/lib/*.so*
-  if [ ! -e "$static/lib/libsentencepiece.a" ]; then # only its source has no other dependency
-    source=$fetched/sentencepiece
-    pip download --no-deps --no-binary sentencepiece --dest "$source" sentencepiece==0.2.0
-    tar -xf "$source"/*.tar.gz -C "$source" --strip-components 2
-    cmake -S "$source" -B "$source/build" --log-level=ERROR -Wno-deprecated -DCMAKE_BUILD_TYPE=MinSizeRel \
-      -DSPM_ENABLE_SHARED=OFF -DCMAKE_POLICY_VERSION_MINIMUM=3.5 "-DCMAKE_CXX_FLAGS=-w -include cstdint" >/dev/null
-    cmake --build "$source/build" --target sentencepiece-static --parallel "$jobs" >/dev/null
-    cp "$source/src/sentencepiece_processor.h" "$static/include"
-    cp "$source/build/src/libsentencepiece.a" "$static/lib"
-  fi
-  set -- "-DCMAKE_PREFIX_PATH=$static" "$@"
+pip() {
+  "$python" -m pip -qq --disable-pip-version-check "$@" --no-deps -c "$here/../constraints.txt"
+}
+
+[ -e "$fetched/rattler" ] || pip install --target "$fetched/rattler" py-rattler
+PATH=$PATH:$fetched/cmake/cmake/data/bin
+command -v cmake >/dev/null || pip install --target "$fetched/cmake" cmake
+
+# The libraries are static, so that the result can move.
+PYTHONPATH=$fetched/rattler "$python" "$here/../kernels/obtain.py" "$prefix" onnxruntime-cpp libhwy \
+  nlohmann_json utfcpp cxxopts pcre2 pcre2-static openssl libopenssl-static
+
+if [ ! -e "$prefix/lib/libsentencepiece.a" ]; then # only its source has no other dependency
+  source=$fetched/sentencepiece-source
+  echo "sentencepiece==0.2.0 --hash=sha256:a52c19171daaf2e697dc6cbe67684e0fa341b1248966f6aebb541de654d15843" >"$fetched/sentencepiece.txt"
+  "$python" -m pip -qq download --no-deps --no-binary sentencepiece --dest "$source" -r "$fetched/sentencepiece.txt"
+  tar -xf "$source"/*.tar.gz -C "$source" --strip-components 2
+  cmake -S "$source" -B "$source/build" --log-level=ERROR -Wno-deprecated -DCMAKE_BUILD_TYPE=MinSizeRel \
+    -DSPM_ENABLE_SHARED=OFF -DCMAKE_POLICY_VERSION_MINIMUM=3.5 "-DCMAKE_CXX_FLAGS=-w -include cstdint" >/dev/null
+  cmake --build "$source/build" --target sentencepiece-static --parallel "$jobs" >/dev/null
+  mkdir -p "$prefix/licences/sentencepiece"
+  (cd "$source" && find . -name LICENSE -exec cp --parents {} "$prefix/licences/sentencepiece" \;)
+  cp "$source/src/sentencepiece_processor.h" "$prefix/include"
+  cp "$source/build/src/libsentencepiece.a" "$prefix/lib"
 fi
 
 # conda-forge's CPU library is too old, and the wheel has no headers: each gives its half.
-root=${ONNXRUNTIME_ROOT:-$fetched/onnxruntime}
-if [ -z "${ONNXRUNTIME_ROOT:-}" ] && [ ! -e "$root/LICENSE" ]; then
-  from_conda_forge headers --no-deps 'onnxruntime-cpp=1.24.2=*cpu'
-  rm -rf "$root"
-  pip install --no-deps --target "$root/wheel" -c "$here/../constraints.txt" onnxruntime
-  mkdir "$root/lib"
-  cp -R "$fetched/headers/include" "$root/include"
-  mv "$root"/wheel/onnxruntime/capi/libonnxruntime.so.1.* "$root/lib/libonnxruntime.so.1"
-  mv "$root/wheel/onnxruntime/ThirdPartyNotices.txt" "$root/wheel/onnxruntime/LICENSE" "$root"
-  rm -rf "$root/wheel"
+if [ -z "${ONNXRUNTIME_ROOT:-}" ] && [ ! -e "$prefix/lib/libonnxruntime.so.1" ]; then
+  wheel=$fetched/wheel
+  rm -rf "$wheel"
+  pip install --target "$wheel" onnxruntime
+  mv "$wheel/onnxruntime/ThirdPartyNotices.txt" "$prefix/licences/onnxruntime-cpp"
+  mv "$wheel"/onnxruntime/capi/libonnxruntime.so.1.* "$prefix/lib/libonnxruntime.so.1"
+  rm -rf "$wheel"
 fi
 
-cmake -S "$here" -B "$build" --log-level=WARNING -U '*_LIBRARY' -U '*_INCLUDE' "-DONNXRUNTIME_ROOT=$root" \
-  "-DSEQPORT_DEPENDENCIES=$fetched" "$@"
+cmake -S "$here" -B "$build" --log-level=WARNING -U '*_LIBRARY' -U '*_INCLUDE' \
+  "-DONNXRUNTIME_ROOT=${ONNXRUNTIME_ROOT:-$prefix}" "-DCMAKE_PREFIX_PATH=$prefix" "$@"
 cmake --build "$build" --parallel "$jobs"
 cmake --install "$build" --prefix "$build/prefix" >/dev/null

@@ -4,29 +4,29 @@ project(seqport_kernels LANGUAGES CXX)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(ONNXRUNTIME_ROOT "$ENV{ONNXRUNTIME_ROOT}" CACHE PATH "Holds ONNX Runtime's include/")
-set(SEQPORT_DEPENDENCIES "${CMAKE_BINARY_DIR}/dependencies" CACHE PATH "Where headers are put")
+set(SEQPORT_DEPENDENCIES "${CMAKE_BINARY_DIR}/dependencies" CACHE PATH "obtain.py's prefix")
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
-# Sets `variable` to the folder of a header, which is taken from conda-forge if the machine lacks it.
-function(obtain_header variable header folder package)
-  set(prefix "${SEQPORT_DEPENDENCIES}/${folder}")
-  set(where HINTS "${ONNXRUNTIME_ROOT}/include" "${prefix}/include"
+# Sets `variable` to the folder of a header, which obtain.py provides if the machine lacks it.
+function(obtain_header variable header package)
+  set(where HINTS "${ONNXRUNTIME_ROOT}/include" "${SEQPORT_DEPENDENCIES}/include"
     PATH_SUFFIXES onnxruntime onnxruntime/core/session NO_CMAKE_FIND_ROOT_PATH)
   find_path(${variable} ${header} ${where})
   if(NOT ${variable})
-    execute_process(COMMAND micromamba create --quiet --yes --prefix "${prefix}" --no-deps
-      --override-channels -c conda-forge "${package}")
+    find_package(Python REQUIRED COMPONENTS Interpreter)
+    execute_process(COMMAND "${Python_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/obtain.py"
+      "${SEQPORT_DEPENDENCIES}" ${package})
     find_path(${variable} ${header} ${where})
   endif()
   if(NOT ${variable})
-    message(FATAL_ERROR "${header} is missing: install ${package}, or micromamba to obtain it")
+    message(FATAL_ERROR "${header} is missing: put ${package}'s headers on CMAKE_INCLUDE_PATH")
   endif()
 endfunction()
 
-obtain_header(ONNXRUNTIME_INCLUDE onnxruntime_cxx_api.h headers "onnxruntime-cpp=1.24.2=*cpu")
-obtain_header(HIGHWAY_INCLUDE hwy/x86_cpuid.h highway libhwy=1.4)  # older versions lack this file
+obtain_header(ONNXRUNTIME_INCLUDE onnxruntime_cxx_api.h onnxruntime-cpp)
+obtain_header(HIGHWAY_INCLUDE hwy/x86_cpuid.h libhwy)  # versions before 1.3 lack this file
 find_package(Threads REQUIRED)
 
 # The CUDA kernels are embedded as text, and NVRTC compiles them where they run.
@@ -78,4 +78,8 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
 endif()
 if(SKBUILD)
   install(TARGETS seqport_kernels DESTINATION seqport_kernels)
+  # Their headers are compiled in.
+  install(DIRECTORY "${SEQPORT_DEPENDENCIES}/licences/libhwy"
+    "${SEQPORT_DEPENDENCIES}/licences/onnxruntime-cpp"
+    DESTINATION "${SKBUILD_METADATA_DIR}/licenses" OPTIONAL)
 endif()

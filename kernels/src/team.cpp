@@ -1,6 +1,8 @@
 #include "team.h"
 
+#ifndef _WIN32
 #include <pthread.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
@@ -11,7 +13,6 @@
 #include <new>
 #include <system_error>
 #include <thread>
-#include <vector>
 
 namespace seqport::kernels {
 namespace {
@@ -28,12 +29,12 @@ void relax() {
 }
 
 // Parts go to whoever claims them, so the caller never waits for a helper that has not begun.
-class Team {
+class Team : public std::enable_shared_from_this<Team> {
  public:
-  ~Team() {
+  // The helpers are not joined: Windows ends threads under one lock, so that would deadlock.
+  void dismiss() {
     is_ending_ = true;
     wake();
-    for (auto& helper : helpers_) helper.join();
   }
 
   void run(int parts, const std::function<void(int)>& work) {
@@ -50,7 +51,7 @@ class Team {
  private:
   void hire(size_t count) {
     try {
-      while (helpers_.size() < count) helpers_.emplace_back([this] { help(); });
+      for (; helpers_ < count; ++helpers_) std::thread(&Team::help, shared_from_this()).detach();
     } catch (const std::system_error&) {  // the caller takes their parts
     }
   }
@@ -94,14 +95,21 @@ class Team {
   std::atomic<bool> is_ending_ = false, has_failed_ = false;
   std::mutex mutex_;
   std::condition_variable awake_;
-  std::vector<std::thread> helpers_;
+  size_t helpers_ = 0;
+};
+
+struct Membership {
+  ~Membership() { team->dismiss(); }
+  const std::shared_ptr<Team> team = std::make_shared<Team>();
 };
 
 thread_local int threads = 1;
-thread_local std::unique_ptr<Team> team;
+thread_local std::unique_ptr<Membership> own;
 
-// A forked child has none of the helpers, so it must neither wake nor join them.
-[[maybe_unused]] const int forks = pthread_atfork(nullptr, nullptr, [] { (void)team.release(); });
+#ifndef _WIN32
+// A forked child has none of the helpers, so it must not wake them.
+[[maybe_unused]] const int forks = pthread_atfork(nullptr, nullptr, [] { (void)own.release(); });
+#endif
 
 }  // namespace
 
@@ -110,8 +118,8 @@ void use_threads(int count) { threads = std::clamp(count, 1, kMostThreads); }
 void in_parallel(size_t count, size_t grain, const std::function<void(size_t, size_t)>& work) {
   const size_t parts = std::min<size_t>(threads, count / std::max<size_t>(grain, 1));
   if (parts <= 1) return work(0, count);
-  if (!team) team = std::make_unique<Team>();
-  team->run(parts, [&](int part) { work(count * part / parts, count * (part + 1) / parts); });
+  if (!own) own = std::make_unique<Membership>();
+  own->team->run(parts, [&](int part) { work(count * part / parts, count * (part + 1) / parts); });
 }
 
 }  // namespace seqport::kernels

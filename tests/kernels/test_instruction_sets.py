@@ -39,7 +39,7 @@ def built(once):
     def program(build, target="simd_test"):
         def make(folder):
             flags = [f"-DCMAKE_{name}={value}" for name, value in BUILDS[build].items()]
-            dependencies = f"-DSEQPORT_DEPENDENCIES={ROOT / 'build/embed-dependencies'}"
+            dependencies = f"-DSEQPORT_DEPENDENCIES={ROOT / 'build/embed-dependencies/prefix'}"
             output("cmake", "-S", ROOT / "kernels", "-B", folder, dependencies, *flags)
             targets = ["simd_test", "dispatch_test"] if build == "x86" else ["simd_test"]
             output("cmake", "--build", folder, "--target", *targets)

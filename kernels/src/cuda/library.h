@@ -1,12 +1,20 @@
 // One of NVIDIA's libraries, loaded at run time, so that building needs no CUDA toolkit.
 #pragma once
 
+#ifndef _WIN32
 #include <dlfcn.h>
+#endif
 
 #include <stdexcept>
 #include <string>
 
 namespace seqport::kernels::cuda {
+
+#ifdef _WIN32  // the libraries are named as on Linux, so stock operators run here
+constexpr int RTLD_NOW = 0;
+inline void* dlopen(const char*, int) { throw std::runtime_error("they are for Linux only"); }
+inline void* dlsym(void*, const char*) { return nullptr; }
+#endif
 
 // Each of its functions returns a status, which is zero on success.
 class Library {
