@@ -34,7 +34,7 @@ GPU_PY = $(shell [ ! -e $(ENV) ] && $(PYTHON) -c '$(READY)' 2>/dev/null && echo 
 ON_GPU = py=$(GPU_PY); [ $$py != $(PY) ] || $(MAKE) kernels || $(MAKE) $(ENV) && PYTHONPATH=src:$$PYTHONPATH $$py
 
 .PHONY: help export eval embed package dist jar page kernels test test-js test-kernels test-exhaustive test-hub test-cuda test-embed test-install test-full test-gpu
-.PHONY: gpu-report lint bench bench-serve bench-command bench-host bench-text bench-checks
+.PHONY: gpu-report lint bench bench-serve bench-dist bench-command bench-host bench-text bench-checks
 .SILENT:
 MAKEFLAGS += --no-print-directory
 
@@ -99,7 +99,7 @@ test-js: $(ENV) $(NODE_MODULES) ## the npm package under Node, and its page in C
 test-install: $(ENV) ## install from a wheel and a git URL into new environments
 	$(PY) -m pytest -q -m install
 
-test-full: .venv/.ray kernels embed $(NODE_MODULES) ## whole corpora, large checkpoints and Ray; takes DATA
+test-full: .venv/.ray kernels embed dist $(NODE_MODULES) ## whole corpora, large checkpoints, Ray, Wine and Arm; takes DATA
 	$(SANITIZED)
 	$(PY) $(PYTEST) --maxprocesses 2 -rsP -m full
 
@@ -126,6 +126,9 @@ endif
 
 bench-serve: .venv/.bench kernels embed $(NODE_MODULES) ## the server and the bindings under load; takes DATA
 	$(PY) -m benchmarks.serving --data "$(DATA)" $(ARGS)
+
+bench-dist: .venv/.bench kernels embed ## what make dist wrote, beside a local build; takes DATA
+	$(PY) -m benchmarks.dist --data "$(DATA)" $(ARGS)
 
 bench-command: .venv/.bench ## the command's start-up, and a pipe beside a file; takes DATA
 	$(PY) -m benchmarks.command --data "$(DATA)" $(ARGS)

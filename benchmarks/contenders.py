@@ -41,6 +41,7 @@ class Contender:
     model: Path | str
     threads: int
     python: Path = Path(sys.executable)
+    library: Path | None = None  # libseqport, in place of this tree's
     low_latency: bool = False
     tree: Path | None = None  # of an earlier commit
     kernels: bool = True
@@ -74,6 +75,8 @@ class Contender:
         environment = os.environ | (_AVX2 if self.only_avx2 else {})
         if not self.kernels:
             environment["SEQPORT_KERNELS"] = "off"
+        if self.library:
+            environment["SEQPORT_LIBRARY"] = str(self.library)
         if self.tree:
             environment["PYTHONPATH"] = str(self.tree / "src")
             if self.engine == "libseqport":

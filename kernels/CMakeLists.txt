@@ -81,5 +81,5 @@ if(SKBUILD)
   # Their headers are compiled in.
   install(DIRECTORY "${SEQPORT_DEPENDENCIES}/licences/libhwy"
     "${SEQPORT_DEPENDENCIES}/licences/onnxruntime-cpp"
-    DESTINATION "${SKBUILD_METADATA_DIR}/licenses" OPTIONAL)
+    DESTINATION "${SKBUILD_METADATA_DIR}/licenses" OPTIONAL PATTERN build-ci EXCLUDE)
 endif()

@@ -24,8 +24,8 @@ jobs:
         with:
           python-version: "3.11"
       - run: sudo apt-get update && sudo apt-get install -y libjna-java
-      - run: make dist
-      - run: .venv/bin/python -m pytest -q -m full tests/full/test_dist.py
+      - run: make dist kernels
+      - run: .venv/bin/python -m pytest -q -m full tests/full/test_dist.py -k "not actionlint"
       - uses: actions/upload-artifact@v7
         with:
           name: dist
