@@ -17,10 +17,8 @@ FLOAT, INT64 = ir.DataType.FLOAT, ir.DataType.INT64
 HIDDEN = np.float32(-1e30)
 
 
-def sessions(name, operands, fed, types=(FLOAT,), **attributes):
-    """The kernel's and the body's. `fed` names the operands that are inputs, and not constants."""
-    from seqport_kernels import LIBRARY
-
+def model_of(name, operands, fed, types, **attributes):
+    """One operator and its body. `fed` names the operands that are inputs, and not constants."""
     inputs = {
         n: ir.val(n, ir.DataType.from_numpy(operands[n].dtype), [None] * operands[n].ndim)
         for n in fed
@@ -34,17 +32,35 @@ def sessions(name, operands, fed, types=(FLOAT,), **attributes):
         value.dtype = dtype
         graph.outputs.append(value)
     define_functions(model := ir.Model(graph, ir_version=10))
-    for is_fused in True, False:
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        if is_fused:
-            options.register_custom_ops_library(str(LIBRARY))
-        yield onnxruntime.InferenceSession(ir.to_proto(model).SerializeToString(), options)
+    return ir.to_proto(model).SerializeToString()
 
 
-def both(name, operands, fed, types=(FLOAT,), **attributes):
-    pair = sessions(name, operands, fed, types, **attributes)
-    return [session.run(None, {n: operands[n] for n in fed}) for session in pair]
+def run_here(model, feed, library=None):
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    if library:
+        options.register_custom_ops_library(str(library))
+    return onnxruntime.InferenceSession(model, options).run(None, feed)
+
+
+@pytest.fixture
+def run_kernel():
+    """tests/full/test_arm.py overrides this, to run the same cases on another processor."""
+    from seqport_kernels import LIBRARY
+
+    return lambda model, feed: run_here(model, feed, LIBRARY)
+
+
+@pytest.fixture
+def both(run_kernel):
+    """`both(name, operands, fed)` gives the kernel's outputs and the body's."""
+
+    def outputs(name, operands, fed, types=(FLOAT,), **attributes):
+        model = model_of(name, operands, fed, types, **attributes)
+        feed = {n: operands[n] for n in fed}
+        return run_kernel(model, feed), run_here(model, feed)
+
+    return outputs
 
 
 def normal(rng, *shape, scale=1):
@@ -78,7 +94,7 @@ def assert_alike(got, expected, tolerance):
     ("shape", "columns"),
     [((1, 1, 3), 1), ((2, 3, 24), 40), ((2, 9, 272), 70), ((3, 7, 131), 83), ((2, 140, 1030), 130)],
 )
-def test_linear(shape, columns, norm, rounding):
+def test_linear(both, shape, columns, norm, rounding):
     rng = np.random.default_rng(columns)
     operands, attributes = projection(rng, shape, columns, norm, rounding)
     operands["residual"] = normal(rng, *shape[:2], columns)
@@ -88,7 +104,7 @@ def test_linear(shape, columns, norm, rounding):
     assert not got[~mask].any()
 
 
-def test_the_largest_sums_do_not_saturate():
+def test_the_largest_sums_do_not_saturate(both):
     rng = np.random.default_rng(0)
     operands, attributes = projection(rng, (5, 512), 64, rounding="positive")
     matrix, scales = to_paired_levels(np.ones((512, 64), "f"))
@@ -105,7 +121,7 @@ def test_the_largest_sums_do_not_saturate():
 @pytest.mark.parametrize(
     ("rows", "vocabulary", "k"), [(1, 13, 13), (7, 1001, 1), (9, 1001, 8), (2, 700, 700)]
 )
-def test_rank(rows, vocabulary, k):
+def test_rank(both, rows, vocabulary, k):
     rng = np.random.default_rng(k)
     operands, attributes = projection(rng, (rows, 26), vocabulary)
     operands |= {"k": np.array([k]), "wanted_ids": rng.integers(vocabulary, size=(rows, 5))}
@@ -128,7 +144,7 @@ SIZES = pytest.mark.parametrize(
 
 
 @SIZES
-def test_float_attention(count, slots, heads, size):
+def test_float_attention(both, count, slots, heads, size):
     rng = np.random.default_rng(size)
     operands = {
         n: normal(rng, 2, m, heads * size)
@@ -158,7 +174,7 @@ WITH_CACHE = FLOAT, ir.DataType.UINT8, ir.DataType.INT8
 
 @SIZES
 @pytest.mark.parametrize("writes", [False, True])
-def test_int8_attention(count, slots, heads, size, writes):
+def test_int8_attention(both, count, slots, heads, size, writes):
     operands = int8_attention(np.random.default_rng(size), count, slots, heads, size)
     operands = dict(list(operands.items())[: 9 if writes else 6])
     fed, types = [n for n in operands if "step" not in n], WITH_CACHE[: 1 + 2 * writes]
@@ -181,7 +197,7 @@ def test_int8_attention(count, slots, heads, size, writes):
         ({"value_steps": np.zeros(3, "f")}, "steps"),
     ],
 )
-def test_attention_refuses(change, cause):
+def test_attention_refuses(both, change, cause):
     operands = int8_attention(np.random.default_rng(0), 3, 12, 3, 6) | change
     with pytest.raises(Exception, match=cause):
         both("Int8Attention", operands, operands, WITH_CACHE, heads=3)
@@ -202,7 +218,7 @@ def test_attention_refuses(change, cause):
         ({"weight": np.full((4, 2, 16, 4), 65, np.int8)}, "more than 128"),
     ],
 )
-def test_a_projection_refuses(change, cause):
+def test_a_projection_refuses(both, change, cause):
     operands, attributes = projection(np.random.default_rng(0), (2, 8), 13)
     operands |= {"k": np.array([1]), "wanted_ids": np.array([[0], [1]])} | change
     types = INT64, FLOAT, FLOAT, FLOAT
