@@ -33,8 +33,8 @@ READY = import torch, click, cuda.bindings, iso639, langcodes, msgspec, regex, o
 GPU_PY = $(shell [ ! -e $(ENV) ] && $(PYTHON) -c '$(READY)' 2>/dev/null && echo $(PYTHON) || echo $(PY))
 ON_GPU = py=$(GPU_PY); [ $$py != $(PY) ] || $(MAKE) kernels || $(MAKE) $(ENV) && PYTHONPATH=src:$$PYTHONPATH $$py
 
-.PHONY: help export eval embed package jar page kernels test test-js test-kernels test-exhaustive test-hub test-cuda test-embed test-install test-full test-gpu
-.PHONY: gpu-report lint bench bench-serve bench-command bench-host bench-text bench-checks
+.PHONY: help export eval embed package dist jar page kernels test test-js test-kernels test-exhaustive test-hub test-cuda test-embed test-install test-full test-gpu
+.PHONY: gpu-report lint bench bench-serve bench-dist bench-command bench-host bench-text bench-checks
 .SILENT:
 MAKEFLAGS += --no-print-directory
 
@@ -61,6 +61,9 @@ package: embed ## build/seqport-VERSION-PLATFORM.tar.gz: the C library, ready to
 
 jar: ## build/seqport-VERSION.jar: the Java library, which needs the C library to run
 	embed/java/build.sh build
+
+dist: .venv/.dist ## what a release would publish, into dist/
+	$(PY) tools/dist.py
 
 page: $(NODE_MODULES) ## a static site in build/page that translates with BUNDLE in the browser
 	[ -e "$(BUNDLE)" ] || $(MAKE) export SOURCE=
@@ -96,7 +99,7 @@ test-js: $(ENV) $(NODE_MODULES) ## the npm package under Node, and its page in C
 test-install: $(ENV) ## install from a wheel and a git URL into new environments
 	$(PY) -m pytest -q -m install
 
-test-full: .venv/.ray kernels embed $(NODE_MODULES) ## whole corpora, large checkpoints and Ray; takes DATA
+test-full: .venv/.ray kernels embed dist $(NODE_MODULES) ## whole corpora, large checkpoints, Ray, Wine and Arm; takes DATA
 	$(SANITIZED)
 	$(PY) $(PYTEST) --maxprocesses 2 -rsP -m full
 
@@ -124,6 +127,9 @@ endif
 bench-serve: .venv/.bench kernels embed $(NODE_MODULES) ## the server and the bindings under load; takes DATA
 	$(PY) -m benchmarks.serving --data "$(DATA)" $(ARGS)
 
+bench-dist: .venv/.bench kernels embed ## what make dist wrote, beside a local build; takes DATA
+	$(PY) -m benchmarks.dist --data "$(DATA)" $(ARGS)
+
 bench-command: .venv/.bench ## the command's start-up, and a pipe beside a file; takes DATA
 	$(PY) -m benchmarks.command --data "$(DATA)" $(ARGS)
 
@@ -148,13 +154,13 @@ $(ENV): pyproject.toml constraints.txt
 
 .venv/.kernels: $(shell find kernels -type f -not -name '*.pyc') | $(ENV)
 	command -v "$${CXX:-c++}" >/dev/null || { echo "the kernels need a C++17 compiler" >&2; exit 2; }
-	$(PIP) ./kernels -C cmake.define.SEQPORT_DEPENDENCIES="$(CURDIR)/build/embed-dependencies"
+	$(PIP) ./kernels -C cmake.define.SEQPORT_DEPENDENCIES="$(CURDIR)/build/embed-dependencies/prefix"
 	touch $@
 
 $(NODE_MODULES): embed/js/package-lock.json
 	npm ci --prefix embed/js --silent --no-audit --no-fund
 
-.venv/.bench .venv/.ray: .venv/.%: $(ENV)
+.venv/.bench .venv/.dist .venv/.ray: .venv/.%: $(ENV)
 	$(PIP) -e ".[$*]"
 	touch $@
 
