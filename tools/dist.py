@@ -46,7 +46,8 @@ def kernel_wheel(target: str, tag: str) -> None:
         "cmake.define.SEQPORT_DEPENDENCIES": ROOT / "build/embed-dependencies/prefix",
     }
     flags = (f"--config-setting={name}={value}" for name, value in settings.items())
-    build(ROOT / "kernels", "--wheel", *flags, SEQPORT_TARGET=target)
+    # In a new environment, Zig would compile its C++ library again each time.
+    build(ROOT / "kernels", "--wheel", "--no-isolation", *flags, SEQPORT_TARGET=target)
 
 
 def c_archive() -> None:
