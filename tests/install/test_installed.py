@@ -59,6 +59,22 @@ def test_the_wheel_holds_every_module_under_one_name(wheel):
     assert names == sources
 
 
+def test_a_clone_on_windows_gives_the_same_files(wheel, clone, tmp_path):
+    """There git checks a link out as a small text file, and turns LF into CRLF."""
+    settings = "-c", "core.symlinks=false", "-c", "core.autocrlf=true"
+    run("git", "clone", *settings, clone, windows := tmp_path / "windows", cwd=tmp_path)
+    assert (windows / "src/seqport/runtime").is_file()
+    for name in run("git", "ls-files", "-z", cwd=clone).split("\0")[:-1]:
+        if not (clone / name).is_symlink():
+            assert (windows / name).read_bytes() == (clone / name).read_bytes(), name
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "-t", "site", windows, cwd=tmp_path)
+    with zipfile.ZipFile(wheel) as expected:
+        for name in (name for name in expected.namelist() if ".dist-info/" not in name):
+            assert (tmp_path / "site" / name).read_bytes() == expected.read(name), name
+    rules = tmp_path / "site/seqport/text/shared/rules.json"
+    assert rules.read_bytes() == (ROOT / "embed/js/src/rules.json").read_bytes()
+
+
 def test_from_a_wheel_and_from_git(wheel, clone, bundle, tmp_path):
     venv.create(tmp_path / "env", with_pip=True)
     python, seqport = tmp_path / "env/bin/python", tmp_path / "env/bin/seqport"

@@ -8,7 +8,8 @@ from typing import Any
 
 import regex
 
-RULES: dict[str, Any] = json.loads(resources.files(__package__).joinpath("rules.json").read_bytes())
+_FILE = resources.files(__package__) / "shared" / "rules.json"
+RULES: dict[str, Any] = json.loads(_FILE.read_bytes())
 LIMITS: dict[str, int] = RULES["limits"]
 MASKS: dict[str, str] = RULES["masks"]
 
