@@ -17,7 +17,7 @@ from typing import Any, Self
 from seqport.bundle.snapshot import Snapshot
 from seqport.errors import SeqportError, TooLarge, Unavailable
 from seqport.options import SearchOptions, TextOptions
-from seqport.runtime.backends.kernels import kernels_for
+from seqport.runtime.backends.kernels import are_missing, kernels_for
 from seqport.runtime.backends.loading import choose_devices
 from seqport.runtime.backends.sessions import name_of
 from seqport.runtime.documents.document import translate_segment
@@ -201,6 +201,11 @@ class Translator:
     def fallback(self) -> str | None:
         """How the GPU or the kernels failed the self-test at open, if they were given up."""
         return self._workers.fallback
+
+    @property
+    def lacks_kernels(self) -> bool:
+        """Whether installing the fused kernels would make this translator faster."""
+        return are_missing(self.manifest, self._workers.settings, self._workers.devices)
 
     @property
     def load(self) -> int:

@@ -1,6 +1,7 @@
 """The fused kernels of the package seqport-kernels, where it is installed. See docs/kernels.md."""
 
 import ctypes
+import importlib.util
 import logging
 import os
 from collections.abc import Callable, Sequence
@@ -30,16 +31,25 @@ class Kernels:
 def kernels_for(
     manifest: Manifest, settings: RunSettings, devices: Sequence[Device] = (CPU,)
 ) -> Kernels | None:
-    """There are kernels for int8 on the CPU, and for fp16 on CUDA."""
-    on_cpu = devices[0] == CPU
-    if not manifest.operators or manifest.precision != ("int8" if on_cpu else "fp16"):
-        return None
-    if not settings.kernels or os.environ.get("SEQPORT_KERNELS") == "off":
+    if not _are_wanted(manifest, settings, devices):
         return None
     path = _installed(max(manifest.operators, OPERATORS_VERSION))
     if path is None:
         return None
-    return _for_cpu(path) if on_cpu else _for_gpus(path, tuple(devices))
+    return _for_cpu(path) if devices[0] == CPU else _for_gpus(path, tuple(devices))
+
+
+def are_missing(manifest: Manifest, settings: RunSettings, devices: Sequence[Device]) -> bool:
+    """Return whether the kernels would be used, were their package installed."""
+    is_absent = importlib.util.find_spec("seqport_kernels") is None
+    return is_absent and _are_wanted(manifest, settings, devices)
+
+
+def _are_wanted(manifest: Manifest, settings: RunSettings, devices: Sequence[Device]) -> bool:
+    """There are kernels for int8 on the CPU, and for fp16 on CUDA."""
+    if not manifest.operators or manifest.precision != ("int8" if devices[0] == CPU else "fp16"):
+        return False
+    return settings.kernels and os.environ.get("SEQPORT_KERNELS") != "off"
 
 
 @cache

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from seqport.cli import flags
+from seqport.cli.advice import suggest_kernels
 from seqport.cli.command import command, option
 from seqport.options import SearchOptions, TextOptions
 from seqport.runtime import RunSettings
@@ -37,7 +38,7 @@ from seqport.serve.settings import ServerSettings
 def run(bundles: tuple[Path, ...], host: str, port: int, **values: Any) -> None:
     """Serve bundles over HTTP, in LibreTranslate's format and in seqport's own.
 
-    SIGHUP reloads the bundles, and SIGTERM stops the server.
+    SIGHUP reloads the bundles, except on Windows. SIGTERM or Ctrl-C stops the server.
     """
     from seqport.serve.server import serve
     from seqport.serve.service import Service
@@ -48,4 +49,10 @@ def run(bundles: tuple[Path, ...], host: str, port: int, **values: Any) -> None:
     settings = ServerSettings(
         search=flags.given(values, SearchOptions), text=flags.given(values, TextOptions), **chosen
     )
-    serve(lambda: Service(bundles, settings, **flags.given(values, RunSettings)), host, port)
+
+    def open_service() -> Service:
+        service = Service(bundles, settings, **flags.given(values, RunSettings))
+        suggest_kernels(served.translator for served in service.catalog.by_name.values())
+        return service
+
+    serve(open_service, host, port)

@@ -18,6 +18,7 @@ import click
 from seqport.bundle.files import replacing_file
 from seqport.bundle.manifest import Manifest
 from seqport.cli import flags
+from seqport.cli.advice import suggest_kernels
 from seqport.cli.command import command, option
 from seqport.cli.console import STDOUT
 from seqport.errors import CheckFailed, SegmentError, SeqportError, writing
@@ -82,6 +83,7 @@ def run(
         _open_output(target) as output,
         progress_bar(total, "lines", has_bar) as progress,
     ):
+        suggest_kernels([translator])
         began, options = time.perf_counter(), flags.search_options(translator, values)
         log.debug("%s", options)
         results = translator.translate_iter(
