@@ -106,10 +106,10 @@ test-gpu: ## every family and precision on a real GPU
 gpu-report: ## five minutes on a GPU: values, then speed, into build/gpu-report; DEVICE=cpu rehearses
 	$(ON_GPU) -m benchmarks.gpu_report --device $(DEVICE:auto=cuda) $(ARGS)
 
-lint: $(ENV) ## ruff, mypy, the import rules and clang-format
+lint: $(ENV) ## ruff, mypy for three systems, the import rules and clang-format
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
-	$(PY) -m mypy
+	printf '%s\n' linux win32 darwin | xargs -P3 -I@ $(PY) -m mypy --platform @ --cache-dir .mypy_cache/@
 	.venv/bin/lint-imports
 	find embed kernels -name node_modules -prune -o -regex '.*\.\(c\|h\|cpp\|inc\|cu\)' -print | xargs .venv/bin/clang-format --dry-run -Werror
 

@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 import statistics
+import sys
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
@@ -44,7 +45,8 @@ def main() -> None:
     parser.add_argument("--beside", metavar="REVISION", help="race this commit, in place of peers")
     parser.add_argument("--output", type=Path, default=Path("build/bench"))
     args = parser.parse_args()
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])  # children inherit it
+    if sys.platform == "linux":  # children inherit the affinity
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
     args.output.mkdir(parents=True, exist_ok=True)
     with (args.output / "cpu.md").open("w", encoding="utf-8") as report:
         for section in Benchmark(args).sections():

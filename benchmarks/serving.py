@@ -134,7 +134,7 @@ def _reloading(bundle: Path, lines: list[str], threads: int) -> Iterator[list[st
     async def under_reloads() -> tuple[list[Answer], str]:
         asking = asyncio.create_task(_ask(url, "de", lines * 2, 32))
         while not (await asyncio.wait([asking], timeout=4))[0]:
-            os.kill(process, signal.SIGHUP)
+            os.kill(process, signal.Signals["SIGHUP"])  # by name, since Windows has none
         async with aiohttp.ClientSession() as session, session.get(f"{url}/metrics") as reply:
             return asking.result(), await reply.text()
 

@@ -62,7 +62,7 @@ def train(
         (staged / folder.TARGET_VOCAB).write_bytes(target_vocab.serialized_model_proto())
         settings = folder.Settings(recipe.heads, source_lang, target_lang)
         (staged / folder.SETTINGS).write_text(
-            records.dumps(settings, folder.FORMAT_VERSION), encoding="utf-8"
+            records.dumps(settings, folder.FORMAT_VERSION), encoding="utf-8", newline="\n"
         )
 
 

@@ -2,6 +2,8 @@
 
 import copy
 import json
+import shutil
+import sys
 import tempfile
 import warnings
 from functools import cached_property
@@ -79,15 +81,21 @@ class Pretrained:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         with (
-            tempfile.TemporaryDirectory() as folder,
+            tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
             reading(self.base, "loadable by Transformers"),
         ):
+            # On Windows a link needs a privilege, and a mapped copy could not be deleted.
+            on_windows = sys.platform == "win32"
             for path in self.base.weight_files():
-                Path(folder, path.name).symlink_to(path.resolve())
+                if on_windows:
+                    shutil.copyfile(path, Path(folder, path.name))
+                else:
+                    Path(folder, path.name).symlink_to(path.resolve())
             model, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
                 folder,
                 config=copy.deepcopy(self._base_config),
                 generation_config=transformers.GenerationConfig(),  # each call states them all
+                disable_mmap=on_windows or None,  # None leaves the choice to Transformers
                 dtype=torch.float32,
                 key_mapping={WRAPPERS.pattern: ""},
                 output_loading_info=True,

@@ -1,6 +1,7 @@
 """The errors that seqport raises on purpose. Each message is one line that names its cause."""
 
 import errno
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -70,6 +71,8 @@ def writing(subject: object) -> Iterator[None]:
     except OSError as error:
         if error.filename or isinstance(error, BrokenPipeError):  # a reader may leave when it likes
             raise
+        if sys.platform == "win32" and error.errno == errno.EINVAL:  # its word for a broken pipe
+            raise BrokenPipeError(errno.EPIPE, "the reader has left") from error
         raise SeqportError(f"cannot write {subject}: {_reason(error)}") from error
 
 

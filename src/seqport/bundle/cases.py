@@ -56,4 +56,4 @@ def read_cases(bundle: Snapshot) -> tuple[Case, ...]:
 
 def write_cases(cases: Sequence[Case], bundle: Path) -> None:
     content = records.dumps(_File(tuple(cases)), FORMAT_VERSION)
-    (bundle / SELFTEST).write_text(content, encoding="utf-8")
+    (bundle / SELFTEST).write_text(content, encoding="utf-8", newline="\n")

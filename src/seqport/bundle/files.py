@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -85,7 +86,9 @@ def _descriptor_of(path: Path) -> int | None:
 
 
 def _inherit(old: Path, new: Path, with_mode: bool = True) -> bool:
-    """Give `new` the mode and owner of `old`. Return False if this user may not."""
+    """Give `new` the mode and owner of `old`. Return False if that cannot be done."""
+    if sys.platform == "win32":  # permissions are access lists, which Python cannot copy
+        return False
     if with_mode:
         shutil.copymode(old, new)
     wanted, own = ((path.stat().st_uid, path.stat().st_gid) for path in (old, new))
@@ -122,4 +125,9 @@ def _scratch_beside(target: Path) -> Iterator[Path]:
     except OSError as error:
         raise SeqportError(f"cannot write {target}: {error.strerror}") from error
     with scratch as name:
+        if sys.platform == "win32":
+            # Files keep a temporary folder's private access list when they are moved out of it.
+            # A plain folder has its parent's.
+            os.rmdir(name)
+            os.mkdir(name)
         yield Path(name)

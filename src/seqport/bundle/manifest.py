@@ -290,7 +290,7 @@ class Manifest:
         fields["search"] = schema.without_defaults(self.search, schema.SEARCH_DEFAULTS)
         fields["language_table"] = dataclasses.asdict(self.language_table)
         data = {"format_version": FORMAT_VERSION, "requires": self.requires, **fields}
-        (bundle / MANIFEST).write_text(records.compact(data) + "\n", encoding="utf-8")
+        (bundle / MANIFEST).write_text(records.compact(data) + "\n", encoding="utf-8", newline="\n")
 
     @classmethod
     def read(cls, bundle: Path) -> "Manifest":

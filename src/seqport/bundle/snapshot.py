@@ -8,6 +8,7 @@ process.
 import hashlib
 import mmap
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -73,7 +74,7 @@ class Snapshot:
 
     def page_out(self) -> None:
         """Most weights are packed when a session opens, and are not read again."""
-        if self.weights is not None and not self.is_resident and hasattr(mmap, "MADV_DONTNEED"):
+        if sys.platform != "win32" and self.weights is not None and not self.is_resident:
             self.weights.madvise(mmap.MADV_DONTNEED)
 
     def read(self, name: str) -> bytes:
@@ -107,8 +108,9 @@ def _copy(source: BinaryIO, size: int, stack: ExitStack) -> tuple[mmap.mmap, Dig
 def _load(source: BinaryIO, size: int) -> tuple[mmap.mmap, Digest]:
     """Copy to huge pages, where there are any. They make a lone sentence a tenth quicker."""
     memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
-    with suppress(AttributeError, OSError):
-        memory.madvise(mmap.MADV_HUGEPAGE)
+    if sys.platform == "linux":
+        with suppress(AttributeError, OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
     source.readinto(memory)  # type: ignore[attr-defined]
     return memory, lambda: hashlib.sha256(memory).hexdigest()
 

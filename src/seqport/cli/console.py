@@ -16,10 +16,11 @@ STDOUT = "standard output"
 
 @contextmanager
 def console() -> Iterator[None]:
-    """Write UTF-8 whatever the locale, log to standard error, and unwind cleanly on SIGTERM."""
+    """Write UTF-8 and LF on every system, log to standard error, and unwind cleanly on SIGTERM."""
     _stand_in_for_closed_streams()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    for stream, errors in (sys.stdout, "replace"), (sys.stderr, "backslashreplace"):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=errors, newline="\n")
     log, handler = logging.getLogger("seqport"), logging.StreamHandler()
     handler.setFormatter(_Formatter())
     log.addHandler(handler)
@@ -58,7 +59,7 @@ def _stand_in_for_closed_streams() -> None:
         ("stderr", "w", os.O_WRONLY),
     ):
         if getattr(sys, name) is None:
-            setattr(sys, name, os.fdopen(os.open(os.devnull, access), mode))
+            setattr(sys, name, os.fdopen(os.open(os.devnull, access), mode, encoding="utf-8"))
 
 
 class _Formatter(logging.Formatter):

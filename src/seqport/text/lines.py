@@ -1,8 +1,6 @@
 """Reading UTF-8 text with one segment a line."""
 
 import logging
-import os
-import select
 import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -10,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from seqport.errors import SeqportError, reading
+from seqport.text.readiness import is_readable
 from seqport.text.rules import LIMITS
 
 log = logging.getLogger(__name__)
@@ -43,10 +42,14 @@ class LineReader:
     def _fill(self, block: bool) -> bool:
         while not (self._lines or self._at_end):
             with reading(self._name, "a text file"):
-                if not select.select([self._descriptor], [], [], None if block else self._wait)[0]:
+                if not is_readable(self._descriptor, None if block else self._wait):
                     self._wait = 0
                     return False
-                data = os.read(self._descriptor, _READ_BYTES)
+                # A Windows console gives UTF-8 through `open`, and its code page through `os.read`.
+                with open(self._descriptor, "rb", buffering=0, closefd=False) as stream:
+                    data = stream.read(_READ_BYTES)
+                if data is None:  # the pipe does not block, and another reader took its data
+                    continue
             self._wait = _BULK_WAIT if len(data) >= _BULK_BYTES else 0
             *ended, rest = data.split(b"\n")
             for part in ended:
