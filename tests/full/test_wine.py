@@ -47,7 +47,9 @@ def place(once):
         wine.install(folder / "packages", "--no-deps", *build_wheels(folder))
         return folder / "packages"
 
-    return {"env": wine.environment(once("wine", make)), "cwd": wine.FOLDER / "prefix/drive_c"}
+    packages = once("wine", make)
+    with wine.running():
+        yield {"env": wine.environment(packages), "cwd": wine.FOLDER / "prefix/drive_c"}
 
 
 def in_wine(*arguments):

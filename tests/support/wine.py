@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from contextlib import contextmanager
 
 import pytest
 
@@ -62,6 +63,20 @@ def prepare():
     _run("ld", "-mi386pep", "--shared", "-e0", exports, "-o", PYTHON / "bcryptprimitives.dll")
     _run("wine", "winecfg", "-v", "win10")
     stamp.touch()
+
+
+@contextmanager
+def running():
+    """Start Wine's services, and keep them until the block ends.
+
+    They inherit the streams of whichever program starts them. If that were one under test, reading
+    its output to the end would wait for them.
+    """
+    command = ["wine", PYTHON / "python.exe", "-uc", "import sys; print(); sys.stdin.read()"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, env=os.environ | _SETTINGS, **pipes) as keeper:
+        keeper.stdout.readline()
+        yield
 
 
 def install(folder, *arguments):
