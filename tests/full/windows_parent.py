@@ -7,16 +7,16 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 
 from seqport import Translator
 from seqport.text.lines import LineReader
 
-PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
-
-def start(bundle):
+def start(bundle, stderr=subprocess.DEVNULL):
     command = [sys.executable, "-m", "seqport", "translate", bundle, "--quiet"]
-    return subprocess.Popen(command, bufsize=0, **PIPES)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return subprocess.Popen(command, bufsize=0, stderr=stderr, **pipes)
 
 
 def ask(process, line):
@@ -37,11 +37,14 @@ def line_by_line(bundle, lines):
 
 
 def reader_leaves(bundle, lines):
-    with start(bundle) as process:
+    """Errors go to a file, since Wine's desktop may inherit the stream and outlive the command."""
+    with tempfile.TemporaryFile() as errors, start(bundle, errors) as process:
         ask(process, lines[0])
         process.stdout.close()
         process.stdin.write(lines[1])
-        return process.stderr.read().decode(), process.wait()
+        status = process.wait()
+        errors.seek(0)
+        return errors.read().decode(), status
 
 
 def largest_batch(bundle, lines):

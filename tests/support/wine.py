@@ -67,12 +67,13 @@ def prepare():
 
 @contextmanager
 def running():
-    """Start Wine's services, and keep them until the block ends.
+    """Start Wine's services and desktop, and keep them until the block ends.
 
     They inherit the streams of whichever program starts them. If that were one under test, reading
     its output to the end would wait for them.
     """
-    command = ["wine", PYTHON / "python.exe", "-uc", "import sys; print(); sys.stdin.read()"]
+    code = "import ctypes, sys; print(ctypes.windll.user32.GetDesktopWindow()); sys.stdin.read()"
+    command = ["wine", PYTHON / "python.exe", "-uc", code]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, env=os.environ | _SETTINGS, **pipes) as keeper:
         keeper.stdout.readline()
