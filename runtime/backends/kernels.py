@@ -33,7 +33,7 @@ def kernels_for(
 ) -> Kernels | None:
     if not _are_wanted(manifest, settings, devices):
         return None
-    path = _installed(max(manifest.operators, OPERATORS_VERSION))
+    path = _installed(max(manifest.operators or 0, OPERATORS_VERSION))
     if path is None:
         return None
     return _for_cpu(path) if devices[0] == CPU else _for_gpus(path, tuple(devices))
