@@ -26,7 +26,9 @@ def kernel_wheel(tag):
 @pytest.fixture(scope="module")
 def expected(bundles):
     """From this machine's own build of the kernels."""
-    return output(sys.executable, "-m", "seqport", "translate", bundles("en-zh", "int8"), text=LINES)
+    return output(
+        sys.executable, "-m", "seqport", "translate", bundles("en-zh", "int8"), text=LINES
+    )
 
 
 def test_every_file_is_there_with_its_checksum(dist):

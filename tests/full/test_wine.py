@@ -1,17 +1,17 @@
-"""A wheel of this tree, on Python for Windows under Wine, gives the text that Linux gives."""
+"""The wheels in dist/, on Python for Windows under Wine, give the text that Linux gives."""
 
 import json
-import shutil
+import re
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 
+from seqport import Translator
 from tests.support import wine
-from tests.support.paths import ROOT, SAMPLE
+from tests.support.paths import SAMPLE
 from tests.support.serving import ask
 from tests.support.wine import windows_path
 
@@ -24,27 +24,16 @@ SEQPORT = "-m", "seqport"
 NO_DISPLAY = "Failed to create DXGI factory.\n"  # ONNX Runtime prints it as it looks for GPUs
 
 
-def build_wheels(folder):
-    """Return the wheels to install. A build in the tree itself would keep deleted modules."""
-    source = folder / "source"
-    for name in "embed/js/src", "eval", "export", "model", "runtime", "src":
-        shutil.copytree(ROOT / name, source / name, symlinks=True)
-    for name in "LICENSE", "README.md", "embed/js/NOTICE", "pyproject.toml":
-        shutil.copy(ROOT / name, source / name)
-    command = [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", folder, source]
-    subprocess.run(command, check=True)
-    return [*folder.glob("*.whl")]
-
-
 @pytest.fixture(scope="module")
-def place(once):
+def place(once, dist):
     """Where and how to run Wine. On drive Z, a path such as /proc/cpuinfo would lead to Linux's."""
 
     def make(folder):
         wine.FOLDER.parent.mkdir(exist_ok=True)
         with FileLock(wine.FOLDER.with_suffix(".lock")):
             wine.prepare()
-        wine.install(folder / "packages", "--no-deps", *build_wheels(folder))
+        wheels = *dist.glob("seqport-*.whl"), *dist.glob("*win_amd64.whl")
+        wine.install(folder / "packages", "--no-deps", *wheels)
         return folder / "packages"
 
     packages = once("wine", make)
@@ -93,6 +82,14 @@ def source(tmp_path):
 def test_check(python, bundles, precision):
     done = python(*SEQPORT, "check", bundles("en-zh", precision), "--threads=2")
     assert done.stdout.endswith(b"cases pass on cpu\n")
+
+
+def test_the_kernels_on_several_threads(python, bundles, source):
+    bundle = bundles("en-zh", "int8")
+    assert re.search(rb"kernels +avx", python(*SEQPORT, "check", bundle).stdout)
+    text = "".join(f"{result.text}\n" for result in Translator(bundle, "cpu").translate(LINES))
+    flags = "-i", source, "--threads=4", "--workers=1"
+    assert python(*SEQPORT, "translate", bundle, *flags).stdout == text.encode()
 
 
 def test_from_a_file(python, bundle, source, expected):
