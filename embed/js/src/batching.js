@@ -1,7 +1,8 @@
 // Sharing runs of the model between calls.
 //
 // Work goes in rounds. Each call gives a round at most one batch of its rows, so a short call never waits for all of a
-// large one. The round's rows are then batched by length, whichever calls they belong to.
+// large one. The round's rows are then batched by length, whichever calls they belong to, and the lightest batch runs
+// first.
 import { nextTurn } from "./pacing.js";
 
 const BATCH_HYPOTHESES = 32;
@@ -32,9 +33,8 @@ export class Batcher {
   async #runRounds() {
     await nextTurn();
     while (this.#waiting.size) {
-      const round = this.#takeRound();
-      while (round.length) {
-        await this.#runBatch(takeBatch(round));
+      for (const batch of this.#takeRound()) {
+        await this.#runBatch(batch);
         await nextTurn();
       }
     }
@@ -42,13 +42,15 @@ export class Batcher {
   }
 
   #takeRound() {
-    const round = [];
+    const round = [], batches = [];
     for (const [signal, rows] of this.#waiting) {
       if (signal.aborted) rows.splice(0).forEach(({ reject }) => reject(signal.reason));
       else round.push(...takeBatch(rows.sort(inBatchOrder)));
       if (!rows.length) this.#waiting.delete(signal);
     }
-    return round.sort(inBatchOrder);
+    round.sort(inBatchOrder);
+    while (round.length) batches.push(takeBatch(round));
+    return batches.sort((a, b) => weightOf(a) - weightOf(b));
   }
 
   async #runBatch(batch) {
@@ -72,6 +74,8 @@ export class Batcher {
 
 // Batches are taken from the end. Retries have more beams, so they wait there until they can run together.
 const inBatchOrder = (a, b) => b.beams - a.beams || a.limit - b.limit || a.source.length - b.source.length;
+
+const weightOf = (batch) => batch.length * batch[0].beams * batch[0].source.length;
 
 function takeBatch(sorted) {
   const batch = [sorted.pop()];

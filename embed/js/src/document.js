@@ -5,12 +5,13 @@
 import { Checker } from "./checks.js";
 import { Draft } from "./draft.js";
 import { Masked, covered } from "./masking.js";
+import { CHARACTERS_IN_A_TURN } from "./pacing.js";
 import { LIMITS, RULES, lower, pattern } from "./rules.js";
 import { halves, splitSentences, trimmed } from "./splitting.js";
 
 /**
  * `model(ids, beams)` promises {ids, score, truncated}. `call` has `beams`, `raw`, `splits`, `checks`, and `patterns`:
- * the caller's own spans to protect, or null for no protection. If it has `pace`, each sentence first awaits `pace()`.
+ * the caller's own spans to protect, or null for no protection. If it has `pace`, each step first awaits `pace(length)`.
  */
 export async function translateText(text, codec, model, call) {
   if (!(call.splits || call.patterns || call.checks) || !pattern("nonSpace").isIn(text)) {
@@ -22,7 +23,7 @@ export async function translateText(text, codec, model, call) {
 }
 
 class Document {
-  #codec; #model; #call; #opening; #space; #masked; #checker;
+  #codec; #model; #call; #opening; #space; #masked; #checker; #givesWay;
 
   constructor(text, codec, model, call) {
     this.#codec = codec;
@@ -32,22 +33,32 @@ class Document {
     const target = codec.targetOf(codec.splitTag(this.#opening)[0]);
     this.#space = pattern("unspacedLanguage").isIn(lower(target ?? "")) ? "" : " ";
     this.#checker = call.checks ? new Checker(codec, target) : null;
-    this.#masked = new Masked(text.slice(this.#opening.length), codec, call.patterns);
+    this.#masked = new Masked(text.slice(this.#opening.length));
+    // A shorter text is masked and split within the step that began it.
+    this.#givesWay = call.pace && text.length > CHARACTERS_IN_A_TURN;
   }
 
   async translate() {
+    const { splits, patterns, pace } = this.#call;
+    for (const _ of this.#masked.passes(this.#codec, patterns)) if (this.#givesWay) await pace(this.#masked.text.length);
     const { mask, warnings } = this.#masked, whole = [0, mask.length];
-    const sentences = this.#call.splits ? splitSentences(mask, this.#codec.sourceLang ?? "en") : [whole];
+    const sentences = splits ? splitSentences(mask, this.#codec.sourceLang ?? "en") : [whole];
     return joined(await this.#translateParts(whole, sentences, (span) => this.#translateWithRetries(span)), warnings);
   }
 
   // Give the sentences' pieces, and the rest of `whole` as pieces that are only text.
   async #translateParts([first, last], sentences, translate) {
     const { text, mask } = this.#masked, pieces = [];
-    let at = first;
-    for (const span of sentences.map((each) => trimmed(mask, each)).filter(Boolean)) {
+    let at = first, hasFailed = false;
+    for (const sentence of sentences) {
+      if (this.#givesWay) await this.#call.pace(sentence[1] - sentence[0]);
+      if (hasFailed) break;
+      const span = trimmed(mask, sentence);
+      if (!span) continue;
       const isInner = at > first && pattern("innerGap").isIn(mask.slice(at, span[0]));
-      pieces.push({ text: isInner ? this.#space : text.slice(at, span[0]) }, translate(span));
+      const translation = translate(span);
+      translation.catch(() => (hasFailed = true)); // it may fail before the loop ends and awaits it
+      pieces.push({ text: isInner ? this.#space : text.slice(at, span[0]) }, translation);
       at = span[1];
     }
     return [...(await Promise.all(pieces)).flat(), { text: text.slice(at, last) }];
@@ -55,7 +66,6 @@ class Document {
 
   async #translateWithRetries(sentence) {
     const call = this.#call;
-    if (call.pace) await call.pace();
     let numbers = [], best = await this.#translateSentence(sentence, { numbers, beams: call.beams });
     for (const [remedy, codes] of Object.entries(RULES.retries)) {
       const faults = faultsOf(best);
@@ -78,6 +88,7 @@ class Document {
 
   // An attempt has its `beams`, and the `numbers` to protect with their currencies and units.
   async #translateSentence(sentence, attempt) {
+    await this.#call.pace?.(sentence[1] - sentence[0]);
     const codec = this.#codec, text = this.#masked.text.slice(...sentence);
     const mask = withNumbersCovered(this.#masked.mask.slice(...sentence), attempt.numbers), spans = pattern("span").spans(mask);
     const inParts = async (parts, fault) => [

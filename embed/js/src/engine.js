@@ -50,7 +50,7 @@ export class Engine {
     };
     const translateOne = async (text, index) => {
       try {
-        await call.pace();
+        await call.pace(text.length);
         onResult(index, await translateText(text, codec, generate, call));
       } catch (error) {
         if (signal.aborted) throw signal.reason;

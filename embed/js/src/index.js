@@ -19,6 +19,7 @@ export class Translator {
 
   async translate(texts, options = {}) {
     if (!Array.isArray(texts)) throw new TypeError("give a list of texts");
+    texts = [...texts]; // they are sent over many turns, during which the caller may change its list
     const notText = texts.findIndex((text) => typeof text !== "string");
     if (notText >= 0) throw new TypeError(`input ${notText + 1}: not a string`);
     const { signal, ...rest } = translateOptions(options);

@@ -10,22 +10,29 @@ export const covered = (mask, spans, kind) =>
 export class Masked {
   warnings = new Set();
 
-  /** `patterns` are the caller's own, as global regular expressions. Null turns protection off. */
-  constructor(text, codec, patterns) {
+  constructor(text) {
     this.text = this.mask = text;
-    this.#coverMatches("reserved", "copy");
+  }
+
+  /**
+   * Make the mask, yielding between passes over the text.
+   * `patterns` are the caller's own, as global regular expressions. Null turns protection off.
+   */
+  *passes(codec, patterns) {
+    const { text } = this;
+    yield this.#coverMatches("reserved", "copy");
     if (patterns) {
-      for (const rule of pattern("mayHoldSpan").isIn(text) ? RULES.spans : []) this.#apply(rule);
+      for (const rule of pattern("mayHoldSpan").isIn(text) ? RULES.spans : []) yield this.#apply(rule);
       for (const own of patterns) {
-        this.#cover(Array.from(text.matchAll(own), (match) => [match.index, match.index + match[0].length]), "copy");
+        yield this.#cover(Array.from(text.matchAll(own), (match) => [match.index, match.index + match[0].length]), "copy");
       }
-      this.#dropInvisible();
-      this.#coverUnspellable(codec.spelling);
-      this.#releaseOwnTokens(codec.source);
+      yield this.#dropInvisible();
+      yield this.#coverUnspellable(codec.spelling);
+      yield this.#releaseOwnTokens(codec.source);
     }
     if (pattern("touchedWord").isIn(this.mask)) this.warnings.add("copied_word");
-    this.#coverMatches("touchedCopy", "copy");
-    this.#coverMatches("touchedSymbol", "symbol");
+    yield this.#coverMatches("touchedCopy", "copy");
+    yield this.#coverMatches("touchedSymbol", "symbol");
   }
 
   #cover(spans, kind) {

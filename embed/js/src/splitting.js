@@ -1,25 +1,25 @@
 // Where the sentences of a masked text lie. What is left between them is its layout.
 import { RULES, abbreviations, lower, pattern } from "./rules.js";
 
-export function splitSentences(mask, language) {
-  return pattern("paragraph").all(mask).flatMap(([, heading, body]) => splitParagraph(mask, heading ?? body, language));
+export function* splitSentences(mask, language) {
+  for (const [, heading, body] of pattern("paragraph").all(mask)) yield* splitParagraph(mask, heading ?? body, language);
 }
 
 export function countSentences(text, language) {
-  return splitParagraph(text, [0, text.length], language).filter((part) => trimmed(text, part)).length;
+  return [...splitParagraph(text, [0, text.length], language)].filter((part) => trimmed(text, part)).length;
 }
 
-function splitParagraph(mask, [offset, last], language) {
-  const text = mask.slice(offset, last), sentences = [];
+function* splitParagraph(mask, [offset, last], language) {
+  const text = mask.slice(offset, last);
   let from = offset;
   for (const [[start, end], word, divider] of pattern("stop").all(text)) {
     const isAbbreviation =
       word && (abbreviations(language).has(lower(text.slice(start, end - 1))) || pattern("initials").isAt(text, start));
     if ((isAbbreviation && !pattern("opener").isAt(text, end)) || pattern("goesOn").isAt(text, start)) continue;
-    sentences.push([from, offset + (divider ? start : end)]);
+    yield [from, offset + (divider ? start : end)];
     from = offset + end;
   }
-  return [...sentences, [from, last]];
+  yield [from, last];
 }
 
 /** Cut at the middle match of the first of `divisions` that has any: commas, say, or else spaces. */

@@ -5,12 +5,18 @@ import { getEventListeners, once } from "node:events";
 import { after, test } from "node:test";
 import * as runtime from "onnxruntime-node";
 import { Translator } from "seqport";
+import { Engine } from "#engine";
+import { openBundle } from "../src/bundle.js";
+import { Codec } from "../src/codec.js";
+import { translateText } from "../src/document.js";
+import { pacer } from "../src/pacing.js";
 
 const { BUNDLE } = process.env;
 const CASES = JSON.parse(process.env.CASES);
 const [FIRST] = CASES;
 const QUICK = { raw: true, beams: 1, maxNewTokens: 2 };
 const copies = (count) => Array(count).fill("I like tea.");
+const LARGE = "I like tea and my sister is at home. ".repeat(2000);
 const open = (options) => Translator.open(BUNDLE, runtime, { threads: 1, ...options });
 const textOf = async (translator, { text, options }) => (await translator.translate([text], options))[0].text;
 
@@ -59,6 +65,72 @@ test("a short call overtakes a large one, which its signal then rejects", async 
   assert.equal(await Promise.race([large.catch((error) => error), nextTurn]), reason);
   await assert.rejects(shared.translate(["Go."], { signal: controller.signal }), reason);
   assert.equal(await textOf(shared, FIRST), FIRST.expected);
+});
+
+test("a short call is done while a large text is still being masked", async () => {
+  const controller = new AbortController();
+  const rows = [];
+  const translator = await openWatched((feed, run) => (rows.push(feed.source_ids.dims[0]), run()));
+  const large = translator.translate([`${LARGE}See https://example.com.`], { protect: true, signal: controller.signal });
+  await translator.translate(["Go."], QUICK);
+  controller.abort();
+  await assert.rejects(large, { name: "AbortError" });
+  await translator.close();
+  assert.deepEqual(rows, [1]);
+});
+
+test("an abort stops a large text between two passes of masking, and between its sentences", async () => {
+  const codec = await Codec.open(await openBundle(BUNDLE));
+  // A step is a pass for one of the caller's patterns, or a row for the model. The first step aborts, if `aborts`.
+  const countSteps = async (text, ownPatterns, aborts) => {
+    const controller = new AbortController();
+    let steps = 0;
+    const step = () => ++steps && aborts && controller.abort();
+    const patterns = Array(ownPatterns).fill({ [Symbol.matchAll]: () => (step(), []) });
+    const model = async () => (step(), { ids: [], score: 0, truncated: false });
+    const done = translateText(text, codec, model, { beams: 1, splits: true, patterns, pace: pacer(controller.signal) });
+    await (aborts ? assert.rejects(done, { name: "AbortError" }) : done);
+    return steps;
+  };
+  assert.equal(await countSteps(LARGE, 2, true), 1);
+  const oneSentence = LARGE.replaceAll(".", ",");
+  for (const text of [LARGE, oneSentence]) assert.ok(2 * (await countSteps(text, 0, true)) < (await countSteps(text, 0, false)));
+});
+
+test("a round's lightest batch runs first", async () => {
+  const rows = [];
+  const translator = await openWatched((feed, run) => (rows.push(feed.source_ids.dims[0]), run()));
+  await Promise.all([translator.translate(copies(32), QUICK), translator.translate(["Go."], QUICK)]);
+  assert.deepEqual(rows, [1, 32]);
+  await translator.close();
+});
+
+test("many texts and their results cross to the worker and back over many turns", async () => {
+  const [[worker], engine] = await Promise.all([once(process, "worker"), Engine.open(BUNDLE, runtime, 1)]);
+  const [sendingTurns, takingTurns] = [new Set(), new Set()];
+  let turn = 0;
+  let next;
+  const count = () => (next = setImmediate(() => count(++turn)));
+  const post = worker.postMessage.bind(worker);
+  worker.postMessage = (message) => (sendingTurns.add(turn), post(message));
+  count();
+  const request = { texts: Array(10_000).fill(" "), options: {} };
+  await engine.translate(request, new AbortController().signal, () => takingTurns.add(turn)).finally(() => clearImmediate(next));
+  assert.ok(sendingTurns.size >= 5 && takingTurns.size >= 5, `${sendingTurns.size} and ${takingTurns.size} turns`);
+  await engine.close();
+});
+
+test("a call in parts keeps its order and numbering, though the caller changes its list or aborts another", async () => {
+  const blanks = Array(5000).fill("");
+  const controller = new AbortController();
+  const aborted = shared.translate(blanks, { signal: controller.signal });
+  const texts = [FIRST.text, ...blanks, FIRST.text];
+  const results = shared.translate(texts, FIRST.options);
+  texts.fill("Go.").length = 1;
+  controller.abort();
+  await assert.rejects(aborted, { name: "AbortError" });
+  assert.deepEqual((await results).map(({ text }) => text), [FIRST.expected, ...blanks, FIRST.expected]);
+  await assert.rejects(shared.translate([...blanks, "\ud800"]), /input 5001: not valid Unicode/);
 });
 
 test("calls that share a signal put one listener on it, and remove it", async () => {

@@ -1,8 +1,10 @@
 // Node's engine: it has the methods of ../engine.js, and forwards them to one on a worker thread.
 import { access } from "node:fs/promises";
 import { availableParallelism } from "node:os";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
 import { stopBeforeExit } from "./exit.js";
+import { Parts } from "./parts.js";
 
 export class Engine {
   #worker;
@@ -37,12 +39,20 @@ export class Engine {
     this.#worker.on("exit", (code) => this.#fail(new Error(`exit code ${code}`)));
   }
 
-  translate(request, signal, onResult) {
-    return this.#request("translate", request, signal, onResult);
+  async translate({ texts, options }, signal, onResult) {
+    const id = this.#newId(signal);
+    const parts = new Parts((part) => this.#worker.postMessage({ id, method: "texts", request: part }));
+    const giveWay = () => nextTurn().then(() => signal.throwIfAborted());
+    for (const text of texts) if (parts.add(text)) await giveWay();
+    const answers = await this.#request("translate", { texts: parts.rest, options }, id);
+    for (const [n, results] of answers.entries()) {
+      if (n) await giveWay();
+      for (const [index, result] of JSON.parse(results)) onResult(index, result);
+    }
   }
 
-  selfTest(request, signal) {
-    return this.#request("selfTest", request, signal);
+  async selfTest(request, signal) {
+    await this.#request("selfTest", request, this.#newId(signal));
   }
 
   async close() {
@@ -50,25 +60,29 @@ export class Engine {
     await this.#request("exit").catch(() => {}); // the only answer is the worker's end
   }
 
-  // The worker keeps the process alive only while it owes an answer.
-  #request(method, request, signal, onResult) {
+  #newId(signal) {
+    const id = this.#nextId++;
+    signal?.addEventListener("abort", () => this.#worker.postMessage({ id, method: "abort" }));
+    return id;
+  }
+
+  // Promise the parts of the results, still as JSON. The worker keeps the process alive only while it owes an answer.
+  #request(method, request, id = this.#newId()) {
     return new Promise((resolve, reject) => {
       if (this.#failure) throw this.#failure;
-      const id = this.#nextId++;
       this.#worker.postMessage({ id, method, request });
-      this.#requests.set(id, { resolve, reject, onResult });
+      this.#requests.set(id, { resolve, reject, parts: [] });
       this.#worker.ref();
-      signal?.addEventListener("abort", () => this.#worker.postMessage({ id, method: "abort" }));
     });
   }
 
-  #receive({ id, index, result, error, code }) {
+  #receive({ id, results, error, code }) {
     const request = this.#requests.get(id);
     if (!request) return;
-    if (result) return request.onResult(index, result);
+    if (results) return request.parts.push(results);
     this.#requests.delete(id);
     if (!this.#requests.size) this.#worker.unref();
-    if (!error) return request.resolve();
+    if (!error) return request.resolve(request.parts);
     if (code) error.code ??= code;
     request.reject(error);
   }

@@ -1,8 +1,11 @@
-// The worker thread. It answers each request with any results, one a message, and then with `{ id }` or an error.
+// The worker thread. It answers each request with any results, in parts, and then with `{ id }` or an error.
+// Results go as JSON, since Node decodes all waiting messages in one turn, and a string can be left to parse later.
 import { parentPort, workerData } from "node:worker_threads";
 import { Engine } from "../engine.js";
+import { Parts } from "./parts.js";
 
 const calls = new Map(); // an AbortController for each request, by id
+const early = new Map(); // the parts of its texts that come before a request, by id
 let engine;
 
 const METHODS = {
@@ -12,8 +15,14 @@ const METHODS = {
     Object.assign(runtime.env.wasm, settings.wasm);
     engine = await Engine.open(location, runtime, threads);
   },
-  translate: (...parameters) => engine.translate(...parameters),
-  selfTest: (...parameters) => engine.selfTest(...parameters),
+  async translate({ texts, options }, signal, id) {
+    const send = (part) => parentPort.postMessage({ id, results: `[${part}]` });
+    const parts = new Parts(send);
+    const request = { texts: [...(early.get(id) ?? []), texts].flat(), options };
+    await engine.translate(request, signal, (index, result) => parts.add(JSON.stringify([index, result])));
+    send(parts.rest);
+  },
+  selfTest: (request, signal) => engine.selfTest(request, signal),
   close: () => engine?.close(),
   exit: () => process.exit(), // in a worker, this ends only the thread
 };
@@ -24,11 +33,15 @@ process.on("exit", () => {
 });
 
 parentPort.on("message", async ({ id, method, request }) => {
-  if (method === "abort") return calls.get(id)?.abort(new Error("aborted"));
+  if (method === "texts") return early.set(id, [...(early.get(id) ?? []), request]);
+  if (method === "abort") {
+    early.delete(id);
+    return calls.get(id)?.abort(new Error("aborted"));
+  }
   const call = new AbortController();
   calls.set(id, call);
   try {
-    await METHODS[method](request, call.signal, (index, result) => parentPort.postMessage({ id, index, result }));
+    await METHODS[method](request, call.signal, id);
     parentPort.postMessage({ id });
   } catch (thrown) {
     const error = thrown instanceof Error ? thrown : new Error(String(thrown)); // WebAssembly may throw a number
@@ -36,5 +49,6 @@ parentPort.on("message", async ({ id, method, request }) => {
     parentPort.postMessage({ id, error, code: error.code }); // a cloned error loses its code
   } finally {
     calls.delete(id);
+    early.delete(id);
   }
 });
