@@ -81,5 +81,6 @@ if(SKBUILD)
   # Their headers are compiled in.
   install(DIRECTORY "${SEQPORT_DEPENDENCIES}/licences/libhwy"
     "${SEQPORT_DEPENDENCIES}/licences/onnxruntime-cpp"
-    DESTINATION "${SKBUILD_METADATA_DIR}/licenses" OPTIONAL PATTERN build-ci EXCLUDE)
+    DESTINATION "${SKBUILD_METADATA_DIR}/licenses" OPTIONAL
+    REGEX "build-ci|ThirdPartyNotices" EXCLUDE)
 endif()

@@ -84,10 +84,10 @@ void Scheduler::work(Worker& worker) {
     seqport_kernels_use_threads(limits_.threads / std::min(workers_.size(), seats_.size()));
     lock.unlock();
     const auto began = Clock::now();
-    const std::exception_ptr failure = step(*seat);
+    std::exception_ptr failure = step(*seat);
     lock.lock();
     seat->virtual_time += Clock::now() - began;
-    settle(seat, failure);
+    settle(seat, std::move(failure));
   }
 }
 
@@ -205,7 +205,7 @@ std::exception_ptr Scheduler::step(Seat& seat) const noexcept {
 }
 
 // A batch that fails starts again in halves, until the sequence that causes it is alone.
-void Scheduler::settle(Place seat, const std::exception_ptr& failure) {
+void Scheduler::settle(Place seat, std::exception_ptr failure) {
   Batch& batch = seat->batch;
   if (failure) {
     batch.running.splice(batch.running.end(), batch.joining);
@@ -223,6 +223,8 @@ void Scheduler::settle(Place seat, const std::exception_ptr& failure) {
         last->mailbox->waiting.splice(last->mailbox->waiting.begin(), batch.running, last);
       }
     }
+    failure =
+        nullptr;  // before it is delivered, since ThreadSanitizer cannot see its reference count
   } else if (ceiling_ && (finished_under_ceiling_ += batch.ended.size()) > 4 * *ceiling_) {
     ceiling_ = *ceiling_ < 1024 ? std::optional(2 * *ceiling_) : std::nullopt;
     finished_under_ceiling_ = 0;

@@ -71,7 +71,7 @@ class Scheduler {
   size_t most_rows(const Kind& kind) const;
   void fill(Place seat);
   std::exception_ptr step(Seat& seat) const noexcept;
-  void settle(Place seat, const std::exception_ptr& failure);
+  void settle(Place seat, std::exception_ptr failure);
 
   Graphs& graphs_;
   const Manifest& manifest_;

@@ -149,7 +149,8 @@ def _cause(error: BaseException, address: Address, name: str) -> str:
         error = error.__cause__
     match error:
         case errors.OfflineModeIsEnabled():
-            return f"{name} is not in the cache, and offline mode is on; unset HF_HUB_OFFLINE"
+            missing = "a version that has opened" if name == MANIFEST else name
+            return f"{missing} is not in the cache, and offline mode is on; unset HF_HUB_OFFLINE"
         case errors.GatedRepoError():
             return f"the repository is gated; ask for access on its page, then {_LOG_IN}"
         case errors.RepositoryNotFoundError():

@@ -12,5 +12,5 @@ def suggest_kernels(translators: Iterable[Translator]) -> None:
     if any(translator.lacks_kernels for translator in translators):
         log.info(
             "the kernels are not installed, so this is slower than it could be; "
-            "run `pip install ./kernels` in a clone of seqport"
+            "install their wheel, or run `pip install ./kernels` in a clone of seqport"
         )
