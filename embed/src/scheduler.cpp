@@ -1,5 +1,7 @@
 #include "scheduler.h"
 
+#include <utility>
+
 #include "denormals.h"
 #include "seqport_kernels.h"
 
@@ -120,9 +122,12 @@ Scheduler::Place Scheduler::next_seat() {
     if (!seat->is_stepping && (next == seats_.end() || seat->virtual_time < next->virtual_time))
       next = seat;
   }
+  // New batches take at most every other turn, or a flood of the shortest calls would take all.
+  if (std::exchange(has_just_started_, false) && next != seats_.end()) return next;
   for (const auto& call : calls_) {
     while (!call->waiting.empty() && needs_new_batch(*call, next == seats_.end())) {
       try {
+        has_just_started_ = true;
         return seats_.emplace(seats_.end(), graphs_, manifest_, Kind(call->waiting.front()), least);
       } catch (const std::bad_alloc&) {
         call->waiting.front().failure = std::current_exception();
@@ -223,8 +228,8 @@ void Scheduler::settle(Place seat, std::exception_ptr failure) {
         last->mailbox->waiting.splice(last->mailbox->waiting.begin(), batch.running, last);
       }
     }
-    failure =
-        nullptr;  // before it is delivered, since ThreadSanitizer cannot see its reference count
+    // The call gets the only reference, since ThreadSanitizer cannot see a shared one's count.
+    failure = nullptr;
   } else if (ceiling_ && (finished_under_ceiling_ += batch.ended.size()) > 4 * *ceiling_) {
     ceiling_ = *ceiling_ < 1024 ? std::optional(2 * *ceiling_) : std::nullopt;
     finished_under_ceiling_ = 0;

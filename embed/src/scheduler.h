@@ -84,6 +84,7 @@ class Scheduler {
   std::list<Seat> seats_;                      // oldest first
   std::optional<size_t> ceiling_;              // on a batch's hypotheses, since one failed
   size_t finished_under_ceiling_ = 0;
+  bool has_just_started_ = false;  // a batch, at the last turn
   bool is_stopping_ = false;
 };
 

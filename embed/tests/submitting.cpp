@@ -39,11 +39,11 @@ struct Submitted {
   std::future<std::string> answer;
 };
 
-seqport_translator* opened(const char* bundle, size_t max_queue) {
+seqport_translator* opened(const char* bundle, size_t max_queue, int threads = 2) {
   seqport_open_options options{};
   options.size = sizeof options;
   options.device = "cpu";
-  options.threads = 2;
+  options.threads = threads;
   options.batch_size = 4;
   options.max_queue = max_queue;
   seqport_translator* translator;
@@ -114,6 +114,19 @@ void short_calls_pass_long_ones_until_the_queue_is_full(const char* bundle) {
         "closing cancels the calls, and waits for their callbacks");
 }
 
+void a_flood_of_one_step_batches_leaves_turns_for_a_longer_one(const char* bundle) {
+  seqport_translator* translator = opened(bundle, 0, /*threads=*/1);
+  auto options = usual(translator);
+  options.raw = true;
+  options.max_new_tokens = 1;
+  Submitted flood(translator, std::vector<const char*>(4000, "Go."), &options);
+  options.beams = 2;  // so that it has a batch of its own
+  options.min_new_tokens = options.max_new_tokens = 150;
+  Submitted(translator, {"Go."}, &options).answer.wait();
+  check(!flood.is_done(), "a running batch gets turns between new ones");
+  seqport_close(translator);
+}
+
 void arguments_are_copied_and_checked(const char* bundle) {
   seqport_translator* translator = opened(bundle, 0);
   std::string text = "Where is the station?";
@@ -157,6 +170,7 @@ void arguments_are_copied_and_checked(const char* bundle) {
 int main(int, char** words) {
   many_calls_need_no_more_threads(words[1]);
   short_calls_pass_long_ones_until_the_queue_is_full(words[1]);
+  a_flood_of_one_step_batches_leaves_turns_for_a_longer_one(words[1]);
   arguments_are_copied_and_checked(words[1]);
 #ifndef __SANITIZE_THREAD__  // which allows no new threads after a fork
   a_forked_child_translates(words[1]);
