@@ -21,6 +21,12 @@ def test_a_bundle_passes_its_own_check(cli, stored, precision):
     assert json.loads((stored / precision / "selftest.json").read_bytes())["cases"]
 
 
+def test_a_low_latency_bundle_passes_its_own_check(cli):
+    stored = FIXTURES / "formats/3/low-latency-int8"
+    assert json.loads((stored / "manifest.json").read_bytes())["int8_form"] == "low-latency"
+    assert cli("check", stored, "--device", "cpu").status == 0
+
+
 @each_version_of("int8")
 def test_an_int8_bundle_is_compared_with_eager(cli, stored):
     first = FIXTURES / "formats/1"
