@@ -1,5 +1,5 @@
 // Bad arguments and shared use, for a build with sanitizers. It takes a copy of the default
-// model's bundle, and destroys it.
+// model's bundle, which it destroys, and then an int8 bundle.
 #include <seqport.h>
 
 #include <cmath>
@@ -131,8 +131,11 @@ int main(int, char** words) {
   expect(seqport_open(words[1], &options, &translator), SEQPORT_OK);
   null_arguments(words[1], translator);
   bad_input(translator);
-  shared_by_threads(translator);
   files_destroyed(words[1], translator);
+  seqport_close(translator);
+  // Batches depend on timing, and only on the kernels does a score not depend on its batch.
+  expect(seqport_open(words[2], &options, &translator), SEQPORT_OK);
+  shared_by_threads(translator);
   seqport_close(translator);
   std::cout << "survived\n";
 }

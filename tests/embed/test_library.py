@@ -173,8 +173,9 @@ def test_it_exports_its_own_names_and_needs_no_python():
     assert "python" not in output("ldd", TOOL).lower()
 
 
-def test_misuse_threads_and_overwritten_files_under_the_sanitizers(bundle, tmp_path):
-    assert output(SANITIZED / "misuse", altering.copy(bundle, tmp_path)) == "survived\n"
+def test_misuse_threads_and_overwritten_files_under_the_sanitizers(bundle, bundles, tmp_path):
+    fp32, int8 = altering.copy(bundle, tmp_path), bundles("en-zh", "int8")
+    assert output(SANITIZED / "misuse", fp32, int8) == "survived\n"
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
