@@ -51,7 +51,7 @@ def kernel_wheel(target: str, tag: str) -> None:
 
 
 def c_archive() -> None:
-    """It has dependencies of its own, since SentencePiece must be compiled as it is."""
+    """It has its own folder of dependencies, since Zig must compile SentencePiece too."""
     run(
         ROOT / "embed/build.sh",
         WORK / "embed",

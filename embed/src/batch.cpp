@@ -12,7 +12,7 @@ void Batch::step() {
 }
 
 void Batch::encode() {
-  joining.sort([](auto& a, auto& b) { return a.source.size() > b.source.size(); });
+  sort_longest_first(joining);
   std::vector<const Ids*> sources;
   for (const Sequence& sequence : joining) sources.push_back(&sequence.source);
   for (Decoding::Row* row : decoding_.add(sources)) {

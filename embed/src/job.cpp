@@ -5,9 +5,11 @@
 namespace seqport {
 namespace {
 
+constexpr size_t kLongText = 16384;  // bytes
+
 bool is_long_text(const Input& input) {
   const auto* text = std::get_if<std::string>(&input);
-  return text && text->size() > 16384;
+  return text && text->size() > kLongText;
 }
 
 [[noreturn]] void blame_on_sentence(std::exception_ptr failure) {
@@ -39,7 +41,7 @@ Job::Progress Job::advance() {
   if (prepared_ < inputs_.size()) {
     prepare();
   } else if (!unsent_.empty()) {
-    unsent_.sort([](auto& a, auto& b) { return a.source.size() > b.source.size(); });
+    sort_longest_first(unsent_);
     scheduler_.submit(mailbox, unsent_);
   } else if (unanswered_) {
     if (!read_mail()) return Progress::kWaiting;
@@ -105,7 +107,7 @@ bool Job::read_mail() {
   mailbox->streamed.clear();
   told_.clear();
   lock.unlock();
-  call_.require_time();  // which is why a sequence may come back with nothing
+  call_.require_time();  // a stopped call's sequence may have no hypotheses
   accept(sequence);
   return true;
 }

@@ -28,6 +28,10 @@ struct Sequence {
 
 using Sequences = std::list<Sequence>;
 
+inline void sort_longest_first(Sequences& sequences) {
+  sequences.sort([](auto& a, auto& b) { return a.source.size() > b.source.size(); });
+}
+
 // Wakes the threads that serve one mailbox, or several.
 struct Doorbell {
   std::mutex mutex;
