@@ -68,7 +68,7 @@ class CacheWriter {
     for (size_t beam = 0; written_ && beam < update_[1]; ++beam) {
       const float* from = update_.data + (row * update_[1] + beam) * layout_.width + head * size;
       auto* to = reinterpret_cast<uint8_t*>(written_ + start + (starts_.data[row] + beam) * size);
-      simd().round_to_bytes(from, size, std::is_signed_v<T>, to);
+      simd().quantize_to_bytes(from, size, std::is_signed_v<T>, to);
     }
     return data_ + start;
   }
@@ -92,7 +92,7 @@ void FloatAttention::compute(Ort::KernelContext& context) const {
   layout.each_head<float, float>(y, [&](size_t row, size_t number, auto& head, float* space) {
     const size_t start = row * layout.slots * layout.width + number * layout.size;
     head.keys = keys.data + start, head.values = values.data + start;
-    head.slot_stride = layout.width, head.score_step = 1;
+    head.slot_stride = layout.width, head.score_scale = 1;
     head.fetch_ahead = kSlotsAhead * layout.width;
     simd().attend_float(head, space);
   });
@@ -101,20 +101,21 @@ void FloatAttention::compute(Ort::KernelContext& context) const {
 void Int8Attention::compute(Ort::KernelContext& context) const {
   const Tensor<uint8_t> keys(context, 1);
   const Tensor<int8_t> values(context, 2);
-  const Tensor<float> queries(context, 0), bias(context, 3), score_step(context, 4),
-      value_steps(context, 5), new_keys(context, 6), new_values(context, 7);
+  const Tensor<float> queries(context, 0), bias(context, 3), score_scale(context, 4),
+      value_scales(context, 5), new_keys(context, 6), new_values(context, 7);
   const Tensor<int64_t> starts(context, 8);
   check(keys.shape.size() == 4 && values.shape == keys.shape, "keys and values must be alike");
   const Layout layout(queries, bias, keys[1], keys[2]);
   check(keys[0] == layout.batch && keys[3] == layout.size, "the keys do not fit the queries");
-  check(score_step.size == 1 && value_steps.size == layout.width, "the steps do not fit the heads");
+  check(score_scale.size == 1 && value_scales.size == layout.width,
+        "the scales do not fit the heads");
   const CacheWriter<uint8_t> key_cache(context, 1, keys, new_keys, starts, layout);
   const CacheWriter<int8_t> value_cache(context, 2, values, new_values, starts, layout);
   float* y = output<float>(context, 0, queries.shape);
   layout.each_head<uint8_t, int8_t>(y, [&](size_t row, size_t number, auto& head, float* space) {
     head.keys = key_cache.write(row, number), head.values = value_cache.write(row, number);
-    head.slot_stride = layout.size, head.score_step = *score_step.data;
-    head.value_steps = value_steps.data + number * layout.size;
+    head.slot_stride = layout.size, head.score_scale = *score_scale.data;
+    head.value_scales = value_scales.data + number * layout.size;
     head.fetch_ahead = layout.slots * layout.size;  // to the next head
     simd().attend_int8(head, space);
   });

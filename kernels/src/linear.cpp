@@ -46,12 +46,12 @@ Projection::Projection(Ort::ConstKernelInfo info)
     bias_.assign(bias.data, bias.data + columns_);
   }
   scales_.resize(padded), bias_.resize(padded), offsets_.resize(padded);
-  may_narrow_ = rounding_ != Rounding::positive && simd().most_narrow > 0 &&
-                depth % (kNarrowLines * kQuad) == 0;
+  allows_seven_bits_ = rounding_ != Rounding::positive && simd().most_clipped > 0 &&
+                       depth % (kSevenBitLines * kQuad) == 0;
   for (size_t column = 0; column < padded; column += kPanelColumns) {
     const Headroom room = simd().sum_panel(weight.data + column * depth, depth, &offsets_[column]);
-    check(room.in_any_form, "two neighbouring weights add up to more than 128");
-    may_narrow_ &= room.in_the_narrow_form;
+    check(room.in_any_method, "two neighbouring weights add up to more than 128");
+    allows_seven_bits_ &= room.with_seven_bits;
   }
   for (int32_t& offset : offsets_) offset *= rounding_ == Rounding::positive ? 0 : -128;
 }
@@ -69,31 +69,35 @@ Product Projection::prepare(const Ort::KernelContext& context, const Tensor<floa
     if (!mask || mask[row / parts]) places[count++] = row / parts;
   }
   const bool is_positive = rounding_ == Rounding::positive;
-  auto *levels = scratch<uint8_t, Projection>(2 * count * depth), *narrow = levels + count * depth;
-  auto* steps = scratch<float, Projection>(count);
+  auto *quantized = scratch<uint8_t, Projection>(2 * count * depth),
+       *clipped = quantized + count * depth;
+  auto* row_scales = scratch<float, Projection>(count);
   auto* quads = scratch<Quad, Projection>(count * quad_room(depth));
   auto* listed = scratch<uint32_t, Quad>(count);
-  const Preparation how{norm_, epsilon_, rounding_, gain.data, shift.data, inputs_, depth};
+  const Quantization how{norm_, epsilon_, rounding_, gain.data, shift.data, inputs_, depth};
   in_parallel(count / parts, 8, [&](size_t first, size_t last) {
-    auto* space = scratch<float, Preparation>(inputs_);
+    auto* space = scratch<float, Quantization>(inputs_);
     for (size_t row = first * parts; row < last * parts; ++row) {
-      uint8_t* own = levels + row * depth;
-      steps[row] = row % parts ? steps[row - 1] / kFineSteps
-                               : simd().round_row(how, x.data + places[row] * inputs_, space, own);
+      uint8_t* own = quantized + row * depth;
+      row_scales[row] = row % parts
+                            ? row_scales[row - 1] / kRemainderRange
+                            : simd().quantize_row(how, x.data + places[row] * inputs_, space, own);
       std::fill(own + inputs_, own + depth, is_positive ? 0 : 128);
       Quad* list = quads + row * quad_room(depth);
-      listed[row] = is_positive   ? simd().list_sparse(own, depth, list)
-                    : may_narrow_ ? simd().list_narrow(own, depth, list, narrow + row * depth)
-                                  : 0;
+      listed[row] = is_positive ? simd().list_sparse(own, depth, list)
+                    : allows_seven_bits_
+                        ? simd().list_clipped(own, depth, list, clipped + row * depth)
+                        : 0;
     }
   });
   const float share = std::accumulate(listed, listed + count, 0.f) / (count * depth / kQuad + 1);
   Product product{};
-  product.form = is_positive && share < simd().most_sparse   ? Form::sparse
-                 : may_narrow_ && share < simd().most_narrow ? Form::narrow
-                                                             : Form::dense;
-  product.rows = product.form == Form::narrow ? narrow : levels;
-  product.steps = steps, product.quads = quads, product.listed = listed, product.places = places;
+  product.method = is_positive && share < simd().most_sparse           ? Method::sparse
+                   : allows_seven_bits_ && share < simd().most_clipped ? Method::seven_bit
+                                                                       : Method::dense;
+  product.rows = product.method == Method::seven_bit ? clipped : quantized;
+  product.row_scales = row_scales, product.quads = quads, product.listed = listed,
+  product.places = places;
   product.count = count, product.depth = depth, product.columns = product.stride = columns_;
   product.panels = context.GetInput(1).GetTensorData<int8_t>();
   product.offsets = offsets_.data(), product.scales = scales_.data(), product.bias = bias_.data();
@@ -135,7 +139,7 @@ void Linear::compute(Ort::KernelContext& context) const {
     first *= kColumnBlock;
     for (size_t row = 0; row < all.count; row += block) {
       Product part = all;
-      part.rows += row * all.depth, part.steps += row, part.places += row;
+      part.rows += row * all.depth, part.row_scales += row, part.places += row;
       part.quads += row * quad_room(all.depth), part.listed += row;
       part.count = std::min(block, all.count - row);
       part.output = y + first;

@@ -21,7 +21,7 @@ class Projection {
  private:
   Norm norm_;
   float epsilon_;
-  bool may_narrow_;
+  bool allows_seven_bits_;
   std::vector<int32_t> offsets_;
   std::vector<float> scales_, bias_;
 };

@@ -13,43 +13,43 @@ constexpr float kMasked = -1e29f;    // a bias below this hides its slot
 
 enum class Norm { none, rms, layer };
 enum class Rounding { fixed, rows, positive, split };
-constexpr float kFineSteps = 126;  // in one step, for the second row that a split row becomes
+constexpr float kRemainderRange = 126;  // in one step, for the second row that a split row becomes
 
 // What is done to a row of floats on its way to bytes.
-struct Preparation {
+struct Quantization {
   Norm norm;
   float epsilon;
   Rounding rounding;
   const float *gain, *shift;  // either may be null
   size_t width;
-  size_t fine_offset = 0;  // from a split row's levels to its fine ones
+  size_t remainder_offset = 0;  // from a split row's quantized to its fine ones
 };
 
-// Four neighbouring levels of a row, listed because they are not all zero.
+// Four neighbouring bytes of a row, listed because they are not all zero.
 struct Quad {
   uint32_t at;  // of their weights in a panel
-  uint32_t levels;
+  uint32_t quantized;
   int32_t signs;  // two 16-bit factors, both 1 or both -1
 };
 
 // Three ways to the same integer sums, of which the rows decide the quickest.
-enum class Form {
+enum class Method {
   dense,
-  sparse,  // only the listed quads count; after a ReLU, most are zero
-  narrow   // 7-bit levels with a zero of 64, and listed quads for what was clipped from them
+  sparse,    // only the listed quads count; after a ReLU, most are zero
+  seven_bit  // values clipped to 7 bits, with a zero point of 64; listed quads hold the rest
 };
 
-constexpr size_t kNarrowLines = 4;  // of a panel, whose products the narrow form adds in 16 bits
+constexpr size_t kSevenBitLines = 4;  // of a panel, whose products the 7-bit method adds in 16 bits
 
-// Whether no levels can make a panel's 16-bit sums overflow.
+// Whether no input can make a panel's 16-bit sums overflow.
 struct Headroom {
-  bool in_any_form, in_the_narrow_form;
+  bool in_any_method, with_seven_bits;
 };
 
 struct Product {
-  Form form;
-  const uint8_t* rows;     // [count][depth]
-  const float* steps;      // of each row
+  Method method;
+  const uint8_t* rows;  // [count][depth]
+  const float* row_scales;
   const Quad* quads;       // [count][quad_room(depth)]
   const uint32_t* listed;  // the number of each row's
   size_t count, depth;
@@ -78,21 +78,21 @@ struct Head {
   const Value* values;
   size_t slots, slot_stride, size;
   const float* bias;  // [count][slots]
-  float score_step;
-  const float* value_steps;  // null for floats
-  size_t fetch_ahead = 0;    // from a key or value to one that will soon be read
+  float score_scale;
+  const float* value_scales;  // null for floats
+  size_t fetch_ahead = 0;     // from a key or value to one that will soon be read
 };
 
 struct Simd {
-  // Returns the row's step. `scratch` holds `width` floats.
-  float (*round_row)(const Preparation&, const float* row, float* scratch, uint8_t* levels);
-  // With a step of 1, and a zero of 128 unless they are signed.
-  void (*round_to_bytes)(const float* row, size_t count, bool is_signed, uint8_t* levels);
-  // These two list a row's quads for a form, and return their number.
-  uint32_t (*list_sparse)(const uint8_t* levels, size_t depth, Quad* quads);
-  uint32_t (*list_narrow)(const uint8_t* levels, size_t depth, Quad* quads, uint8_t* narrow);
-  // The share of all quads that may be listed, before the dense form is quicker.
-  float most_sparse, most_narrow;
+  // Returns the row's scale. `scratch` holds `width` floats.
+  float (*quantize_row)(const Quantization&, const float* row, float* scratch, uint8_t* quantized);
+  // With a scale of 1, and a zero point of 128 unless they are signed.
+  void (*quantize_to_bytes)(const float* row, size_t count, bool is_signed, uint8_t* quantized);
+  // These two list a row's quads for a method, and return their number.
+  uint32_t (*list_sparse)(const uint8_t* quantized, size_t depth, Quad* quads);
+  uint32_t (*list_clipped)(const uint8_t* quantized, size_t depth, Quad* quads, uint8_t* clipped);
+  // The share of all quads that may be listed, before the dense method is quicker.
+  float most_sparse, most_clipped;
   // Adds up each column of one panel.
   Headroom (*sum_panel)(const int8_t* panel, size_t depth, int32_t* sums);
   // `first` is a multiple of kColumnBlock.

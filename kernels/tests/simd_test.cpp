@@ -32,24 +32,24 @@ void expect_near(double got, double expected, double tolerance, const char* what
 void test_rows(size_t width) {
   const auto row = draw<float>(width, -3, 5), gain = draw<float>(width, 1, 2);
   std::vector<float> space(width);
-  std::vector<uint8_t> levels(width);
-  const Preparation how{Norm::layer, 0.1f, Rounding::rows, gain.data(), nullptr, width};
-  const float step = simd().round_row(how, row.data(), space.data(), levels.data());
+  std::vector<uint8_t> quantized(width);
+  const Quantization how{Norm::layer, 0.1f, Rounding::rows, gain.data(), nullptr, width};
+  const float step = simd().quantize_row(how, row.data(), space.data(), quantized.data());
   const double mean = std::accumulate(row.begin(), row.end(), 0.0) / width;
   double variance = 0.1, sum = 0;
   for (float x : row) variance += (x - mean) * (x - mean) / width, sum += std::exp(x);
   for (size_t i = 0; i < width; ++i) {
     const double normed = (row[i] - mean) / std::sqrt(variance) * gain[i];
-    expect_near((levels[i] - 128) * step, normed, 0.501 * step + 1e-6, "round_row");
+    expect_near((quantized[i] - 128) * step, normed, 0.501 * step + 1e-6, "quantize_row");
   }
   const auto [max, total] = simd().exponentials(row.data(), width);
   expect_near(max + std::log(total), std::log(sum), 1e-5, "exponentials");
 }
 
 // With `extreme`, every 16-bit sum is as large as it may be.
-void test_product(Form form, size_t count, size_t depth, size_t columns, bool extreme) {
+void test_product(Method method, size_t count, size_t depth, size_t columns, bool extreme) {
   const size_t padded = round_up(columns, kColumnBlock);
-  const double most = form == Form::narrow ? 32.9 : 64.9;
+  const double most = method == Method::seven_bit ? 32.9 : 64.9;
   const auto rows = draw<uint8_t>(count * depth, extreme ? 255 : 0, 255.9);
   const auto panels = draw<int8_t>(padded * depth, extreme ? most - 0.5 : -most, most);
   const auto steps = draw<float>(count, 1, 2), scales = draw<float>(padded, 1, 2),
@@ -57,9 +57,9 @@ void test_product(Form form, size_t count, size_t depth, size_t columns, bool ex
   std::vector<int32_t> offsets(padded);
   for (size_t at = 0; at < padded; at += kPanelColumns) {
     const Headroom room = simd().sum_panel(&panels[at * depth], depth, &offsets[at]);
-    expect_near(room.in_any_form, true, 0, "sum_panel");
+    expect_near(room.in_any_method, true, 0, "sum_panel");
     if (extreme && depth > 8)
-      expect_near(room.in_the_narrow_form, form == Form::narrow, 0, "sum_panel");
+      expect_near(room.with_seven_bits, method == Method::seven_bit, 0, "sum_panel");
   }
   for (int32_t& offset : offsets) offset *= -128;
   std::vector<uint32_t> places(count), listed(count);
@@ -68,15 +68,16 @@ void test_product(Form form, size_t count, size_t depth, size_t columns, bool ex
   std::vector<uint8_t> narrow(rows.size());
   for (size_t row = 0; row < count; ++row) {
     Quad* own = &quads[row * quad_room(depth)];
-    listed[row] = form == Form::sparse
+    listed[row] = method == Method::sparse
                       ? simd().list_sparse(&rows[row * depth], depth, own)
-                      : simd().list_narrow(&rows[row * depth], depth, own, &narrow[row * depth]);
+                      : simd().list_clipped(&rows[row * depth], depth, own, &narrow[row * depth]);
   }
   std::vector<float> output(count * columns);
-  simd().multiply({form, (form == Form::narrow ? narrow : rows).data(), steps.data(), quads.data(),
-                   listed.data(), count, depth, panels.data(), offsets.data(), scales.data(),
-                   bias.data(), columns, places.data(), residual.data(), output.data(), columns},
-                  0, columns);
+  simd().multiply(
+      {method, (method == Method::seven_bit ? narrow : rows).data(), steps.data(), quads.data(),
+       listed.data(), count, depth, panels.data(), offsets.data(), scales.data(), bias.data(),
+       columns, places.data(), residual.data(), output.data(), columns},
+      0, columns);
   for (size_t row = 0; row < count; ++row) {
     for (size_t n = 0; n < columns; ++n) {
       double sum = 0;
@@ -132,9 +133,9 @@ int main() {
   for (size_t count : {1, 2, 3, 4, 5, 6, 7, 13}) {
     for (size_t depth : {4, 28, 48, 272}) {
       for (size_t columns : {1, 15, 64, 83}) {
-        for (Form form : {Form::dense, Form::sparse, Form::narrow}) {
-          if (form == Form::narrow && (depth % 16 || !simd().most_narrow)) continue;
-          test_product(form, count, depth, columns, count == 2);
+        for (Method method : {Method::dense, Method::sparse, Method::seven_bit}) {
+          if (method == Method::seven_bit && (depth % 16 || !simd().most_clipped)) continue;
+          test_product(method, count, depth, columns, count == 2);
         }
       }
     }

@@ -161,8 +161,8 @@ def int8_attention(rng, count, slots, heads, size):
         "keys": rng.integers(256, size=(2, heads, slots, size)).astype(np.uint8),
         "values": rng.integers(-128, 128, size=(2, heads, slots, size)).astype(np.int8),
         "bias": attention_bias(rng, 2, 1, count, slots),
-        "score_step": np.array(2e-4, "f"),
-        "value_steps": normal(rng, heads * size, scale=1e-4),
+        "score_scale": np.array(2e-4, "f"),
+        "value_scales": normal(rng, heads * size, scale=1e-4),
         "new_keys": normal(rng, 2, count, heads * size, scale=70),
         "new_values": normal(rng, 2, count, heads * size, scale=70),
         "slots": np.array([0, slots - count]),
@@ -177,7 +177,7 @@ WITH_CACHE = FLOAT, ir.DataType.UINT8, ir.DataType.INT8
 def test_int8_attention(both, count, slots, heads, size, writes):
     operands = int8_attention(np.random.default_rng(size), count, slots, heads, size)
     operands = dict(list(operands.items())[: 9 if writes else 6])
-    fed, types = [n for n in operands if "step" not in n], WITH_CACHE[: 1 + 2 * writes]
+    fed, types = [n for n in operands if "scale" not in n], WITH_CACHE[: 1 + 2 * writes]
     got, expected = both("Int8Attention", operands, fed, types, heads=heads)
     assert_alike(got[0], expected[0], 0.1)
     for ours, theirs in zip(got[1:], expected[1:], strict=True):
@@ -194,7 +194,7 @@ def test_int8_attention(both, count, slots, heads, size, writes):
         ({"bias": np.zeros((2, 1, 3, 11), "f")}, "the bias"),
         ({"values": np.zeros((2, 3, 11, 6), np.int8)}, "alike"),
         ({"queries": np.zeros((2, 3, 21), "f")}, "do not fit"),
-        ({"value_steps": np.zeros(3, "f")}, "steps"),
+        ({"value_scales": np.zeros(3, "f")}, "scales"),
     ],
 )
 def test_attention_refuses(both, change, cause):

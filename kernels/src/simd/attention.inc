@@ -64,7 +64,7 @@ struct Block {
       }
       UNROLLED for (size_t q = 0; q < kCount; ++q) {
         weights[q * room + i] =
-            hn::ReduceSum(f32, dots[q]) * head.score_step + bias[q * head.slots + slot];
+            hn::ReduceSum(f32, dots[q]) * head.score_scale + bias[q * head.slots + slot];
       }
     }
   }
@@ -86,7 +86,7 @@ struct Block {
 
   // In 255ths, by rounding the running total, as the operator's body does. Slots that get no share
   // are then no longer visible.
-  HWY_INLINE void round_to_shares() {
+  HWY_INLINE void quantize_probabilities() {
     float totals[kCount] = {}, given[kCount] = {};
     size_t kept = 0;
     for (size_t i = 0; i < seen; ++i) {
@@ -136,24 +136,24 @@ void attend_block(const Head<Key, Value>& head, size_t first, float* scratch) {
                                   size,    room,
                                   scratch, mixed,
                                   weights, reinterpret_cast<uint32_t*>(weights + kQueries * room)};
-  const float* steps = head.value_steps;
+  const float* scales = head.value_scales;
   for (size_t q = 0; q < kCount; ++q) {
     std::fill(scratch + q * size + head.size, scratch + (q + 1) * size, 0.f);
     each_vector(head.size, [&](size_t at, size_t n) HWY_ATTR {
       auto x = load(f32, head.queries + (first + q) * head.stride + at, n);
-      if (steps) x = hn::Clamp(hn::Round(x), hn::Set(f32, -128), hn::Set(f32, 127));
+      if (scales) x = hn::Clamp(hn::Round(x), hn::Set(f32, -128), hn::Set(f32, 127));
       hn::StoreU(x, f32, scratch + q * size + at);
     });
   }
   block.find_visible();
   block.score();
   for (size_t q = 0; q < kCount; ++q) block.softmax(weights + q * room);
-  if (steps) block.round_to_shares();
+  if (scales) block.quantize_probabilities();
   block.mix();
   for (size_t q = 0; q < kCount; ++q) {
     each_vector(head.size, [&](size_t at, size_t n) HWY_ATTR {
       auto y = hn::LoadU(f32, mixed + q * size + at);
-      if (steps) y = hn::Mul(y, load(f32, steps + at, n));
+      if (scales) y = hn::Mul(y, load(f32, scales + at, n));
       store(y, f32, head.output + (first + q) * head.stride + at, n);
     });
   }
@@ -173,8 +173,8 @@ void attend(const Head<Key, Value>& head, float* scratch) {
     std::fill_n(std::copy_n(head.keys + from, head.size, keys + to), size - head.size, 0.f);
     std::fill_n(std::copy_n(head.values + from, head.size, values + to), size - head.size, 0.f);
   }
-  const Head<float, float> dense{head.queries, head.output, head.count,      head.stride,
-                                 keys,         values,      head.slots,      size,
-                                 head.size,    head.bias,   head.score_step, head.value_steps};
+  const Head<float, float> dense{head.queries, head.output, head.count,       head.stride,
+                                 keys,         values,      head.slots,       size,
+                                 head.size,    head.bias,   head.score_scale, head.value_scales};
   in_blocks(dense, values + head.slots * size);
 }

@@ -1,11 +1,11 @@
 // The loops of one instruction set, under the name that SEQPORT_KERNELS and `seqport check` use.
 
-constexpr Simd kSimd{round_row,
-                     round_to_bytes,
+constexpr Simd kSimd{quantize_row,
+                     quantize_to_bytes,
                      list_sparse,
-                     list_narrow,
+                     list_clipped,
                      kMostSparse,
-                     kMostNarrow,
+                     kMostClipped,
                      sum_panel,
                      multiply,
                      exponentials,

@@ -12,10 +12,10 @@ constexpr bool kAddsPairs = HWY_ARCH_X86 && !kHasDotProduct;
 // sums too large by the same excess, which is summed beside them and subtracted at the end.
 constexpr bool kHasExcess = HWY_ARCH_ARM && kHasDotProduct;
 constexpr size_t kTileVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
-constexpr size_t kTileRows = kAddsPairs ? 5 : HWY_ARCH_X86 ? 6 : 4, kNarrowRows = 3;
+constexpr size_t kTileRows = kAddsPairs ? 5 : HWY_ARCH_X86 ? 6 : 4, kSevenBitRows = 3;
 constexpr size_t kTileColumns = kTileVectors * kColumnLanes;
 using Total = hn::Vec<Sums>;
-using Levels = hn::Vec<decltype(u8)>;
+using Bytes = hn::Vec<decltype(u8)>;
 using Weights = hn::Vec<decltype(i8)>;
 
 // In assembly, since GCC otherwise spills the tile's sums.
@@ -29,7 +29,7 @@ HWY_INLINE Total add_pairs(Total sums, hn::Vec<decltype(i16)> pairs, hn::Vec<dec
 #endif
 }
 
-HWY_INLINE auto add_narrow(hn::Vec<decltype(i16)> sums, hn::Vec<decltype(i16)> pairs) {
+HWY_INLINE auto add_in_16_bits(hn::Vec<decltype(i16)> sums, hn::Vec<decltype(i16)> pairs) {
   auto raw = sums.raw;
 #if HWY_ARCH_X86
   asm volatile("vpaddw %1, %0, %0" : "+v"(raw) : "v"(pairs.raw));
@@ -40,11 +40,11 @@ HWY_INLINE auto add_narrow(hn::Vec<decltype(i16)> sums, hn::Vec<decltype(i16)> p
 }
 
 // Exact, because export keeps neighbouring weights small enough, and `sum_panel` checks that.
-HWY_INLINE auto pairs_of(Levels x, Weights w) { return hn::SatWidenMulPairwiseAdd(i16, x, w); }
+HWY_INLINE auto pairs_of(Bytes x, Weights w) { return hn::SatWidenMulPairwiseAdd(i16, x, w); }
 
 // In assembly, since the compiler's target has no dot product. Nothing else in the library then
 // needs more than that target.
-HWY_INLINE Total add_dot_products(Total sums, [[maybe_unused]] Levels x,
+HWY_INLINE Total add_dot_products(Total sums, [[maybe_unused]] Bytes x,
                                   [[maybe_unused]] Weights w) {
 #if HWY_TARGET == HWY_AVX3
   asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(x.raw), "v"(w.raw));
@@ -63,7 +63,7 @@ HWY_INLINE Total add_dot_products(Total sums, [[maybe_unused]] Levels x,
 }
 
 // Adds each column's four products, and any excess.
-HWY_INLINE Total add_products(Total sums, Levels x, Weights w) {
+HWY_INLINE Total add_products(Total sums, Bytes x, Weights w) {
   if constexpr (kHasDotProduct) return add_dot_products(sums, x, w);
 #if HWY_ARCH_X86
   return add_pairs(sums, pairs_of(x, w), hn::Set(i16, 1));
@@ -73,7 +73,7 @@ HWY_INLINE Total add_products(Total sums, Levels x, Weights w) {
 }
 
 // The excess is the sum that weights of zero get.
-HWY_INLINE Total add_excess(Total excess, Levels x) {
+HWY_INLINE Total add_excess(Total excess, Bytes x) {
   return kHasExcess ? add_products(excess, x, hn::Zero(i8)) : excess;
 }
 
@@ -84,10 +84,10 @@ HWY_INLINE Total without_excess(Total sums, Total excess) {
   return hn::BitCast(i32, hn::Sub(hn::BitCast(u32, sums), hn::BitCast(u32, excess)));
 }
 
-HWY_INLINE Levels spread(const void* quad) {
-  int32_t levels;
-  std::memcpy(&levels, quad, sizeof levels);
-  return hn::BitCast(u8, hn::Set(i32, levels));
+HWY_INLINE Bytes spread(const void* quad) {
+  int32_t quantized;
+  std::memcpy(&quantized, quad, sizeof quantized);
+  return hn::BitCast(u8, hn::Set(i32, quantized));
 }
 
 // Where a tile's vector of weights lies, from its first.
@@ -112,7 +112,7 @@ Headroom sum_panel(const int8_t* panel, size_t depth, int32_t* sums) {
     for (size_t line = 0; line < depth / kQuad; ++line) {
       const auto w = hn::LoadU(i8, panel + line * kLine + column * kQuad);
       const auto pairs = pairs_of(ones, w), positive = pairs_of(ones, hn::Max(w, hn::Zero(i8)));
-      if (line % kNarrowLines == 0) above = below = hn::Zero(i16);
+      if (line % kSevenBitLines == 0) above = below = hn::Zero(i16);
       above = hn::Add(above, positive), below = hn::Add(below, hn::Sub(positive, pairs));
       largest_pair = hn::Max(largest_pair, hn::Abs(pairs));
       largest_run = hn::Max(largest_run, hn::Max(above, below));
@@ -124,47 +124,47 @@ Headroom sum_panel(const int8_t* panel, size_t depth, int32_t* sums) {
           hn::ReduceMax(i16, largest_run) <= INT16_MAX / 127};
 }
 
-// The weights that are needed next, fetched a little with each step of a tile.
+// The weights that are needed next, fetched a little with each line of a tile.
 struct Lookahead {
   uintptr_t address;
   size_t stride;
 };
 
-// Adds a row's listed quads to its sums. In the sparse form nothing else fetches the weights.
-template <Form kForm>
+// Adds a row's listed quads to its sums. In the sparse method nothing else fetches the weights.
+template <Method kMethod>
 HWY_INLINE void add_listed(const Product& p, size_t row, const int8_t* w,
                            Total (&sums)[kTileVectors]) {
   const Quad* quad = p.quads + row * quad_room(p.depth);
   auto excess = hn::Zero(i32);
   for (const Quad* end = quad + p.listed[row]; quad < end; ++quad) {
     const int8_t* own = w + quad->at;
-    if (kForm == Form::sparse)
+    if (kMethod == Method::sparse)
       fetch(reinterpret_cast<uintptr_t>(own) + kTileColumns * p.depth, p.depth);
-    const auto x = spread(&quad->levels);
+    const auto x = spread(&quad->quantized);
     UNROLLED for (size_t v = 0; v < kTileVectors; ++v) {
       const auto weights = hn::LoadU(i8, own + place_of(v, p.depth));
-      sums[v] = kForm == Form::sparse ? add_products(sums[v], x, weights)
-                                      : add_pairs(sums[v], pairs_of(x, weights),
-                                                  hn::BitCast(i16, spread(&quad->signs)));
+      sums[v] = kMethod == Method::sparse ? add_products(sums[v], x, weights)
+                                          : add_pairs(sums[v], pairs_of(x, weights),
+                                                      hn::BitCast(i16, spread(&quad->signs)));
     }
-    if (kForm == Form::sparse) excess = add_excess(excess, x);
+    if (kMethod == Method::sparse) excess = add_excess(excess, x);
   }
   UNROLLED for (auto& sum : sums) sum = without_excess(sum, excess);
 }
 
 // Completes one row of a tile's sums, scales it, and writes it.
-template <Form kForm>
+template <Method kMethod>
 HWY_INLINE void finish(const Product& p, const int32_t* totals, size_t row, size_t column,
                        size_t first) {
   Total sums[kTileVectors];
   UNROLLED for (size_t v = 0; v < kTileVectors; ++v) sums[v] =
       hn::LoadU(i32, totals + v * kColumnLanes);
-  if (kForm != Form::dense) add_listed<kForm>(p, row, p.panels + column * p.depth, sums);
+  if (kMethod != Method::dense) add_listed<kMethod>(p, row, p.panels + column * p.depth, sums);
   const hn::RebindToFloat<Sums> d;
   const size_t at = p.places[row] * p.stride + column - first;
-  const auto step = hn::Set(d, p.steps[row]);
+  const auto row_scale = hn::Set(d, p.row_scales[row]);
   const auto write = [&](Total sum, size_t i, size_t n) HWY_ATTR {
-    const auto scale = hn::Mul(step, hn::LoadU(d, p.scales + column + i));
+    const auto scale = hn::Mul(row_scale, hn::LoadU(d, p.scales + column + i));
     auto y = hn::MulAdd(hn::ConvertTo(d, sum), scale, hn::LoadU(d, p.bias + column + i));
     if (p.residual) y = hn::Add(y, load(d, p.residual + at + i, n));
     store(y, d, p.output + at + i, n);
@@ -180,12 +180,12 @@ HWY_INLINE void finish(const Product& p, const int32_t* totals, size_t row, size
   }
 }
 
-// Halved levels leave room for the products of several lines in one 16-bit sum. So the narrow form
+// 7-bit inputs leave room for the products of several lines in one 16-bit sum. So the 7-bit method
 // widens less often, and needs five multiplications where the dense one needs eight.
-template <Form kForm, size_t kRows>
+template <Method kMethod, size_t kRows>
 HWY_NOINLINE void tile(const Product& given, size_t row, size_t column, size_t first,
                        Lookahead& ahead) {
-  constexpr size_t kLines = kForm == Form::narrow ? kNarrowLines : 1;
+  constexpr size_t kLines = kMethod == Method::seven_bit ? kSevenBitLines : 1;
   const size_t depth = given.depth, stride = ahead.stride;
   const int8_t* w = given.panels + column * depth;
   const uint8_t *x = given.rows + row * depth, *end = x + depth;
@@ -194,7 +194,7 @@ HWY_NOINLINE void tile(const Product& given, size_t row, size_t column, size_t f
   UNROLLED for (auto& excess : excesses) excess = hn::Zero(i32);
   UNROLLED for (size_t v = 0; v < kTileVectors; ++v) {
     const auto offsets = hn::LoadU(i32, given.offsets + column + v * kColumnLanes);
-    UNROLLED for (auto& own : sums) own[v] = hn::ShiftRight<kForm == Form::narrow>(offsets);
+    UNROLLED for (auto& own : sums) own[v] = hn::ShiftRight<kMethod == Method::seven_bit>(offsets);
   }
   for (; x < end; x += kLines * kQuad, w += kLines * kLine) {
     hn::Vec<decltype(i16)> pairs[kRows][kTileVectors];
@@ -205,16 +205,16 @@ HWY_NOINLINE void tile(const Product& given, size_t row, size_t column, size_t f
         weights[v] = hn::LoadU(i8, w + line * kLine + place_of(v, depth));
       }
       UNROLLED for (size_t r = 0; r < kRows; ++r) {
-        const auto levels = spread(x + r * depth + line * kQuad);
-        excesses[r] = add_excess(excesses[r], levels);
+        const auto quantized = spread(x + r * depth + line * kQuad);
+        excesses[r] = add_excess(excesses[r], quantized);
         UNROLLED for (size_t v = 0; v < kTileVectors; ++v) {
-          if constexpr (kForm == Form::narrow) {
-            const auto more = pairs_of(levels, weights[v]);
-            pairs[r][v] = line ? add_narrow(pairs[r][v], more) : more;
+          if constexpr (kMethod == Method::seven_bit) {
+            const auto more = pairs_of(quantized, weights[v]);
+            pairs[r][v] = line ? add_in_16_bits(pairs[r][v], more) : more;
             if (line == kLines - 1)
               sums[r][v] = add_pairs(sums[r][v], pairs[r][v], hn::Set(i16, 1));
           } else {
-            sums[r][v] = add_products(sums[r][v], levels, weights[v]);
+            sums[r][v] = add_products(sums[r][v], quantized, weights[v]);
           }
         }
       }
@@ -229,16 +229,16 @@ HWY_NOINLINE void tile(const Product& given, size_t row, size_t column, size_t f
     }
   }
   const Product p = given;  // a copy, which stores cannot alias
-  for (size_t r = 0; r < kRows; ++r) finish<kForm>(p, totals[r], row + r, column, first);
+  for (size_t r = 0; r < kRows; ++r) finish<kMethod>(p, totals[r], row + r, column, first);
 }
 
-template <Form kForm, size_t kRows, typename... Arguments>
+template <Method kMethod, size_t kRows, typename... Arguments>
 HWY_INLINE void tile_of(size_t rows, Arguments&... arguments) {
-  if (rows == kRows) return tile<kForm, kRows>(arguments...);
-  if constexpr (kRows > 1) tile_of<kForm, kRows - 1>(rows, arguments...);
+  if (rows == kRows) return tile<kMethod, kRows>(arguments...);
+  if constexpr (kRows > 1) tile_of<kMethod, kRows - 1>(rows, arguments...);
 }
 
-template <Form kForm, size_t kRows>
+template <Method kMethod, size_t kRows>
 void multiply_in_tiles(const Product& p, size_t first, size_t last) {
   const size_t tiles = (p.count + kRows - 1) / kRows, rows = p.count / tiles,
                taller = p.count % tiles;
@@ -247,21 +247,22 @@ void multiply_in_tiles(const Product& p, size_t first, size_t last) {
     const auto here = reinterpret_cast<uintptr_t>(p.panels + column * p.depth);
     Lookahead ahead{here + kTileColumns * p.depth, (kLine + tiles - 1) / tiles};
     for (size_t number = 0, row = 0; number < tiles; row += rows + (number++ < taller))
-      tile_of<kForm, kRows>(rows + (number < taller), p, row, column, first, ahead);
+      tile_of<kMethod, kRows>(rows + (number < taller), p, row, column, first, ahead);
   }
 }
 
 void multiply_sparse(const Product p, size_t first, size_t last) {
   for (size_t column = first; column < last; column += kTileColumns) {
     for (size_t row = 0; row < p.count; ++row)
-      finish<Form::sparse>(p, p.offsets + column, row, column, first);
+      finish<Method::sparse>(p, p.offsets + column, row, column, first);
   }
 }
 
 void multiply(const Product& p, size_t first, size_t last) {
-  if (p.form == Form::sparse) return multiply_sparse(p, first, last);
+  if (p.method == Method::sparse) return multiply_sparse(p, first, last);
   if constexpr (kAddsPairs) {
-    if (p.form == Form::narrow) return multiply_in_tiles<Form::narrow, kNarrowRows>(p, first, last);
+    if (p.method == Method::seven_bit)
+      return multiply_in_tiles<Method::seven_bit, kSevenBitRows>(p, first, last);
   }
-  multiply_in_tiles<Form::dense, kTileRows>(p, first, last);
+  multiply_in_tiles<Method::dense, kTileRows>(p, first, last);
 }

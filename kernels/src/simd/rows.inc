@@ -61,7 +61,7 @@ Exponentials exponentials(const float* logits, size_t count) {
 }
 
 // The mean to subtract, and the factor that then gives unit variance.
-HWY_INLINE std::pair<float, float> moments(const Preparation& how, const float* row) {
+HWY_INLINE std::pair<float, float> moments(const Quantization& how, const float* row) {
   float mean = 0;
   if (how.norm == Norm::none) return {0, 1};
   if (auto sum = hn::Zero(f32); how.norm == Norm::layer) {
@@ -78,20 +78,21 @@ HWY_INLINE std::pair<float, float> moments(const Preparation& how, const float* 
 }
 
 // Rounds, and clips to a byte. Flipping the top bit turns a zero of 128 into a signed byte.
-HWY_INLINE void to_levels(const float* row, size_t count, float factor, int zero, uint8_t flip,
-                          uint8_t* levels) {
+HWY_INLINE void quantize(const float* row, size_t count, float factor, int zero, uint8_t flip,
+                         uint8_t* quantized) {
   const hn::Rebind<uint8_t, Floats> bytes;
   const auto most = hn::Set(f32, 255);
   each_vector(count, [&](size_t at, size_t n) HWY_ATTR {
     const auto x =
         hn::Clamp(hn::Mul(load(f32, row + at, n), hn::Set(f32, factor)), hn::Neg(most), most);
-    const auto level = hn::Add(hn::NearestInt(x), hn::Set(hn::RebindToSigned<Floats>(), zero));
-    store(hn::Xor(hn::DemoteTo(bytes, level), hn::Set(bytes, flip)), bytes, levels + at, n);
+    const auto integer = hn::Add(hn::NearestInt(x), hn::Set(hn::RebindToSigned<Floats>(), zero));
+    store(hn::Xor(hn::DemoteTo(bytes, integer), hn::Set(bytes, flip)), bytes, quantized + at, n);
   });
 }
 
-float round_row(const Preparation& given, const float* row, float* scratch, uint8_t* levels) {
-  const Preparation how = given;  // a copy, which stores cannot alias
+float quantize_row(const Quantization& given, const float* row, float* scratch,
+                   uint8_t* quantized) {
+  const Quantization how = given;  // a copy, which stores cannot alias
   const auto statistics = moments(how, row);
   const auto mean = hn::Set(f32, statistics.first), factor = hn::Set(f32, statistics.second);
   const bool is_positive = how.rounding == Rounding::positive;
@@ -104,20 +105,20 @@ float round_row(const Preparation& given, const float* row, float* scratch, uint
     peak = hn::Max(peak, is_positive ? x : hn::Abs(x));
     store(x, f32, scratch + at, n);
   });
-  const float step = how.rounding == Rounding::fixed
-                         ? 1
-                         : hn::ReduceMax(f32, peak) * (is_positive ? 1 / 255.f : 1 / 127.f);
-  const float inverse = step > 1e-30f ? 1 / step : 0;
-  to_levels(scratch, how.width, inverse, is_positive ? 0 : 128, 0, levels);
-  if (how.rounding != Rounding::split) return step;
+  const float scale = how.rounding == Rounding::fixed
+                          ? 1
+                          : hn::ReduceMax(f32, peak) * (is_positive ? 1 / 255.f : 1 / 127.f);
+  const float inverse = scale > 1e-30f ? 1 / scale : 0;
+  quantize(scratch, how.width, inverse, is_positive ? 0 : 128, 0, quantized);
+  if (how.rounding != Rounding::split) return scale;
   each_vector(how.width, [&](size_t at, size_t n) HWY_ATTR {
     const auto x = hn::Mul(load(f32, scratch + at, n), hn::Set(f32, inverse));
     store(hn::Sub(x, hn::Round(x)), f32, scratch + at, n);
   });
-  to_levels(scratch, how.width, kFineSteps, 128, 0, levels + how.fine_offset);
-  return step;
+  quantize(scratch, how.width, kRemainderRange, 128, 0, quantized + how.remainder_offset);
+  return scale;
 }
 
-void round_to_bytes(const float* row, size_t count, bool is_signed, uint8_t* levels) {
-  to_levels(row, count, 1, 128, is_signed ? 0x80 : 0, levels);
+void quantize_to_bytes(const float* row, size_t count, bool is_signed, uint8_t* quantized) {
+  quantize(row, count, 1, 128, is_signed ? 0x80 : 0, quantized);
 }
