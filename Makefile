@@ -79,7 +79,7 @@ test-exhaustive: $(ENV) ## every family, style of module and planted fault
 
 test-kernels: kernels ## the kernels against their ONNX bodies, under sanitizers, and on every instruction set
 	$(PY) $(PYTEST) -m kernels
-	$(PY) $(PYTEST) -k 'int8 or low-latency'
+	$(PY) $(PYTEST) -k int8
 
 test-hub: $(ENV) ## short tests on t5-small
 	$(PY) $(PYTEST) -m hub

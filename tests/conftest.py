@@ -17,7 +17,6 @@ from seqport.cli import main
 from seqport.pipeline import export
 from tests.support import from_scratch, tiny
 from tests.support.families import FAMILIES, UNTIED_T5S, softened
-from tests.support.forms import FORMS
 from tests.support.paths import EXAMPLE, TINY
 
 GIVEN = {
@@ -67,8 +66,7 @@ def exported_bundles(once, checkpoints):
                 model, flags = checkpoints(name), (GIVEN | MADE)[name][1]
             if precision == "int8" and name in UNTIED_T5S:
                 model = softened(model, folder / "checkpoint")
-            flags = flags | FORMS.get(precision, {"precision": precision})
-            export(model, folder / name, device="cpu", **flags)
+            export(model, folder / name, precision=precision, device="cpu", **flags)
             return folder / name
 
         return once(f"{name}-{precision}", make)

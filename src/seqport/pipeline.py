@@ -74,14 +74,12 @@ def export(
     precision: Precision = "fp32",
     device: str = "auto",
     max_source_tokens: int | None = None,
-    low_latency: bool = False,
     notes: Mapping[str, str] | None = None,
     **import_options: Any,
 ) -> Exported:
     """Write a verified bundle. Other keywords are the fields of `ImportOptions`, such as `heads`.
 
-    It is verified on the CPU, and also on `device` if that is or finds a GPU. `low_latency`
-    makes an int8 bundle quicker for single sentences, and slower for batches. `notes` go in the
+    It is verified on the CPU, and also on `device` if that is or finds a GPU. `notes` go in the
     manifest, and from there into reports.
     """
     refuse_upload(bundle)
@@ -89,8 +87,6 @@ def export(
     _require_replaceable(Path(bundle))
     if precision not in get_args(Precision):
         raise SeqportError(f"the precision is one of {', '.join(get_args(Precision))}")
-    if low_latency and precision != "int8":
-        raise SeqportError("--low-latency is a form of int8; add --precision int8")
     settings = RunSettings(device=device)
     for name in "source_vocab", "target_vocab":
         import_options[name] = import_options.get(name) and os.path.abspath(import_options[name])
@@ -120,11 +116,8 @@ def export(
     manifest = _describe(checkpoint, origin, precision, max_source_tokens)
     manifest = dataclasses.replace(manifest, notes=notes)
     if precision == "int8":
-        fused: Any = {"int8_form": "quick", "operators": OPERATORS_VERSION}
-        manifest = dataclasses.replace(
-            manifest, **{"int8_form": "low-latency"} if low_latency else fused
-        )
-    elif precision == "fp16":
+        manifest = dataclasses.replace(manifest, int8_form="quick")
+    if precision != "fp32":
         manifest = dataclasses.replace(manifest, operators=OPERATORS_VERSION)
     devices = dict.fromkeys(["cpu", str(choose_devices(settings.device, manifest)[0])])
     with replacing_folder(Path(bundle)) as staged:

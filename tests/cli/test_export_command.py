@@ -1,7 +1,6 @@
 import json
 import shutil
 
-import onnx
 import pytest
 import torch
 
@@ -28,15 +27,6 @@ def test_it_replaces_a_bundle_and_reports(cli, bundle, tmp_path):
     assert stored == {"run": "lr=3e-4", "名": "", "licence": "a\nb"}
     assert list(tmp_path.iterdir()) == [target]
     assert not (target / "source.model").exists()
-
-
-@pytest.mark.exhaustive
-def test_low_latency_is_a_form_of_int8(cli, tmp_path):
-    command = "export", TINY, "--heads", 4, "-o", tmp_path / "bundle", "--low-latency"
-    assert cli(*command).refused("--precision int8")
-    assert cli(*command, "--precision", "int8").status == 0
-    graph = onnx.load(tmp_path / "bundle/decoder.onnx", load_external_data=False).graph
-    assert {node.op_type for node in graph.node if node.domain} == {"MatMulNBits"}
 
 
 def test_a_wrong_graph_is_not_published(cli, bundle, tmp_path, monkeypatch):

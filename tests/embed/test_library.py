@@ -45,7 +45,7 @@ def refusal(*command, **settings):
 @pytest.mark.parametrize(
     ("name", "precision"),
     [(name, "fp32") for name in FAMILIES]
-    + [("en-zh", precision) for precision in ("fp32", "int8", "low-latency", "fp16")],
+    + [("en-zh", precision) for precision in ("fp32", "int8", "fp16")],
 )
 def test_the_self_test_passes_and_text_is_pythons(bundles, name, precision):
     bundle, languages = bundles(name, precision), LANGUAGES.get(name, {})

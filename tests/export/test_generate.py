@@ -47,7 +47,7 @@ def assert_as_the_driver(translator, session, sources, options):
 @pytest.mark.parametrize(
     ("model", "precision"),
     [
-        *(("en-zh", precision) for precision in ("fp32", "fp16", "int8", "low-latency")),
+        *(("en-zh", precision) for precision in ("fp32", "fp16", "int8")),
         *(
             pytest.param(family, precision, marks=pytest.mark.exhaustive)
             for family in FAMILIES

@@ -14,7 +14,6 @@ from safetensors.torch import load_file, save_file
 from seqport import Translator
 from seqport.pipeline import export
 from tests.support.engines import backend_of
-from tests.support.forms import each_int8_form
 from tests.support.paths import EXAMPLE, ROOT, SAMPLE, TINY
 
 GRAPHS = "encoder.onnx", "decoder.onnx"
@@ -80,8 +79,7 @@ def test_every_family_and_precision_has_one_signature(bundles):
     expected = signature(bundles("t5"))
     assert ("target_mask", ["batch", "beams", "slots"]) in expected
     assert ("cache_keys_0", ["batch", "slots"]) in expected
-    for precision in "fp32", "low-latency":
-        assert signature(bundles("en-zh", precision)) == expected
+    assert signature(bundles("en-zh")) == expected
     expected.remove(("logits", ["hypotheses"]))  # the fused ranking never stores them
     assert signature(bundles("en-zh", "int8")) == expected
 
@@ -107,9 +105,8 @@ def test_export_repeats_byte_for_byte_and_leaks_no_path(bundles, tmp_path):
         assert b"site-packages" not in content
 
 
-@each_int8_form
-def test_int8_is_small_and_ignores_its_neighbours(bundles, form):
-    bundle = bundles("en-zh", form)
+def test_int8_is_small_and_ignores_its_neighbours(bundles):
+    bundle = bundles("en-zh", "int8")
     assert (bundle / "weights.bin").stat().st_size < 0.7 * (
         EXAMPLE / "model.safetensors"
     ).stat().st_size
@@ -118,10 +115,9 @@ def test_int8_is_small_and_ignores_its_neighbours(bundles, form):
 
 
 @pytest.mark.parametrize("family", ["t5", "bart", "marian", "mbart50"])
-@each_int8_form
 @pytest.mark.exhaustive
-def test_int8_ignores_its_neighbours_in_each_kind_of_layer(bundles, family, form):
-    bundle = bundles(family, form)
+def test_int8_ignores_its_neighbours_in_each_kind_of_layer(bundles, family):
+    bundle = bundles(family, "int8")
     alone, batched = (
         Translator(bundle, batch_size=n).translate(SAMPLE[:9], beams=3, max_new_tokens=12)
         for n in (1, 64)
@@ -141,10 +137,11 @@ def test_the_cache_is_narrow_only_where_the_model_bears_it(bundles, model, kind)
 @pytest.mark.skipif(
     not shutil.which("valgrind"), reason="needs valgrind, as a processor without VNNI"
 )
-@each_int8_form
-def test_int8_passes_its_self_test_where_sums_would_saturate(bundles, form):
+def test_int8_passes_its_self_test_where_sums_would_saturate(bundles):
     command = ["valgrind", "-q", "--tool=none", sys.executable, "-m", "seqport", "check"]
-    done = subprocess.run([*command, bundles("en-zh", form), "--threads", "1"], capture_output=True)
+    done = subprocess.run(
+        [*command, bundles("en-zh", "int8"), "--threads", "1"], capture_output=True
+    )
     assert done.returncode == 0, done.stderr
 
 
@@ -175,9 +172,8 @@ def test_int8_takes_biases_that_are_all_zero(tmp_path):
     assert made.parity["cpu"].mean_error < 0.12
 
 
-@pytest.mark.parametrize("low_latency", [False, True])
 @pytest.mark.exhaustive
-def test_outlying_channels_stay_in_fp32(tmp_path, low_latency):
+def test_outlying_channels_stay_in_fp32(tmp_path):
     model = shutil.copytree(EXAMPLE, tmp_path / "model")
     weights = {k: v.float() for k, v in load_file(model / "model.safetensors").items()}
     for name in (
@@ -187,7 +183,7 @@ def test_outlying_channels_stay_in_fp32(tmp_path, low_latency):
         weights[f"decoder.layers.1.ffn.{name}"][:64] *= 500
     weights["decoder.layers.1.ffn.w2.weight"][:, :64] /= 500
     save_file(weights, model / "model.safetensors")
-    export(model, tmp_path / "bundle", precision="int8", low_latency=low_latency)
+    export(model, tmp_path / "bundle", precision="int8")
     graph = onnx.load(tmp_path / "bundle/decoder.onnx", load_external_data=False).graph
     floats = [n.name for n in graph.node if n.op_type == "MatMul" and "attention" not in n.name]
     assert floats == ["decoder.layers.1.ffn.w2/MatMul"]

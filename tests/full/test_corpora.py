@@ -10,7 +10,6 @@ from seqport.eval import evaluate
 from seqport.eval.reports import render
 from tests.support.corpora import T5_PREFIX, generated, lines, share_equal
 from tests.support.embedding import from_c
-from tests.support.forms import each_int8_form
 from tests.support.one_call import generate
 
 pytestmark = pytest.mark.full
@@ -59,17 +58,15 @@ def test_t5_small_in_fp32_is_generate_with_beams(bundles):
     assert share_equal([result.token_ids for result in ours], theirs) >= 0.995
 
 
-@each_int8_form
-def test_t5_small_in_int8_loses_little(gate, form):
-    report = gate("t5-small", form)
+def test_t5_small_in_int8_loses_little(gate):
+    report = gate("t5-small", "int8")
     assert report.passed
     assert report.bundle.bleu >= report.eager.bleu - 0.2
 
 
 @pytest.mark.parametrize("beams", [1, 4])
-@each_int8_form
-def test_t5_small_in_int8_ignores_its_neighbours(bundles, beams, form):
-    sources, bundle = lines("wmt22-en-de/source.en", 255), bundles("t5-small", form)
+def test_t5_small_in_int8_ignores_its_neighbours(bundles, beams):
+    sources, bundle = lines("wmt22-en-de/source.en", 255), bundles("t5-small", "int8")
     alone, batched = (
         [r.text for r in Translator(bundle, batch_size=size).translate(sources, beams=beams)]
         for size in (1, None)

@@ -3,7 +3,6 @@ from huggingface_hub import hf_hub_download
 
 from seqport import Translator
 from tests.support.corpora import T5_PREFIX, generated
-from tests.support.forms import each_int8_form
 from tests.support.paths import SAMPLE
 
 pytestmark = pytest.mark.hub
@@ -23,9 +22,8 @@ def test_the_bundle_is_hardly_larger_than_the_checkpoint(bundles):
     assert sum(path.stat().st_size for path in bundles("t5-small").iterdir()) <= 1.1 * size
 
 
-@each_int8_form
-def test_int8_translates_and_stores_its_tied_table_once(bundles, form):
-    translator = Translator(bundles("t5-small", form))
+def test_int8_translates_and_stores_its_tied_table_once(bundles):
+    translator = Translator(bundles("t5-small", "int8"))
     [result] = translator.translate(["The house is wonderful."])
     assert result.text == "Das Haus ist wunderbar."
     size = (translator.bundle.path / "weights.bin").stat().st_size

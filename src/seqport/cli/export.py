@@ -27,7 +27,6 @@ from seqport.text.lines import one_line
     show_default=True,
     help="int8 is for CPUs, and fp16 for GPUs.",
 )
-@option("--low-latency", is_flag=True, help="int8 for single sentences; slower in batches.")
 @option(
     "--max-source-tokens",
     type=int,

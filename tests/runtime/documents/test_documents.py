@@ -189,7 +189,7 @@ def test_an_unknown_token_in_the_output_is_visible(bundles, family, cli):
     assert "unknown_character on 2 line(s), first line 1" in outcome.err
 
 
-@pytest.mark.parametrize("form", ["fp32", "fp16", "int8", "low-latency"])
+@pytest.mark.parametrize("form", ["fp32", "fp16", "int8"])
 def test_alignment_links_words_to_their_translations(bundles, form):
     source = "Go. My mother likes tea."
     [result] = Translator(bundles("en-zh", form), "cpu").translate([source], alignment=True)
