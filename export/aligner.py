@@ -60,8 +60,8 @@ def _attention_weights(graph: ir.Graph, scope: str, config: Config) -> ir.Value:
     [node] = [n for n in graph if scope_of(n) == scope and n.op_type.endswith("Attention")]
     op, by_head = beside(node), [0, 0, -1, config.d_head]
     if node.op_type == "Int8Attention":
-        queries, keys, _, bias, step, _ = node.inputs
-        return int8_weights(op, queries, keys, bias, step, config.heads // config.groups)
+        queries, keys, _, bias, scale, _ = node.inputs
+        return int8_weights(op, queries, keys, bias, scale, config.heads // config.groups)
     queries, keys, _, bias = (op.Cast(x, to=_FLOAT) for x in node.inputs)
     scores = op.MatMul(
         op.Transpose(op.Reshape(queries, by_head), perm=[0, 2, 1, 3]),

@@ -15,6 +15,7 @@ _BODIES: dict[str, Callable[..., Sequence[ir.Value]]] = {
     "Rank": int8.ranked_linear,
     "FloatAttention": int8.float_attention,
     "Int8Attention": int8.int8_attention,
+    "Int8Memory": int8.int8_memory,
     "HalfAttention": fp16.half_attention,
     "HalfLinear": fp16.half_linear,
     "HalfNorm": fp16.half_norm,

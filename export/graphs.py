@@ -1,23 +1,24 @@
-"""The export from end to end: trace, rewrite for a precision, and write."""
+"""The export from end to end: prepare for a precision, trace, and write."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import onnx_ir as ir
 
 from seqport.arrays import Floats, Ids
 from seqport.bundle.manifest import ALIGNER, DECODER, ENCODER, GENERATE_BY_ROW, REARRANGE, Manifest
-from seqport.export import int8, storage
+from seqport.export import storage
 from seqport.export.aligner import aligner_graph
 from seqport.export.builder import tidy
 from seqport.export.fp16 import folding, fusion, halving, padding
 from seqport.export.fp16.functions import fuse_for_cuda
 from seqport.export.functions import define_functions
 from seqport.export.generate.graph import generate_graph
+from seqport.export.int8 import trace_in_int8
 from seqport.export.merging import merge_products
 from seqport.export.operators import traceable
 from seqport.export.position_bias import look_up_position_bias
-from seqport.export.ranking import add_ranking
+from seqport.export.ranking import add_ranking, rank
 from seqport.export.rearranging import rearranging_graph
 from seqport.export.samples import Samples
 from seqport.export.tracing import trace_decoder, trace_encoder
@@ -30,28 +31,28 @@ def write_graphs(
     folder: Path,
     pairs: Sequence[tuple[Ids, Ids]],
     alignment_heads: Floats,
-    row_error: float,
     one_call: Sequence[str],
 ) -> None:
     """`pairs` are sources with decoder inputs, which show what a narrow precision would harm.
 
-    In int8, a layer whose rounding errs by more than `row_error` stays in fp32. `one_call` names
-    the graphs of the whole search to write.
+    `one_call` names the graphs of the whole search to write.
     """
     limits, precision = manifest.limits, manifest.precision
     twin = traceable(model, max(limits.source_tokens, limits.new_tokens))
-    models = (
-        _in_fp16(twin, manifest, folder, pairs) if precision == "fp16" else _trace(twin, manifest)
-    )
-    if manifest.int8_form:
-        int8.quantize(models[ENCODER], models[DECODER], twin, pairs, manifest.int8_form, row_error)
+    ranking: Callable[..., list[ir.Value]] = rank
+    if precision == "int8":
+        models, generator = trace_in_int8(twin, pairs)
+        look_up_position_bias(models[DECODER].graph, twin.decoder, limits.new_tokens)
+        ranking = generator.rank
+    elif precision == "fp16":
+        models = _in_fp16(twin, manifest, folder, pairs)
+        models[REARRANGE] = rearranging_graph(halving.HALF)
     else:
-        models[REARRANGE] = rearranging_graph(
-            halving.HALF if precision == "fp16" else halving.SINGLE
-        )
+        models = {ENCODER: trace_encoder(twin), DECODER: trace_decoder(twin)}
+        models[REARRANGE] = rearranging_graph(halving.SINGLE)
     tidy(models[DECODER])
     models[ALIGNER] = aligner_graph(models[DECODER], model.config, alignment_heads)
-    add_ranking(models[DECODER].graph, model.config.target_vocab, by_blocks=precision == "int8")
+    add_ranking(models[DECODER].graph, ranking)
     for each in models.values():
         tidy(each)
     joined = {
@@ -65,21 +66,15 @@ def write_graphs(
     storage.save(models | joined, folder)
 
 
-def _trace(twin: Transformer, manifest: Manifest) -> dict[str, ir.Model]:
-    decoder = trace_decoder(twin)
-    if manifest.precision != "fp32":
-        look_up_position_bias(decoder.graph, twin.decoder, manifest.limits.new_tokens)
-        tidy(decoder)
-    return {ENCODER: trace_encoder(twin), DECODER: decoder}
-
-
 def _in_fp16(
     twin: Transformer, manifest: Manifest, folder: Path, pairs: Sequence[tuple[Ids, Ids]]
 ) -> dict[str, ir.Model]:
     folding.fold_relu_biases(twin)
     folding.fold_output_scale(twin)
     scales = folding.shrink_residuals(twin, pairs)
-    models = _trace(twin, manifest)
+    models = {ENCODER: trace_encoder(twin), DECODER: trace_decoder(twin)}
+    look_up_position_bias(models[DECODER].graph, twin.decoder, manifest.limits.new_tokens)
+    tidy(models[DECODER])
     merge_products(models[DECODER])
     for model, scale in zip(models.values(), scales, strict=True):
         model.metadata_props["seqport.residual_scale"] = str(scale)  # for a comparison with eager

@@ -1,5 +1,7 @@
 """Rewrite: end the decoder with the few scores that a search reads, so that logits stay put."""
 
+from collections.abc import Callable
+
 import numpy as np
 import onnx_ir as ir
 
@@ -14,22 +16,15 @@ OUTPUTS: dict[str, str | int] = {  # with the width of each
 }
 
 
-def add_ranking(graph: ir.Graph, vocabulary: int, by_blocks: bool) -> None:
-    """A fused generator takes the ranking in, and then the logits are no output."""
-    logits, op = graph.outputs[0], Builder(graph, "ranking")
+def add_ranking(graph: ir.Graph, ranking: Callable[..., list[ir.Value]]) -> None:
+    """`ranking` is called as `rank` is, on the first output. Only logits stay an output."""
     k = ir.val("k", ir.DataType.INT64, [1])
     wanted_ids = ir.val("wanted_ids", ir.DataType.INT64, ["hypotheses", "wanted"])
     graph.inputs.extend([k, wanted_ids])
-    if (generator := logits.producer()) and generator.op_type == "Linear":
-        attributes = {name: each.value for name, each in generator.attributes.items()}
-        operands = *[*generator.inputs, *[None] * 3][:6], k, wanted_ids
-        ranked = op.Rank(
-            *operands, **attributes, vocabulary=vocabulary, domain=generator.domain, outputs=4
-        )
-        graph.outputs.remove(logits)
-    else:
-        ranked = rank(op, logits, k, wanted_ids, vocabulary if by_blocks else None)
-    first = int(logits in graph.outputs)
+    ranked = ranking(Builder(graph, "ranking"), graph.outputs[0], k, wanted_ids)
+    first = int(graph.outputs[0].name == "logits")
+    if not first:
+        graph.outputs.pop(0)
     for place, (value, (name, width)) in enumerate(
         zip(ranked, OUTPUTS.items(), strict=True), first
     ):

@@ -46,39 +46,49 @@ class _Step(_Encoder):
         return [self.model.generator(hidden.flatten(0, 1)), *(t for pair in cache for t in pair)]
 
 
-def trace_encoder(model: Transformer) -> ir.Model:
+def trace_encoder(model: Transformer, in_bytes: bool = False) -> ir.Model:
     inputs = {
         "source_ids": (torch.int64, ("batch", "source")),
         "source_mask": (torch.bool, ("batch", "source")),
     }
-    return _trace(_Encoder(model), inputs, _state(model, "memory", "source"))
+    return _trace(_Encoder(model), inputs, _state(model, "memory", "source", in_bytes))
 
 
-def trace_decoder(model: Transformer) -> ir.Model:
+def trace_decoder(model: Transformer, in_bytes: bool = False) -> ir.Model:
+    """Its first output is whatever the model's generator gives."""
     inputs: Signature = {
         "tokens": (torch.int64, ("batch", "beams")),
         "positions": (torch.int64, ("batch",)),
         "slots": (torch.int64, ("batch",)),
         "source_mask": (torch.bool, ("batch", "source")),
         "target_mask": (torch.bool, ("batch", "beams", "slots")),
-        **_state(model, "memory", "source"),
-        **_state(model, "cache", "slots"),
+        **_state(model, "memory", "source", in_bytes),
+        **_state(model, "cache", "slots", in_bytes),
     }
+    config = model.config
+    name, width = ("hidden", config.d_model) if in_bytes else ("logits", config.target_vocab)
     outputs: Signature = {
-        "logits": (torch.float32, ("hypotheses", model.config.target_vocab)),
-        **_state(model, "next_cache", "slots"),
+        name: (torch.float32, ("hypotheses", width)),
+        **_state(model, "next_cache", "slots", in_bytes),
     }
     traced = _trace(_Step(model), inputs, outputs)
-    [generator] = [node for node in traced.graph if node.op_type == "Gemm"]
-    generator.name = "generator.linear/Gemm"  # the optimizer renames it if its bias is all zero
+    if not in_bytes and (generator := traced.graph.outputs[0].producer()):
+        # The optimizer renames it if its bias is all zero.
+        generator.name = f"generator.linear/{generator.op_type}"
     return traced
 
 
-def _state(model: Transformer, name: str, length: str) -> Signature:
+def _state(model: Transformer, name: str, length: str, in_bytes: bool) -> Signature:
+    config = model.config
+    axes: Axes = "batch", length, config.d_cache
+    dtypes = torch.float32, torch.float32
+    if in_bytes:
+        axes = "batch", config.heads // config.groups, length, config.d_head
+        dtypes = torch.uint8, torch.int8
     return {
-        f"{name}_{part}_{layer}": (torch.float32, ("batch", length, model.config.d_cache))
-        for layer in range(model.config.decoder_layers)
-        for part in KeyValue._fields
+        f"{name}_{part}_{layer}": (dtype, axes)
+        for layer in range(config.decoder_layers)
+        for part, dtype in zip(KeyValue._fields, dtypes, strict=True)
     }
 
 

@@ -128,4 +128,5 @@ def _as_floats(encoder: Session, name: str, value: NDArray[Any]) -> NDArray[Any]
     if np.issubdtype(value.dtype, np.floating):
         return value
     quantization = json.loads(encoder.get_modelmeta().custom_metadata_map[f"seqport.{name}"])
-    return np.multiply(value.astype("f") - quantization["zero"], quantization["steps"])
+    zero_points, scales = (np.array(quantization[key], "f") for key in ("zero", "steps"))
+    return np.multiply(value - zero_points, scales)

@@ -185,9 +185,8 @@ def _splice(
     copy.remove(nodes)
     for value in (*weights, *(value for node in nodes for value in node.outputs if value.name)):
         value.name, value.shape = f"{prefix}{value.name}", _unnamed(value.shape)
-    for weight in weights:  # MatMulNBits packs only its own graph's, and is otherwise far slower
-        is_blocks = {node.op_type for node in weight.consumers()} == {"MatMulNBits"}
-        (graph if is_blocks else main).register_initializer(weight)
+    for weight in weights:
+        main.register_initializer(weight)
     graph.extend(nodes)
     return outputs
 

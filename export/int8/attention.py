@@ -1,105 +1,91 @@
-"""The decoder's attention in integers, on a memory and a cache of [batch, heads, length, size].
+"""Attention for int8 bundles: in floats in the encoder, and in integers in the decoder.
 
-A step on a CPU waits for these to arrive from main memory, so they are narrow, and each head is
-contiguous. Keys are unsigned and values signed, as the quick kernels want their two operands.
+A step on a CPU waits for the memory and the cache to arrive, so they are bytes, laid out as
+[batch, heads, length, size]. Keys are unsigned and values signed, as x86 multiplies them.
 """
 
-import json
-from collections.abc import Mapping
+from typing import NamedTuple
 
-import numpy as np
-import onnx_ir as ir
+import torch
+from torch import Tensor
 
-from seqport.arrays import Floats
-from seqport.export.builder import KERNEL_DOMAIN, Builder, array_of, beside, replace, scope_of
-from seqport.export.int8.calibration import MARGIN, LayerStatistics, lifted
-from seqport.export.int8.functions import KEY_ZERO, SHARES, VALUE_ZERO, by_head
-from seqport.export.int8.products import products_of
-from seqport.export.merging import bias_after
+from seqport.export.int8.calibration import Statistics
+from seqport.export.int8.functions import PROBABILITY_RANGE
+from seqport.export.operators import FusedAttention, fused
 from seqport.model.config import Config
+from seqport.model.layers import KeyValue, MultiHeadAttention
 from seqport.model.positions import rotary_pairs
 
-_STATE = "memory_", "cache_", "next_cache_"
-_QUERY_LEVELS = 64  # without VNNI, two products of a key and a query must add up within 16 bits
+_MARGIN = 1.15  # a static scale lies 15% above the calibrated maximum
+_QUERY_RANGE = 64  # without VNNI, two products of a key and a query must add up within 16 bits
 
 
-def quantize_attention(
-    encoder: ir.Model, decoder: ir.Model, statistics: Mapping[str, LayerStatistics], config: Config
-) -> None:
-    heads = config.heads // config.groups
-    products = {scope_of(node): node for node in products_of(encoder.graph, decoder.graph)}
-    for node in [node for node in decoder.graph if node.op_type == "Attention"]:
-        names = [f"{scope_of(node).removesuffix('attention')}W_{part}" for part in "QKV"]
-        # The queries of a group meet the same keys, so they share their steps.
-        peaks = [statistics[name].output_peaks.reshape(-1, config.d_cache).max(0) for name in names]
-        if config.positions == "rotary":
-            peaks[:2] = (_after_rotation(each, config) for each in peaks[:2])
-        query, key, value = _steps(*map(lifted, peaks))
-        for name, step in zip(names, (np.tile(query, config.groups), key, value), strict=True):
-            _divide_output(products[name], step)
-        _fuse(node, heads, (query * key).mean(), value)
-        for state, step in zip(node.inputs[1:3], (key, value), strict=True):
-            if state is not None and state.is_graph_input():  # for a comparison with eager
-                grid = {"zero": int(_zero_of(state)), "steps": step.tolist()}
-                encoder.metadata_props[f"seqport.{state.name}"] = json.dumps(grid)
-    _store_by_head(encoder.graph, decoder.graph, heads)
+class Scales(NamedTuple):
+    """Each channel's static scale. A query's times a key's is the same in all channels.
+
+    Keys and values are measured from a center. That of the keys shifts all of a query's scores
+    alike, and that of the values is added back by the next layer's bias.
+    """
+
+    queries: Tensor
+    keys: Tensor
+    values: Tensor
+    key_center: Tensor
+    value_center: Tensor
 
 
-def _after_rotation(peaks: Floats, config: Config) -> Floats:
-    """Give both channels of a pair one step, which a rotation then leaves as it is."""
-    heads = peaks.reshape(-1, config.d_head).copy()
-    first, second = rotary_pairs(config.rotary_pairing, config.d_rotary).numpy()
-    heads[:, first] = heads[:, second] = np.hypot(heads[:, first], heads[:, second])
-    return heads.ravel()
+def static_scales(sublayer: MultiHeadAttention, config: Config, statistics: Statistics) -> Scales:
+    q, k, v = (statistics.outputs[each] for each in (sublayer.W_Q, sublayer.W_K, sublayer.W_V))
+    key_center, value_center = ((each.lowest + each.highest) / 2 for each in (k, v))
+    if not config.attention_bias:  # without biases, the channels lie around zero
+        key_center, value_center = torch.zeros(2, config.d_cache)
+    # The queries of a group meet the same keys, so they share their scales.
+    peaks = [q.peaks().view(-1, config.d_cache).amax(0), k.peaks(key_center), v.peaks(value_center)]
+    if config.positions == "rotary":
+        key_center = torch.zeros(config.d_cache)
+        peaks[:2] = (_after_rotation(each, config) for each in (peaks[0], k.peaks()))
+    # A channel that was small in the samples may not stay so.
+    queries, keys, values = (each + 0.2 * each.mean() + 1e-12 for each in peaks)
+    queries, keys, values = queries / _QUERY_RANGE, keys * _MARGIN / 127, values * _MARGIN / 127
+    slack = ((queries * keys).max() / (queries * keys)).sqrt()
+    queries = (queries * slack).repeat(config.groups)
+    return Scales(queries, keys * slack, values, key_center, value_center)
 
 
-def _steps(queries: Floats, keys: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each channel's steps for these peaks. A query's times a key's is the same in all."""
-    level = np.float32(MARGIN / 127)
-    queries, keys = queries / np.float32(_QUERY_LEVELS), keys * level
-    slack = np.sqrt((queries * keys).max() / (queries * keys))
-    return queries * slack, keys * slack, values * level
+def _after_rotation(peaks: Tensor, config: Config) -> Tensor:
+    """Give both channels of a rotary pair one scale, which a rotation then leaves as it is."""
+    heads = peaks.view(-1, config.d_head).clone()
+    first, second = rotary_pairs(config.rotary_pairing, config.d_rotary)
+    heads[:, first] = heads[:, second] = torch.hypot(heads[:, first], heads[:, second])
+    return heads.flatten()
 
 
-def _divide_output(product: ir.Node, steps: Floats) -> None:
-    for node in filter(None, (product, bias_after(product))):
-        node.replace_input_with(1, beside(node).constant(array_of(node.inputs[1]) / steps))
+class FloatAttention(FusedAttention):
+    def attend(self, queries: Tensor, *operands: Tensor) -> list[Tensor]:
+        outputs = [(queries.dtype, queries.shape)]
+        return fused("FloatAttention", (queries, *operands), outputs, heads=self.heads)
 
 
-def fuse_float_attention(graph: ir.Graph) -> None:
-    for node in [node for node in graph if node.op_type == "Attention"]:
-        heads = node.attributes.get_int("q_num_heads")
-        fused = beside(node).FloatAttention(*node.inputs[:4], heads=heads, domain=KERNEL_DOMAIN)
-        replace(node.outputs[0], fused)
+class Int8Attention(FusedAttention):
+    """Given new keys, new values and their slots, it also returns the cache with them written."""
 
+    score_scale: Tensor
+    value_scales: Tensor
 
-def _fuse(node: ir.Node, heads: int, score_step: float, value_steps: Floats) -> None:
-    """Self-attention takes in the two writes to its cache."""
-    queries, keys, values, bias = node.inputs[:4]
-    writes = [write for each in (keys, values) if each and (write := each.producer())]
-    operands = [queries, keys, values, bias, score_step, value_steps / SHARES]
-    if writes:
-        (operands[1], new_keys, slots), (operands[2], new_values, _) = (w.inputs for w in writes)
-        operands += [new_keys, new_values, slots]
-    fused = beside(node).Int8Attention(
-        *operands, heads=heads, domain=KERNEL_DOMAIN, outputs=1 + len(writes)
-    )
-    for old, new in zip((node, *writes), fused if writes else [fused], strict=True):
-        replace(old.outputs[0], new)
+    def __init__(self, config: Config, scales: Scales) -> None:
+        super().__init__(config)
+        self.register_buffer("score_scale", (scales.queries[: self.width] * scales.keys).mean())
+        self.register_buffer("value_scales", scales.values / PROBABILITY_RANGE)
 
+    def attend(self, queries: Tensor, *operands: Tensor) -> list[Tensor]:
+        keys, values, bias, *update = operands
+        given = queries, keys, values, bias, self.score_scale, self.value_scales, *update
+        results = (queries, keys, values) if update else (queries,)
+        outputs = [(each.dtype, each.shape) for each in results]
+        return fused("Int8Attention", given, outputs, heads=self.heads)
 
-def _store_by_head(encoder: ir.Graph, decoder: ir.Graph, heads: int) -> None:
-    for place, memory in enumerate(list(encoder.outputs)):
-        new = by_head(Builder(encoder, "graph"), memory, _zero_of(memory), heads)
-        encoder.outputs[place] = new
-        new.name, new.shape, memory.name = memory.name, memory.shape, f"{memory.name}.float"
-    for state in (*encoder.outputs, *decoder.inputs, *decoder.outputs):
-        if str(state.name).startswith(_STATE) and state.shape is not None:
-            batch, length, width = state.shape
-            assert isinstance(width, int)
-            state.shape = ir.Shape([batch, heads, length, width // heads])
-            state.dtype = ir.DataType.from_numpy(_zero_of(state).dtype)
-
-
-def _zero_of(state: ir.Value) -> np.uint8 | np.int8:
-    return KEY_ZERO if "_keys_" in str(state.name) else VALUE_ZERO
+    def to_memory(self, keys: Tensor, values: Tensor) -> KeyValue:
+        batch, length, _ = keys.shape
+        shape = batch, self.heads, length, self.width // self.heads
+        outputs = (torch.uint8, shape), (torch.int8, shape)
+        return KeyValue(*fused("Int8Memory", (keys, values), outputs, heads=self.heads))

@@ -1,67 +1,87 @@
-"""Calibration: the range of each channel of each linear layer, which sets its scale."""
+"""Calibration: the size of each channel that goes into and comes out of each linear layer."""
 
+import itertools
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from seqport.arrays import Floats, Ids
+from seqport.arrays import Ids
 from seqport.model.transformer import Transformer
 
-MARGIN = 1.15  # a static scale lies 15% above the calibrated maximum
-_RANDOM_PAIRS, _RANDOM_LENGTH = 12, 40
-_KEPT_PAIRS, _USUAL_LENGTH = 3, 30
+_RANDOM_PAIRS, _RANDOM_LENGTH = 12, 30
+
+
+class Channels:
+    """Running statistics of [rows, channels] activations."""
+
+    def __init__(self, width: int) -> None:
+        self.lowest, self.highest = torch.full([width], torch.inf), torch.full([width], -torch.inf)
+        self._squares, self._rows = torch.zeros(width), 0
+
+    def add(self, rows: Tensor) -> None:
+        self.lowest = torch.minimum(self.lowest, rows.amin(0))
+        self.highest = torch.maximum(self.highest, rows.amax(0))
+        self._squares += rows.square().sum(0)
+        self._rows += len(rows)
+
+    def peaks(self, center: Tensor | float = 0) -> Tensor:
+        """Each channel's largest distance from `center`."""
+        return torch.maximum(self.highest - center, center - self.lowest)
+
+    @property
+    def rms(self) -> Tensor:
+        return (self._squares / self._rows).sqrt()
 
 
 @dataclass
-class LayerStatistics:
-    """The activations that one linear layer saw during calibration."""
-
-    input_peaks: Floats
-    output_peaks: Floats
-    rows: list[Floats] = field(default_factory=list)  # some inputs, to try a rounding on
+class Statistics:
+    inputs: dict[nn.Module, Channels]  # by linear layer
+    outputs: dict[nn.Module, Channels]
+    hidden_states: Tensor  # [tokens, d_model]: the generator's inputs
 
 
 @torch.no_grad()
-def calibrate(model: Transformer, pairs: Sequence[tuple[Ids, Ids]]) -> dict[str, LayerStatistics]:
+def calibrate(model: Transformer, pairs: Sequence[tuple[Ids, Ids]]) -> Statistics:
     """Run `pairs`, and random tokens, which reach what a few sentences in one language do not."""
-    statistics: dict[str, LayerStatistics] = {}
-    hooks = []
+    layers = [module for module in model.modules() if isinstance(module, nn.Linear)]
+    inputs: dict[nn.Module, Channels] = {each: Channels(each.in_features) for each in layers}
+    outputs: dict[nn.Module, Channels] = {each: Channels(each.out_features) for each in layers}
 
-    def record(name: str, _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
-        x, y = inputs[0][0].numpy(), output[0].numpy()
-        layer = statistics.setdefault(
-            name, LayerStatistics(np.zeros_like(x[0]), np.zeros_like(y[0]))
-        )
-        layer.input_peaks = np.maximum(layer.input_peaks, np.abs(x).max(0))
-        layer.output_peaks = np.maximum(layer.output_peaks, np.abs(y).max(0))
-        if len(layer.rows) < _KEPT_PAIRS:
-            layer.rows.append(x)
+    def record(layer: nn.Module, given: tuple[Tensor], output: Tensor) -> None:
+        inputs[layer].add(given[0].flatten(0, 1))
+        outputs[layer].add(output.flatten(0, 1))
 
-    for name, module in model.named_modules():
-        if isinstance(module, nn.Linear):
-            hooks.append(module.register_forward_hook(partial(record, name)))
-    pairs = sorted(pairs, key=lambda pair: abs(len(pair[0]) - _USUAL_LENGTH))
-    for source, inputs in (*pairs, *_scrambled(model, *pairs[0])):
-        ids = torch.tensor([source])
-        model(ids, torch.tensor([inputs]), torch.ones_like(ids, dtype=torch.bool))
+    hooks, states = [layer.register_forward_hook(record) for layer in layers], []
+    for sources, targets in _batches([*pairs, *_random_pairs(model, pairs)]):
+        mask = torch.ones_like(sources, dtype=torch.bool)
+        states.append(model.decoder(targets, model.encode(sources, mask), mask).flatten(0, 1))
     for hook in hooks:
         hook.remove()
-    return statistics
+    hidden_states = torch.cat(states) * model.generator.scale
+    inputs[model.generator.linear].add(hidden_states)
+    return Statistics(inputs, outputs, hidden_states)
 
 
-def lifted(peaks: Floats) -> Floats:
-    """Raise the smallest peaks, since a channel that was small in the samples may not stay so."""
-    return peaks + np.float32(0.2) * peaks.mean() + np.float32(1e-12)
+def _batches(pairs: Sequence[tuple[Ids, Ids]]) -> Iterator[tuple[Tensor, Tensor]]:
+    """Only pairs of equal lengths share a batch, since padding would count as data."""
+
+    def lengths(pair: tuple[Ids, Ids]) -> tuple[int, int]:
+        return len(pair[0]), len(pair[1])
+
+    for _, batch in itertools.groupby(sorted(pairs, key=lengths), lengths):
+        sources, targets = zip(*batch, strict=True)
+        yield torch.tensor(sources), torch.tensor(targets)
 
 
-def _scrambled(model: Transformer, source: Ids, inputs: Ids) -> Iterator[tuple[Ids, Ids]]:
-    """Pairs that begin and end as the given one does, and are no longer."""
+def _random_pairs(
+    model: Transformer, pairs: Sequence[tuple[Ids, Ids]]
+) -> Iterator[tuple[Ids, Ids]]:
+    """Pairs that begin and end as the longest given one does, and are no longer."""
     rng, config = random.Random(0), model.config
+    source, inputs = max(pairs, key=lambda pair: len(pair[0]))
     for _ in range(_RANDOM_PAIRS):
         words = rng.choices(range(config.source_vocab), k=min(_RANDOM_LENGTH, len(source) - 1))
         after = rng.choices(range(config.target_vocab), k=min(_RANDOM_LENGTH, len(inputs) - 1))

@@ -3,29 +3,32 @@
 A stock ONNX Runtime runs these bodies. They are also the specification of the kernels.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
+from numpy.typing import NDArray
 
-from seqport.arrays import Floats
 from seqport.export.builder import RUNTIME_DOMAIN, Builder
 from seqport.export.ranking import rank
 
-SHARES = 255  # of one query's attention
-FINE_STEPS = 126  # in one step of a split row
+PROBABILITY_RANGE = 255  # one query's quantized attention weights add up to this
+ROTATION = 64  # inputs in a block of the Hadamard transform
+HADAMARD = functools.reduce(np.kron, [np.array([[1, 1], [1, -1]], np.float32)] * 6)
 PANEL_COLUMNS, QUAD, _COLUMN_BLOCK = 16, 4, 64
 KEY_ZERO, VALUE_ZERO = np.uint8(128), np.int8(0)
 _ONE = np.float32(1)
+_RANGES = {"seven_bit": 63, "rows": 127, "positive": 255}  # what a row's peak is quantized to
 
 Value = ir.Value
 Absent = Value | None
 
 
-def in_panels(matrix: Floats) -> Any:
-    """[inputs, columns] -> [columns / 16, inputs / 4, 16, 4] bytes, filled up with zeros."""
-    spare = (0, -matrix.shape[0] % QUAD), (0, -matrix.shape[1] % _COLUMN_BLOCK)
-    padded = np.pad(matrix.astype(np.int8), spare)
+def in_panels(matrix: NDArray[np.int8]) -> NDArray[np.int8]:
+    """[inputs, columns] -> [columns / 16, inputs / 4, 16, 4], filled up with zeros."""
+    padded = np.pad(matrix, ((0, -matrix.shape[0] % QUAD), (0, -matrix.shape[1] % _COLUMN_BLOCK)))
     tiles = padded.reshape(len(padded) // QUAD, QUAD, -1, PANEL_COLUMNS)
     return np.ascontiguousarray(tiles.transpose(2, 0, 3, 1))
 
@@ -44,35 +47,48 @@ def linear(
     inputs: int,
     norm: str,
     epsilon: float,
+    activation: str,
+    gated: int,
+    rotation: int,
     rounding: str,
 ) -> list[Value]:
+    if gated:
+        x, gate = op.Split(x, axis=-1, num_outputs=2, outputs=2)
+    x = _ACTIVATIONS[activation](op, x)
+    if gated:
+        x = op.Mul(x, gate)
     if norm == "rms":
         x = op.RMSNormalization(x, gain, epsilon=epsilon)
     elif norm == "layer":
         x = op.LayerNormalization(x, gain, shift, epsilon=epsilon)
     elif gain is not None:
         x = op.Mul(x, gain)
-    # A step of zero divides to some integer, which is multiplied back to zero.
-    if rounding == "positive":  # clipping at zero does a ReLU's work
-        step, zero = op.Mul(op.Relu(op.ReduceMax(x, [-1])), _ONE / 255), np.uint8(0)
-        levels = op.QuantizeLinear(x, step, axis=-1, block_size=inputs)
-    elif rounding in ("rows", "split"):
-        step, zero = op.Mul(op.ReduceMax(op.Abs(x), [-1]), _ONE / 127), np.uint8(128)
-        levels = op.QuantizeLinear(x := op.Div(x, step), _ONE, zero)
+    if rotation:
+        if spare := -inputs % rotation:
+            x, inputs = op.Pad(x, [0, spare], None, [-1]), inputs + spare
+        x = op.Reshape(op.MatMul(op.Reshape(x, [-1, rotation]), HADAMARD), op.Shape(x))
+    # A peak of zero divides to some integer, which is multiplied back to zero.
+    is_positive, unit = rounding == "positive", _ONE / _RANGES[rounding]
+    if is_positive:  # clipping at zero does a ReLU's work
+        peaks, zero = op.Relu(op.ReduceMax(x, [-1])), np.uint8(0)
     else:
-        step, zero = _ONE, np.uint8(128)
-        levels = op.QuantizeLinear(x, _ONE, zero)
-    # ONNX Runtime folds this into a constant when it opens the graph.
+        peaks, zero = op.ReduceMax(op.Abs(x), [-1]), np.uint8(128)
+    quantized = op.QuantizeLinear(op.Div(x, peaks), unit, zero)
+    # ONNX Runtime folds these into constants when it opens the graph.
     padded = op.Reshape(op.Transpose(weight, perm=[1, 3, 0, 2]), [inputs + -inputs % QUAD, -1])
     matrix = op.Slice(padded, [0, 0], op.Concat([inputs], op.Shape(scales), axis=0))
-    y = op.MatMulIntegerToFloat(levels, matrix, step, scales, zero, domain=RUNTIME_DOMAIN)
-    if rounding == "split":  # a second product, of what the first rounding left over
-        fine = op.QuantizeLinear(op.Sub(x, op.Round(x)), _ONE / FINE_STEPS, zero)
-        operands = fine, matrix, op.Mul(step, _ONE / FINE_STEPS), scales, zero
-        y = op.Add(y, op.MatMulIntegerToFloat(*operands, domain=RUNTIME_DOMAIN))
-    for term in bias, residual:
-        y = y if term is None else op.Add(y, term)
-    return [y]
+    operands = quantized, matrix, peaks, op.Mul(scales, unit), zero, None, bias
+    y = op.MatMulIntegerToFloat(*operands, domain=RUNTIME_DOMAIN)
+    return [y if residual is None else op.Add(y, residual)]
+
+
+_ACTIVATIONS: dict[str, Callable[[Builder, Value], Value]] = {
+    "none": lambda op, x: x,
+    "relu": lambda op, x: op.Relu(x),
+    "gelu": lambda op, x: op.Gelu(x),
+    "gelu_tanh": lambda op, x: op.Gelu(x, approximate="tanh"),
+    "silu": lambda op, x: op.Mul(x, op.Sigmoid(x)),
+}
 
 
 def ranked_linear(op: Builder, *operands: Any, vocabulary: int, **attributes: Any) -> list[Value]:
@@ -91,8 +107,8 @@ def int8_attention(
     keys: Value,
     values: Value,
     bias: Value,
-    score_step: Value,
-    value_steps: Value,
+    score_scale: Value,
+    value_scales: Value,
     new_keys: Absent = None,
     new_values: Absent = None,
     slots: Absent = None,
@@ -102,22 +118,26 @@ def int8_attention(
     if new_keys is not None and new_values is not None:
         keys = op.TensorScatter(keys, by_head(op, new_keys, KEY_ZERO, heads), slots, axis=2)
         values = op.TensorScatter(values, by_head(op, new_values, VALUE_ZERO, heads), slots, axis=2)
-    weights = int8_weights(op, queries, keys, bias, score_step, heads)
+    weights = int8_weights(op, queries, keys, bias, score_scale, heads)
     # Rounding the running total keeps the sum, where a long source's small weights would vanish.
-    totals = op.QuantizeLinear(op.CumSum(weights, -1), _ONE / SHARES, np.uint8(0))
-    shares = op.Sub(totals, op.Pad(totals, [0, 0, 0, 1, 0, 0, 0, -1]))
-    mixed = op.Cast(op.MatMulInteger(shares, values), to=ir.DataType.FLOAT)
+    totals = op.QuantizeLinear(op.CumSum(weights, -1), _ONE / PROBABILITY_RANGE, np.uint8(0))
+    quantized = op.Sub(totals, op.Pad(totals, [0, 0, 0, 1, 0, 0, 0, -1]))
+    mixed = op.Cast(op.MatMulInteger(quantized, values), to=ir.DataType.FLOAT)
     joined = op.Reshape(op.Transpose(mixed, perm=[0, 2, 1, 3]), [0, 0, -1])
-    return [op.Mul(joined, value_steps), *([] if slots is None else [keys, values])]
+    return [op.Mul(joined, value_scales), *([] if slots is None else [keys, values])]
 
 
-def int8_weights(op: Builder, queries: Any, keys: Any, bias: Any, step: Any, heads: int) -> Value:
-    """The keys' zero adds the same to all of a query's scores, which a softmax ignores."""
+def int8_weights(op: Builder, queries: Any, keys: Any, bias: Any, scale: Any, heads: int) -> Value:
+    """The keys' zero point adds the same to all of a query's scores, which a softmax ignores."""
     queries = op.Reshape(op.QuantizeLinear(queries, _ONE, np.int8(0)), [0, 0, heads, -1])
     scores = op.MatMulIntegerToFloat(
-        keys, op.Transpose(queries, perm=[0, 2, 3, 1]), _ONE, step, domain=RUNTIME_DOMAIN
+        keys, op.Transpose(queries, perm=[0, 2, 3, 1]), _ONE, scale, domain=RUNTIME_DOMAIN
     )
     return op.Softmax(op.Add(op.Transpose(scores, perm=[0, 1, 3, 2]), bias))
+
+
+def int8_memory(op: Builder, keys: Value, values: Value, *, heads: int) -> list[Value]:
+    return [by_head(op, keys, KEY_ZERO, heads), by_head(op, values, VALUE_ZERO, heads)]
 
 
 def by_head(op: Builder, x: Value, zero: np.integer, heads: int) -> Value:

@@ -90,7 +90,7 @@ struct Domain {
     domain.Add(&half_rank);
     if (!instruction_set()) return;
     for (const OrtCustomOp* each :
-         std::initializer_list<const OrtCustomOp*>{&linear, &rank, &floats, &bytes})
+         std::initializer_list<const OrtCustomOp*>{&linear, &rank, &floats, &bytes, &memory})
       domain.Add(each);
   }
 
@@ -113,6 +113,7 @@ struct Domain {
       "Int8Attention",
       {f, kGiven<uint8_t>, kGiven<int8_t>, f, f, f, maybe, maybe, kOptional<int64_t>},
       {f, kOptional<uint8_t>, kOptional<int8_t>}};
+  Operator<Int8Memory> memory{"Int8Memory", {f, f}, {kGiven<uint8_t>, kGiven<int8_t>}};
   Ort::CustomOpDomain domain{"seqport"};
 };
 

@@ -17,26 +17,51 @@ Tensor<T> constant(Ort::ConstKernelInfo info, size_t index) {
   return Tensor<T>(info.GetTensorConstantInput(index, &is_constant));
 }
 
+// Version 1 of the operators lacks some attributes.
+template <typename T>
+T attribute_or(Ort::ConstKernelInfo info, const char* name, T absent) {
+  try {
+    return info.GetAttribute<T>(name);
+  } catch (const Ort::Exception&) {
+    return absent;
+  }
+}
+
 template <typename Choice>
 Choice choice(Ort::ConstKernelInfo info, const char* name, std::vector<std::string> choices) {
   const auto found =
-      std::find(choices.begin(), choices.end(), info.GetAttribute<std::string>(name));
-  check(found != choices.end(), "an unknown kind of norm or rounding");
+      std::find(choices.begin(), choices.end(), attribute_or(info, name, choices[0]));
+  check(found != choices.end(), "an unknown kind of activation, norm or rounding");
   return static_cast<Choice>(found - choices.begin());
+}
+
+Quantization quantization_of(Ort::ConstKernelInfo info) {
+  Quantization how{};
+  how.activation =
+      choice<Activation>(info, "activation", {"none", "relu", "gelu", "gelu_tanh", "silu"});
+  how.is_gated = attribute_or<int64_t>(info, "gated", 0);
+  how.norm = choice<Norm>(info, "norm", {"none", "rms", "layer"});
+  how.epsilon = info.GetAttribute<float>("epsilon");
+  const size_t rotation = attribute_or<int64_t>(info, "rotation", 0);
+  check(rotation == 0 || rotation == kRotation, "a rotation must be of 64 inputs");
+  how.is_rotated = rotation;
+  how.rounding =
+      choice<Rounding>(info, "rounding", {"fixed", "rows", "positive", "split", "seven_bit"});
+  how.width = info.GetAttribute<int64_t>("inputs");
+  check(how.width > 0 && how.width <= kMostInputs, "there must be from 1 to 65,536 inputs");
+  how.depth = round_up(how.width, how.is_rotated ? kRotation : kQuad);
+  return how;
 }
 
 }  // namespace
 
 Projection::Projection(Ort::ConstKernelInfo info)
-    : inputs_(info.GetAttribute<int64_t>("inputs")),
-      rounding_(choice<Rounding>(info, "rounding", {"fixed", "rows", "positive", "split"})),
-      norm_(choice<Norm>(info, "norm", {"none", "rms", "layer"})),
-      epsilon_(info.GetAttribute<float>("epsilon")) {
+    : how_(quantization_of(info)), inputs_(how_.width * (how_.is_gated ? 2 : 1)) {
   const auto weight = constant<int8_t>(info, 1);
   const auto scales = constant<float>(info, 2);
   columns_ = scales.size;
-  check(inputs_ > 0 && inputs_ <= kMostInputs && columns_ > 0, "the weights must be constants");
-  const size_t depth = round_up(inputs_, kQuad), padded = round_up(columns_, kColumnBlock);
+  check(columns_ > 0, "the weights must be constants");
+  const size_t depth = how_.depth, padded = round_up(columns_, kColumnBlock);
   const Shape panels{int64_t(padded / kPanelColumns), int64_t(depth / kQuad), kPanelColumns, kQuad};
   check(weight.shape == panels, "the weight's panels do not fit its inputs and scales");
   scales_.assign(scales.data, scales.data + columns_);
@@ -46,43 +71,44 @@ Projection::Projection(Ort::ConstKernelInfo info)
     bias_.assign(bias.data, bias.data + columns_);
   }
   scales_.resize(padded), bias_.resize(padded), offsets_.resize(padded);
-  allows_seven_bits_ = rounding_ != Rounding::positive && simd().most_clipped > 0 &&
+  allows_seven_bits_ = how_.rounding != Rounding::positive && simd().most_clipped > 0 &&
                        depth % (kSevenBitLines * kQuad) == 0;
   for (size_t column = 0; column < padded; column += kPanelColumns) {
     const Headroom room = simd().sum_panel(weight.data + column * depth, depth, &offsets_[column]);
     check(room.in_any_method, "two neighbouring weights add up to more than 128");
     allows_seven_bits_ &= room.with_seven_bits;
   }
-  for (int32_t& offset : offsets_) offset *= rounding_ == Rounding::positive ? 0 : -128;
+  for (int32_t& offset : offsets_) offset *= how_.rounding == Rounding::positive ? 0 : -128;
 }
 
 Product Projection::prepare(const Ort::KernelContext& context, const Tensor<float>& x,
                             const bool* mask) const {
   const Tensor<float> gain(context, 4), shift(context, 5);
-  check(gain.is_absent_or(inputs_) && shift.is_absent_or(inputs_), "gain and shift must fit x");
-  const size_t depth = round_up(inputs_, kQuad), all = x.size / inputs_;
+  check(gain.is_absent_or(how_.width) && shift.is_absent_or(how_.width),
+        "gain and shift must fit x");
+  const size_t depth = how_.depth, all = x.size / inputs_;
   check(all <= UINT32_MAX, "x has too many rows");
-  const size_t parts = rounding_ == Rounding::split ? 2 : 1;
+  const size_t parts = how_.rounding == Rounding::split ? 2 : 1;
   auto* places = scratch<uint32_t, Projection>(all * parts);
   size_t count = 0;
   for (size_t row = 0; row < all * parts; ++row) {
     if (!mask || mask[row / parts]) places[count++] = row / parts;
   }
-  const bool is_positive = rounding_ == Rounding::positive;
+  const bool is_positive = how_.rounding == Rounding::positive;
   auto *quantized = scratch<uint8_t, Projection>(2 * count * depth),
        *clipped = quantized + count * depth;
   auto* row_scales = scratch<float, Projection>(count);
   auto* quads = scratch<Quad, Projection>(count * quad_room(depth));
   auto* listed = scratch<uint32_t, Quad>(count);
-  const Quantization how{norm_, epsilon_, rounding_, gain.data, shift.data, inputs_, depth};
+  Quantization how = how_;
+  how.gain = gain.data, how.shift = shift.data;
   in_parallel(count / parts, 8, [&](size_t first, size_t last) {
-    auto* space = scratch<float, Quantization>(inputs_);
+    auto* space = scratch<float, Quantization>(depth);
     for (size_t row = first * parts; row < last * parts; ++row) {
       uint8_t* own = quantized + row * depth;
       row_scales[row] = row % parts
                             ? row_scales[row - 1] / kRemainderRange
                             : simd().quantize_row(how, x.data + places[row] * inputs_, space, own);
-      std::fill(own + inputs_, own + depth, is_positive ? 0 : 128);
       Quad* list = quads + row * quad_room(depth);
       listed[row] = is_positive ? simd().list_sparse(own, depth, list)
                     : allows_seven_bits_
@@ -120,7 +146,7 @@ void Linear::compute(Ort::KernelContext& context) const {
   Product all = prepare(context, x, mask.data);
   if (!all.count) return;
   all.residual = residual.data;
-  if (rounding_ == Rounding::split) {  // a row's two parts are added to the output in turn
+  if (how_.rounding == Rounding::split) {  // a row's two parts are added to the output in turn
     for (size_t row = 0; row < all.count; row += 2) {
       const size_t at = all.places[row] * columns_;
       std::copy_n(all.bias, columns_, y + at);

@@ -15,12 +15,11 @@ class Projection {
   Product prepare(const Ort::KernelContext& context, const Tensor<float>& x,
                   const bool* mask) const;
 
-  size_t inputs_, columns_;
-  Rounding rounding_;
+  Quantization how_;  // without the gain and the shift, which come with each call
+  size_t inputs_;     // the width of x
+  size_t columns_;
 
  private:
-  Norm norm_;
-  float epsilon_;
   bool allows_seven_bits_;
   std::vector<int32_t> offsets_;
   std::vector<float> scales_, bias_;
@@ -45,6 +44,13 @@ struct FloatAttention {
 struct Int8Attention {
   explicit Int8Attention(Ort::ConstKernelInfo) {}
   void compute(Ort::KernelContext& context) const;
+};
+
+// Quantizes the encoder's keys and values, and lays them out by head.
+struct Int8Memory {
+  explicit Int8Memory(Ort::ConstKernelInfo info) : heads(info.GetAttribute<int64_t>("heads")) {}
+  void compute(Ort::KernelContext& context) const;
+  int64_t heads;
 };
 
 }  // namespace seqport::kernels

@@ -68,7 +68,7 @@ float log_normalizer(const Exponentials* parts, size_t count) {
 void Rank::compute(Ort::KernelContext& context) const {
   const Tensor<float> x(context, 0);
   const Tensor<int64_t> count(context, 6), wanted(context, 7);
-  check(rounding_ != Rounding::split, "the generator's rows cannot be split");
+  check(how_.rounding != Rounding::split, "the generator's rows cannot be split");
   check(x.shape.size() == 2 && x[1] == inputs_, "x does not fit the weight");
   check(count.size == 1 && *count.data > 0 && size_t(*count.data) <= columns_,
         "k must be from 1 to the vocabulary's size");

@@ -29,6 +29,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 // clang-format off
 #include "simd/rows.inc"
+#include "simd/quantize.inc"
 #include "simd/attention.inc"
 
 namespace plain {

@@ -12,17 +12,24 @@ constexpr size_t kColumnBlock = 64;  // the columns are padded to this, the wide
 constexpr float kMasked = -1e29f;    // a bias below this hides its slot
 
 enum class Norm { none, rms, layer };
-enum class Rounding { fixed, rows, positive, split };
-constexpr float kRemainderRange = 126;  // in one step, for the second row that a split row becomes
+enum class Activation { none, relu, gelu, gelu_tanh, silu };
+// A row's scale takes its peak to 127, to 63 for `seven_bit`, or to 255 for a ReLU's `positive`
+// part. Only version 1 of the operators has `fixed`, a scale of 1, and `split`, which adds a second
+// row of bytes for the remainders.
+enum class Rounding { fixed, rows, positive, split, seven_bit };
+constexpr float kRemainderRange = 126;
+constexpr size_t kRotation = 64;  // inputs in a block of the Hadamard transform
 
-// What is done to a row of floats on its way to bytes.
+// What is done to a row of floats on its way to bytes, in this order.
 struct Quantization {
+  Activation activation;
+  bool is_gated;  // the row's second half multiplies its first, after the activation
   Norm norm;
   float epsilon;
-  Rounding rounding;
   const float *gain, *shift;  // either may be null
-  size_t width;
-  size_t remainder_offset = 0;  // from a split row's quantized to its fine ones
+  bool is_rotated;
+  Rounding rounding;
+  size_t width, depth;  // the inputs, and the bytes that they are padded to
 };
 
 // Four neighbouring bytes of a row, listed because they are not all zero.
@@ -84,7 +91,7 @@ struct Head {
 };
 
 struct Simd {
-  // Returns the row's scale. `scratch` holds `width` floats.
+  // Returns the row's scale. `scratch` holds `depth` floats.
   float (*quantize_row)(const Quantization&, const float* row, float* scratch, uint8_t* quantized);
   // With a scale of 1, and a zero point of 128 unless they are signed.
   void (*quantize_to_bytes)(const float* row, size_t count, bool is_signed, uint8_t* quantized);

@@ -1,4 +1,4 @@
-// Passes over one row of floats: norms, rounding to bytes, and exponentials.
+// Passes over one row of floats: loads and stores of any length, maxima and exponentials.
 
 // Sums are taken 8 lanes wide under AVX-512 too, so that they add up in AVX2's order.
 using Floats = hn::CappedTag<float, 8>;
@@ -58,67 +58,4 @@ Exponentials exponentials(const float* logits, size_t count) {
                   exponential(d, hn::Sub(load(d, logits + at, n, -kInfinity), hn::Set(d, most))));
   });
   return {most, hn::ReduceSum(d, sum)};
-}
-
-// The mean to subtract, and the factor that then gives unit variance.
-HWY_INLINE std::pair<float, float> moments(const Quantization& how, const float* row) {
-  float mean = 0;
-  if (how.norm == Norm::none) return {0, 1};
-  if (auto sum = hn::Zero(f32); how.norm == Norm::layer) {
-    each_vector(how.width,
-                [&](size_t at, size_t n) HWY_ATTR { sum = hn::Add(sum, load(f32, row + at, n)); });
-    mean = hn::ReduceSum(f32, sum) / how.width;
-  }
-  auto squares = hn::Zero(f32);
-  each_vector(how.width, [&](size_t at, size_t n) HWY_ATTR {
-    const auto x = hn::Sub(load(f32, row + at, n, mean), hn::Set(f32, mean));
-    squares = hn::MulAdd(x, x, squares);
-  });
-  return {mean, 1 / std::sqrt(hn::ReduceSum(f32, squares) / how.width + how.epsilon)};
-}
-
-// Rounds, and clips to a byte. Flipping the top bit turns a zero of 128 into a signed byte.
-HWY_INLINE void quantize(const float* row, size_t count, float factor, int zero, uint8_t flip,
-                         uint8_t* quantized) {
-  const hn::Rebind<uint8_t, Floats> bytes;
-  const auto most = hn::Set(f32, 255);
-  each_vector(count, [&](size_t at, size_t n) HWY_ATTR {
-    const auto x =
-        hn::Clamp(hn::Mul(load(f32, row + at, n), hn::Set(f32, factor)), hn::Neg(most), most);
-    const auto integer = hn::Add(hn::NearestInt(x), hn::Set(hn::RebindToSigned<Floats>(), zero));
-    store(hn::Xor(hn::DemoteTo(bytes, integer), hn::Set(bytes, flip)), bytes, quantized + at, n);
-  });
-}
-
-float quantize_row(const Quantization& given, const float* row, float* scratch,
-                   uint8_t* quantized) {
-  const Quantization how = given;  // a copy, which stores cannot alias
-  const auto statistics = moments(how, row);
-  const auto mean = hn::Set(f32, statistics.first), factor = hn::Set(f32, statistics.second);
-  const bool is_positive = how.rounding == Rounding::positive;
-  auto peak = hn::Zero(f32);
-  each_vector(how.width, [&](size_t at, size_t n) HWY_ATTR {
-    auto x = hn::Mul(hn::Sub(load(f32, row + at, n), mean), factor);
-    if (how.gain) x = hn::Mul(x, load(f32, how.gain + at, n));
-    if (how.shift) x = hn::Add(x, load(f32, how.shift + at, n));
-    if (n < kLanes) x = hn::IfThenElseZero(hn::FirstN(f32, n), x);
-    peak = hn::Max(peak, is_positive ? x : hn::Abs(x));
-    store(x, f32, scratch + at, n);
-  });
-  const float scale = how.rounding == Rounding::fixed
-                          ? 1
-                          : hn::ReduceMax(f32, peak) * (is_positive ? 1 / 255.f : 1 / 127.f);
-  const float inverse = scale > 1e-30f ? 1 / scale : 0;
-  quantize(scratch, how.width, inverse, is_positive ? 0 : 128, 0, quantized);
-  if (how.rounding != Rounding::split) return scale;
-  each_vector(how.width, [&](size_t at, size_t n) HWY_ATTR {
-    const auto x = hn::Mul(load(f32, scratch + at, n), hn::Set(f32, inverse));
-    store(hn::Sub(x, hn::Round(x)), f32, scratch + at, n);
-  });
-  quantize(scratch, how.width, kRemainderRange, 128, 0, quantized + how.remainder_offset);
-  return scale;
-}
-
-void quantize_to_bytes(const float* row, size_t count, bool is_signed, uint8_t* quantized) {
-  quantize(row, count, 1, 128, is_signed ? 0x80 : 0, quantized);
 }

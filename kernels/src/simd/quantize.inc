@@ -1,0 +1,138 @@
+// From a row of floats to bytes: an activation, a norm, a rotation, and rounding.
+
+// 1 / (1 + e^-x)
+HWY_INLINE Vector sigmoid(Vector x) {
+  const auto one = hn::Set(f32, 1), small = exponential(f32, hn::Neg(hn::Abs(x)));
+  return hn::Div(hn::IfThenElse(hn::Lt(x, hn::Zero(f32)), small, one), hn::Add(one, small));
+}
+
+// The standard normal distribution function, by Abramowitz and Stegun's approximation 26.2.17.
+HWY_INLINE Vector normal_cdf(Vector x) {
+  const auto one = hn::Set(f32, 1);
+  const auto t = hn::Div(one, hn::MulAdd(hn::Abs(x), hn::Set(f32, 0.2316419f), one));
+  auto series = hn::Set(f32, 1.330274429f);
+  for (float term : {-1.821255978f, 1.781477937f, -0.356563782f, 0.319381530f})
+    series = hn::MulAdd(series, t, hn::Set(f32, term));
+  const auto bell = exponential(f32, hn::Mul(hn::Mul(x, x), hn::Set(f32, -0.5f)));
+  const auto tail = hn::Mul(hn::Mul(series, t), hn::Mul(bell, hn::Set(f32, 0.39894228f)));
+  return hn::IfThenElse(hn::Lt(x, hn::Zero(f32)), tail, hn::Sub(one, tail));
+}
+
+HWY_INLINE Vector activate(Activation activation, Vector x) {
+  switch (activation) {
+    case Activation::relu:
+      return hn::Max(x, hn::Zero(f32));
+    case Activation::gelu:
+      return hn::Mul(x, normal_cdf(x));
+    case Activation::gelu_tanh: {  // (1 + tanh(y)) / 2 is sigmoid(2y)
+      const auto slope =
+          hn::MulAdd(hn::Mul(x, x), hn::Set(f32, 0.071354816f), hn::Set(f32, 1.5957691f));
+      return hn::Mul(x, sigmoid(hn::Mul(x, slope)));
+    }
+    case Activation::silu:
+      return hn::Mul(x, sigmoid(x));
+    default:
+      return x;
+  }
+}
+
+// Multiplies a block by the Hadamard matrix of 1 and -1, in six rounds of sums and differences.
+// They come in the same order at every vector width.
+HWY_INLINE void rotate(float* block) {
+  static constexpr float kSigns[][8] = {
+      {1, -1, 1, -1, 1, -1, 1, -1}, {1, 1, -1, -1, 1, 1, -1, -1}, {1, 1, 1, 1, -1, -1, -1, -1}};
+  constexpr size_t kVectors = kRotation / kLanes;
+  Vector x[kVectors];
+  UNROLLED for (size_t v = 0; v < kVectors; ++v) {
+    auto own = hn::LoadU(f32, block + v * kLanes);
+    own = hn::MulAdd(own, hn::LoadU(f32, kSigns[0]), hn::Reverse2(f32, own));
+    own = hn::MulAdd(own, hn::LoadU(f32, kSigns[1]), hn::Shuffle1032(own));
+    if (kLanes == 8) own = hn::MulAdd(own, hn::LoadU(f32, kSigns[2]), hn::SwapAdjacentBlocks(own));
+    x[v] = own;
+  }
+  UNROLLED for (size_t distance = 1; distance < kVectors; distance *= 2) {
+    UNROLLED for (size_t v = 0; v < kVectors; ++v) {
+      if (v & distance) continue;
+      const auto sum = hn::Add(x[v], x[v | distance]);
+      x[v | distance] = hn::Sub(x[v], x[v | distance]);
+      x[v] = sum;
+    }
+  }
+  UNROLLED for (size_t v = 0; v < kVectors; ++v) hn::StoreU(x[v], f32, block + v * kLanes);
+}
+
+// The mean to subtract, and the factor that then gives unit variance.
+HWY_INLINE std::pair<float, float> moments(const Quantization& how, const float* row) {
+  float mean = 0;
+  if (how.norm == Norm::none) return {0, 1};
+  if (auto sum = hn::Zero(f32); how.norm == Norm::layer) {
+    each_vector(how.width,
+                [&](size_t at, size_t n) HWY_ATTR { sum = hn::Add(sum, load(f32, row + at, n)); });
+    mean = hn::ReduceSum(f32, sum) / how.width;
+  }
+  auto squares = hn::Zero(f32);
+  each_vector(how.width, [&](size_t at, size_t n) HWY_ATTR {
+    const auto x = hn::Sub(load(f32, row + at, n, mean), hn::Set(f32, mean));
+    squares = hn::MulAdd(x, x, squares);
+  });
+  return {mean, 1 / std::sqrt(hn::ReduceSum(f32, squares) / how.width + how.epsilon)};
+}
+
+// Rounds, and clips to a byte. Flipping the top bit turns a zero point of 128 into a signed byte.
+HWY_INLINE void quantize(const float* row, size_t count, float factor, int zero, uint8_t flip,
+                         uint8_t* quantized) {
+  const hn::Rebind<uint8_t, Floats> bytes;
+  const auto most = hn::Set(f32, 255);
+  each_vector(count, [&](size_t at, size_t n) HWY_ATTR {
+    const auto x =
+        hn::Clamp(hn::Mul(load(f32, row + at, n), hn::Set(f32, factor)), hn::Neg(most), most);
+    const auto integer = hn::Add(hn::NearestInt(x), hn::Set(hn::RebindToSigned<Floats>(), zero));
+    store(hn::Xor(hn::DemoteTo(bytes, integer), hn::Set(bytes, flip)), bytes, quantized + at, n);
+  });
+}
+
+float quantize_row(const Quantization& given, const float* row, float* scratch,
+                   uint8_t* quantized) {
+  const Quantization how = given;  // a copy, which stores cannot alias
+  if (how.activation != Activation::none || how.is_gated) {
+    each_vector(how.width, [&](size_t at, size_t n) HWY_ATTR {
+      const auto x = activate(how.activation, load(f32, row + at, n));
+      store(how.is_gated ? hn::Mul(x, load(f32, row + how.width + at, n)) : x, f32, scratch + at,
+            n);
+    });
+    row = scratch;
+  }
+  const auto statistics = moments(how, row);
+  const auto mean = hn::Set(f32, statistics.first), factor = hn::Set(f32, statistics.second);
+  each_vector(how.width, [&](size_t at, size_t n) HWY_ATTR {
+    auto x = hn::Mul(hn::Sub(load(f32, row + at, n), mean), factor);
+    if (how.gain) x = hn::Mul(x, load(f32, how.gain + at, n));
+    if (how.shift) x = hn::Add(x, load(f32, how.shift + at, n));
+    store(x, f32, scratch + at, n);
+  });
+  std::fill(scratch + how.width, scratch + how.depth, 0.f);
+  for (size_t at = 0; how.is_rotated && at < how.depth; at += kRotation) rotate(scratch + at);
+  const bool is_positive = how.rounding == Rounding::positive;
+  float scale = 1;
+  if (auto peak = hn::Zero(f32); how.rounding != Rounding::fixed) {
+    each_vector(how.depth, [&](size_t at, size_t n) HWY_ATTR {
+      const auto x = load(f32, scratch + at, n);
+      peak = hn::Max(peak, is_positive ? x : hn::Abs(x));
+    });
+    const float range = is_positive ? 255 : how.rounding == Rounding::seven_bit ? 63 : 127;
+    scale = hn::ReduceMax(f32, peak) * (1 / range);
+  }
+  const float inverse = scale > 1e-30f ? 1 / scale : 0;
+  quantize(scratch, how.depth, inverse, is_positive ? 0 : 128, 0, quantized);
+  if (how.rounding != Rounding::split) return scale;
+  each_vector(how.depth, [&](size_t at, size_t n) HWY_ATTR {
+    const auto x = hn::Mul(load(f32, scratch + at, n), hn::Set(f32, inverse));
+    store(hn::Sub(x, hn::Round(x)), f32, scratch + at, n);
+  });
+  quantize(scratch, how.depth, kRemainderRange, 128, 0, quantized + how.depth);
+  return scale;
+}
+
+void quantize_to_bytes(const float* row, size_t count, bool is_signed, uint8_t* quantized) {
+  quantize(row, count, 1, 128, is_signed ? 0x80 : 0, quantized);
+}
