@@ -6,9 +6,8 @@ stands. The heads that look at the swapped word from there are the ones that ali
 
 import contextlib
 import random
-from collections.abc import Iterator
-from functools import partial
-from typing import cast
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -17,7 +16,7 @@ from torch import Tensor
 from seqport.arrays import Floats, Ids
 from seqport.errors import SeqportError
 from seqport.model.layers import ScaledDotProductAttention
-from seqport.model.oracle import Oracle
+from seqport.model.oracle import Oracle, as_tensors
 from seqport.model.transformer import Transformer
 from seqport.text.codec import Codec
 
@@ -37,42 +36,64 @@ _NEARLY = 0.75  # of the best head's score
 _MOST_HEADS = 8
 
 
-def choose_heads(model: Transformer, oracle: Oracle, codec: Codec) -> Floats:
-    """Return [layers, heads] shares that sum to 1."""
+class Swap(NamedTuple):
+    """A source with one word swapped, and where its output differs from the original's."""
+
+    source: Ids
+    word: slice  # of the source
+    inputs: Ids  # the decoder's, up to the end of the change
+    changed: slice  # of the inputs
+
+
+def swap_words(oracle: Oracle, codec: Codec) -> list[Swap]:
+    """Return the swaps that change the output."""
     limits, pairs = codec.manifest.limits, list(_minimal_pairs(codec))
     sources = list(dict.fromkeys(tuple(ids) for pair in pairs for ids in pair))
     options = codec.manifest.search.deterministic(
         beams=1, min_new_tokens=0, max_new_tokens=min(_STEPS, limits.new_tokens)
     )
     outputs = dict(zip(sources, oracle.generate(sources, options), strict=True))
-    scores = np.zeros((model.config.decoder_layers, model.config.heads), np.float32)
+    swaps = []
     for other, source in pairs:
         target = outputs[tuple(source)]
-        looked_at, changed = _difference(source, other), _difference(target, outputs[tuple(other)])
-        weights = eager_cross_attention(model, source, [oracle.special.start, *target[:-1]])
-        if count := changed.stop - changed.start:  # a long change says little about each token
-            scores += weights[:, :, changed, looked_at].sum((2, 3)) / count**2
+        changed = _difference(target, outputs[tuple(other)])
+        if changed.stop > changed.start:
+            inputs = [oracle.special.start, *target][: changed.stop]
+            swaps.append(Swap(source, _difference(source, other), inputs, changed))
+    return swaps
+
+
+def choose_heads(model: Transformer, swaps: Sequence[Swap]) -> Floats:
+    """Return [layers, heads] shares that sum to 1."""
+    scores = np.zeros((model.config.decoder_layers, model.config.heads), np.float32)
+    if swaps:
+        found = eager_cross_attention(model, [s.source for s in swaps], [s.inputs for s in swaps])
+        for swap, weights in zip(swaps, found, strict=True):
+            count = swap.changed.stop - swap.changed.start  # a long change says little of a token
+            scores += weights[:, :, swap.changed, swap.word].sum((2, 3)) / count**2
     least = max(_NEARLY * scores.max(), np.sort(scores, axis=None)[-min(_MOST_HEADS, scores.size)])
     chosen = (scores >= least).astype(np.float32)
     return chosen / chosen.sum()
 
 
 @torch.no_grad()
-def eager_cross_attention(model: Transformer, source: Ids, inputs: Ids) -> Floats:
-    """[layers, heads, inputs, source]"""
-    found: dict[int, Tensor] = {}
+def eager_cross_attention(
+    model: Transformer, sources: Sequence[Ids], inputs: Sequence[Ids]
+) -> Floats:
+    """[batch, layers, heads, inputs, source], padded"""
+    found: list[Tensor] = []
 
-    def keep(layer: int, _: object, given: tuple[Tensor], __: object) -> None:
-        found[layer] = given[0][0]
+    def keep(_: object, given: tuple[Tensor], __: object) -> None:
+        found.append(given[0])
 
     with contextlib.ExitStack() as hooks:
         for layer in range(model.config.decoder_layers):
             module = model.get_submodule(f"decoder.layers.{layer}.cross_mha.attention")
             dropout = cast(ScaledDotProductAttention, module).dropout  # it is given the weights
-            hooks.enter_context(dropout.register_forward_hook(partial(keep, layer)))
-        ids = torch.tensor([source])
-        model(ids, torch.tensor([inputs]), torch.ones_like(ids, dtype=torch.bool))
-    return torch.stack(list(found.values())).numpy()
+            hooks.enter_context(dropout.register_forward_hook(keep))
+        ids, mask = as_tensors(sources)
+        model.decoder(as_tensors(inputs)[0], model.encode(ids, mask), mask)
+    return torch.stack(found, dim=1).numpy()
 
 
 def _minimal_pairs(codec: Codec) -> Iterator[tuple[Ids, Ids]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import onnx_ir as ir
+import torch
 
 from seqport.arrays import Ids
 from seqport.export import storage
@@ -22,7 +23,8 @@ class Samples:
         """Yield a graph's name and its float values, for each run of it."""
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             storage.save({name: _exposed(model) for name, model in models.items()}, Path(folder))
-            yield from trace_folder(Path(folder), self.pairs, self.pad_id)
+            threads = torch.get_num_threads()  # export has bounded them
+            yield from trace_folder(Path(folder), self.pairs, self.pad_id, threads)
 
 
 def _exposed(model: ir.Model) -> ir.Model:

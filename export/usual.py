@@ -1,6 +1,7 @@
 """Measuring how a model translates ordinary sentences, for the checks to hold its outputs to."""
 
 import json
+import logging
 import statistics
 from importlib import resources
 
@@ -8,6 +9,8 @@ from seqport.bundle.manifest import Usual
 from seqport.runtime import Translator
 from seqport.text.checks import length_of
 from seqport.text.languages import closest
+
+log = logging.getLogger(__name__)
 
 _MOST_TOKENS = 200
 _LEAST_FINISHED = 0.75  # of the samples; a model that ends fewer of them gives no measure
@@ -20,6 +23,7 @@ def measure_usual(translator: Translator) -> Usual | None:
     language = closest(manifest.source_lang or "", samples)
     if not (manifest.translates and language and manifest.target_lang):
         return None
+    log.info("measuring its usual score and length")
     greedy = translator.options.deterministic(
         beams=1, length_penalty=1.0, max_new_tokens=min(_MOST_TOKENS, manifest.limits.new_tokens)
     )

@@ -12,24 +12,23 @@ from seqport.bundle.manifest import SpecialIds
 from seqport.options import SearchOptions
 
 Scored = tuple[float, list[int]]
+# (each row's sentence number, its target so far) -> [rows, vocabulary] logits of the next token
+NextLogits = Callable[[Sequence[int], Sequence[Ids]], Tensor]
 
 
 @dataclass
 class Sentence:
-    source: Ids
     running: list[Scored]
     finished: list[Scored] = field(default_factory=list)
 
 
 def eager_search(
-    logits: Callable[[Sequence[Ids], Sequence[Ids]], Tensor],
-    sources: Sequence[Ids],
-    special: SpecialIds,
-    options: SearchOptions,
+    next_logits: NextLogits, count: int, special: SpecialIds, options: SearchOptions
 ) -> list[list[int]]:
-    sentences = [Sentence(source, [(0.0, [special.start, *options.opening])]) for source in sources]
-    while rows := [(s.source, ids) for s in sentences for _, ids in s.running]:
-        last = logits([source for source, _ in rows], [ids for _, ids in rows])[:, -1]
+    """Search for the outputs of `count` sentences."""
+    sentences = [Sentence([(0.0, [special.start, *options.opening])]) for _ in range(count)]
+    while rows := [(number, ids) for number, s in enumerate(sentences) for _, ids in s.running]:
+        last = next_logits([number for number, _ in rows], [ids for _, ids in rows])
         # generate() penalises logits when greedy, and log-probabilities with beams.
         scores = iter(last.log_softmax(-1) if options.beams > 1 else last)
         for sentence in sentences:

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from seqport.arrays import Ids, pad
 from seqport.bundle.manifest import SpecialIds
-from seqport.model.eager_search import eager_search
+from seqport.model.eager_search import NextLogits, eager_search
+from seqport.model.layers import KeyValue
 from seqport.model.transformer import Transformer
 from seqport.options import SearchOptions
 
@@ -44,6 +45,9 @@ class Oracle(ABC):
     def generate(self, sources: Sequence[Ids], options: SearchOptions) -> list[list[int]]:
         """Search. An output has no start id, and ends with an end id unless it was cut."""
 
+    def unload(self) -> None:  # noqa: B027 (most oracles hold no weights of their own)
+        """Free any weights that it can load again."""
+
 
 def as_tensors(sequences: Sequence[Ids], pad_id: int | None = None) -> tuple[Tensor, Tensor]:
     ids, mask = pad(sequences, pad_id)
@@ -65,4 +69,26 @@ class ForwardOracle(Oracle):
         return self._forward(source, as_tensors(targets)[0], mask)
 
     def generate(self, sources: Sequence[Ids], options: SearchOptions) -> list[list[int]]:
-        return eager_search(self.logits, sources, self.special, options)
+        if isinstance(self._forward, Transformer):
+            next_logits = _encoded_once(self._forward, sources, self.special.pad)
+            return eager_search(next_logits, len(sources), self.special, options)
+
+        def whole_pass(numbers: Sequence[int], targets: Sequence[Ids]) -> Tensor:
+            return self.logits([sources[number] for number in numbers], targets)[:, -1]
+
+        return eager_search(whole_pass, len(sources), self.special, options)
+
+
+@torch.no_grad()
+def _encoded_once(model: Transformer, sources: Sequence[Ids], pad_id: int | None) -> NextLogits:
+    """The decoder still runs uncached, and the generator only at its last position."""
+    source, mask = as_tensors(sources, pad_id)
+    memory = model.encode(source, mask)
+
+    @torch.no_grad()
+    def next_logits(numbers: Sequence[int], targets: Sequence[Ids]) -> Tensor:
+        rows = torch.tensor(numbers)
+        own = [KeyValue(keys[rows], values[rows]) for keys, values in memory]
+        return model.generator(model.decoder(as_tensors(targets)[0], own, mask[rows])[:, -1])
+
+    return next_logits

@@ -3,12 +3,14 @@
 import pickle
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from seqport.errors import SeqportError, reading
 from seqport.model.config import Config
@@ -63,7 +65,8 @@ def tie(weights: Weights, *names: str) -> None:
     """Give each absent one of `names`, and each equal copy, the first tensor among them."""
     if present := [weights[name] for name in names if name in weights]:
         for name in names:
-            if name not in weights or torch.equal(weights[name], present[0]):
+            tensor = weights.get(name, present[0])
+            if tensor is present[0] or torch.equal(tensor, present[0]):
                 weights[name] = present[0]
 
 
@@ -73,9 +76,12 @@ def count_layers(weights: Weights, prefix: str) -> int:
 
 
 def assemble(config: Config, weights: Weights, origin: object) -> Transformer:
-    """Build the model around `weights`. A tensor that stands under two names becomes tied."""
-    with torch.device("meta"):
-        shapes = {name: t.shape for name, t in Transformer(config).state_dict().items()}
+    check_weights(config, weights, origin)
+    return build_model(config, weights)
+
+
+def check_weights(config: Config, weights: Weights, origin: object) -> None:
+    shapes = {name: t.shape for name, t in _without_weights(config).state_dict().items()}
     misshapen = [
         f"{name} is {list(tensor.shape)}, not {list(shapes[name])}"
         for name, tensor in weights.items()
@@ -88,8 +94,14 @@ def assemble(config: Config, weights: Weights, origin: object) -> Transformer:
         misshapen=misshapen,
         unusable=[n for n, t in weights.items() if n in shapes and not _holds_numbers(t)],
     )
-    parameters = {id(t): torch.nn.Parameter(t.float(), False) for t in weights.values()}
-    model, state = Transformer(config), {name: parameters[id(t)] for name, t in weights.items()}
+
+
+def build_model(config: Config, weights: Weights) -> Transformer:
+    """Build the model around checked weights. A tensor under two names becomes tied."""
+    distinct = {id(tensor): tensor for tensor in weights.values()}
+    parameters = {key: torch.nn.Parameter(t.float(), False) for key, t in distinct.items()}
+    model = _without_weights(config)
+    state = {name: parameters[id(tensor)] for name, tensor in weights.items()}
     buffers = {name: state[name].data for name, _ in model.named_buffers() if name in state}
     model.load_state_dict(state | buffers, assign=True)
     return model.requires_grad_(False).eval()
@@ -107,7 +119,30 @@ def _some(names: Sequence[str]) -> str:
 
 
 def _holds_numbers(tensor: Tensor) -> bool:
-    return tensor.is_floating_point() and bool(tensor.float().isfinite().all())
+    if not tensor.is_floating_point():
+        return False
+    values = tensor.float()
+    # A finite sum has finite terms, and takes no memory. Only one that overflows proves nothing.
+    return bool(values.sum().isfinite() or values.isfinite().all())
+
+
+def _without_weights(config: Config) -> Transformer:
+    with _UnallocatedParameters():
+        return Transformer(config)
+
+
+class _UnallocatedParameters(TorchFunctionMode):
+    """Puts parameters on the meta device, uninitialized. Buffers are still computed."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func is torch.empty:
+            return func(*args, **kwargs | {"device": "meta"})
+        if getattr(func, "__module__", None) == torch.nn.init.__name__:
+            return kwargs["tensor"] if "tensor" in kwargs else args[0]
+        return func(*args, **kwargs)
 
 
 def _unpickle_tensors(path: Path) -> object:

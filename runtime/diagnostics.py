@@ -23,7 +23,6 @@ from seqport.runtime.search.alignment import Alignment
 from seqport.runtime.search.base import Task
 from seqport.runtime.search.generation import Generation
 from seqport.runtime.search.teacher_forcing import ForcedTarget, StepScores
-from seqport.runtime.settings import available_cores
 from seqport.runtime.translator import Translator
 
 __all__ = [
@@ -104,10 +103,10 @@ def trace_bundle(
 
 
 def trace_folder(
-    folder: Path, pairs: Iterable[tuple[Ids, Ids]], pad_id: int | None
+    folder: Path, pairs: Iterable[tuple[Ids, Ids]], pad_id: int | None, threads: int
 ) -> Iterator[tuple[str, Tensors]]:
     """Teacher-force graphs that are not a bundle yet. Yield each run's graph name and outputs."""
-    options = session_options(available_cores())
+    options = session_options(threads)
     graphs = Graphs(*(create_session(folder / n, folder / n, options) for n in (ENCODER, DECODER)))
     for source, inputs in pairs:
         for step, tensors in enumerate(run_unbound(graphs, source, inputs, pad_id)):

@@ -14,7 +14,6 @@ from seqport.bundle.snapshot import Snapshot
 from seqport.errors import CheckFailed, SeqportError
 from seqport.runtime.backends.sessions import create_session, session_options
 from seqport.runtime.diagnostics import noisy_outputs
-from seqport.runtime.settings import available_cores
 from seqport.runtime.translator import Translator
 
 _ROUNDING: dict[Precision, float] = {"fp32": 0.002, "fp16": 0.05, "int8": 0.15}  # in a logit
@@ -63,10 +62,10 @@ class SelfTest:
             if fault := _fault(case, translator):
                 raise CheckFailed(f"self-test case {number} fails on {translator.device}: {fault}")
 
-    def run_in_one_call(self, translator: Translator, graph: str) -> None:
+    def run_in_one_call(self, translator: Translator, graph: str, threads: int) -> None:
         """Hold a graph of the whole search to the same cases, on a stock ONNX Runtime."""
         path = translator.bundle.path / graph
-        session = create_session(path, path, session_options(available_cores()))
+        session = create_session(path, path, session_options(threads))
         for number, case in enumerate(self.cases, 1):
             ids, mask = pad([case.source_ids], translator.manifest.special_ids.pad)
             codec, options = translator.codec.for_languages(case.options(translator.options))

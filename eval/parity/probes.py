@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import itertools
 import random
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from seqport.arrays import Ids
 from seqport.errors import CheckFailed, SeqportError
 from seqport.eval.parity import eager
-from seqport.eval.parity.errors import TOLERANCES, Errors, compare, force_targets
+from seqport.eval.parity.errors import TOLERANCES, Errors, Tolerance, compare, force_targets
 from seqport.runtime import Translator
 from seqport.text.codec import Codec
 
@@ -40,34 +39,31 @@ _STEPS = 40
 _BEAMS = 1, 4
 
 
+class ProbesFailed(CheckFailed):
+    """The graphs' scores are too far from the eager model's."""
+
+
 class Probes:
-    """Made-up sources, with the eager model's outputs and scores for them."""
+    """Made-up sources, with the eager model's outputs and scores for them.
 
-    def __init__(self, codec: Codec, oracle: Oracle) -> None:
-        self._codec, self._oracle, self._start = codec, oracle, oracle.special.start
+    With `calibrate`, `calibration` has other sources than those that are measured, each with the
+    decoder's inputs. The oracle is not used afterwards.
+    """
+
+    def __init__(self, codec: Codec, oracle: Oracle, calibrate: bool = False) -> None:
+        self._start = oracle.special.start
         self.texts = _texts(codec, CALIBRATION, seed=0)
+        batches = _sources(codec, _texts(codec, HELD_OUT, seed=1))
+        samples = list(itertools.chain(*_sources(codec, self.texts))) if calibrate else []
+        targets = iter(_targets(codec, oracle, [*itertools.chain(*batches), *samples]))
         self._batches = [
-            (sources, eager.score(oracle, sources, targets))
-            for sources, targets in self._continued(_texts(codec, HELD_OUT, seed=1))
+            (sources, eager.score(oracle, sources, [next(targets) for _ in sources]))
+            for sources in batches
         ]
-
-    @cached_property
-    def calibration(self) -> list[tuple[Ids, Ids]]:
-        """Other sources than those that are measured, each with the decoder's inputs."""
-        return [
+        self.calibration: list[tuple[Ids, Ids]] = [
             (source, [self._start, *target[:-1]])
-            for batch in self._continued(self.texts)
-            for source, target in zip(*batch, strict=True)
+            for source, target in zip(samples, targets, strict=True)
         ]
-
-    def _continued(self, texts: list[str]) -> Iterator[tuple[list[list[int]], list[list[int]]]]:
-        """Yield batches of sources, with the eager model's outputs repeated to one length."""
-        manifest = self._codec.manifest
-        steps = min(_STEPS, manifest.limits.new_tokens)
-        greedy = manifest.search.deterministic(beams=1, max_new_tokens=steps)
-        for sources in _sources(self._codec, texts):
-            outputs = eager.generate(self._oracle, sources, greedy)
-            yield sources, [list(itertools.islice(itertools.cycle(ids), steps)) for ids in outputs]
 
     def measure(self, translator: Translator) -> Errors:
         """Compare every step of the cached decoder with an uncached eager pass."""
@@ -77,16 +73,30 @@ class Probes:
             traces += force_targets(translator, sources, scored, beams, self._start)
         return compare(expected, traces)
 
-    def verify(self, translator: Translator) -> Errors:
+    def verify(self, translator: Translator, tolerance: Tolerance | None = None) -> Errors:
+        """The tolerance is the precision's, unless one is given."""
         precision = translator.manifest.precision
-        errors, tolerance = self.measure(translator), TOLERANCES[precision]
+        errors, tolerance = self.measure(translator), tolerance or TOLERANCES[precision]
         if not errors.within(tolerance):
             cure = "" if precision == "fp32" else "; export it in fp32"
-            raise CheckFailed(
+            raise ProbesFailed(
                 f"the {precision} export does not match the eager model on "
                 f"{translator.device}: {errors.describe(tolerance)}{cure}"
             )
         return errors
+
+
+def _targets(codec: Codec, oracle: Oracle, sources: list[list[int]]) -> list[list[int]]:
+    """Return the eager model's outputs, repeated to one length.
+
+    The search reads as many source tokens as it takes steps, so that one batch has little padding.
+    """
+    manifest, closing = codec.manifest, codec.manifest.special_ids.after_source
+    steps = min(_STEPS, manifest.limits.new_tokens)
+    greedy = manifest.search.deterministic(beams=1, max_new_tokens=steps)
+    shortened = [[*ids[: len(ids) - len(closing)][:_STEPS], *closing] for ids in sources]
+    outputs = eager.generate(oracle, shortened, greedy)
+    return [list(itertools.islice(itertools.cycle(ids), steps)) for ids in outputs]
 
 
 def _texts(codec: Codec, sentences: Sequence[str], seed: int) -> list[str]:

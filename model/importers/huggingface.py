@@ -12,7 +12,8 @@ from seqport.model.importers import generation
 from seqport.model.importers.pretrained import Pretrained
 from seqport.model.importers.tokenization import TextSide
 from seqport.model.importers.transformers_oracle import TransformersOracle, TransformersText
-from seqport.model.weights import Weights, assemble
+from seqport.model.transformer import Transformer
+from seqport.model.weights import Weights, build_model, check_weights
 from seqport.options import ImportOptions
 from seqport.text.codec import own_code
 
@@ -49,11 +50,11 @@ def load(pretrained: Pretrained, family: Family, options: ImportOptions) -> Chec
         if languages.source_tag != "none":
             source_lang = own_code(source_lang, languages)
         special, search = special.tagged(search, languages, source_lang, target_lang)
-    weights = family.weights(pretrained.read_weights(), config)
+    model = _load_model(pretrained, family, config)
     library_text = TransformersText(pretrained.tokenizer, text, source_lang, target_lang)
     return Checkpoint(
         family=pretrained.model_type,
-        model=assemble(config, weights, pretrained),
+        model=model,
         oracle=TransformersOracle(pretrained, special, library_text),
         source_vocabulary=text.source.vocabulary,
         target_vocabulary=text.target.vocabulary,
@@ -67,6 +68,16 @@ def load(pretrained: Pretrained, family: Family, options: ImportOptions) -> Chec
         sha256=pretrained.sha256,
         revision=pretrained.named.commit or pretrained.base.commit,
     )
+
+
+def _load_model(pretrained: Pretrained, family: Family, config: Config) -> Transformer:
+    weights = family.weights(pretrained.read_weights(), config)
+    check_weights(config, weights, pretrained)
+    if pretrained.maps_weights:
+        # The check made every page resident. A new map takes no memory while the oracle works.
+        del weights
+        weights = family.weights(pretrained.read_weights(), config)
+    return build_model(config, weights)
 
 
 def activation(name: str) -> Activation:

@@ -64,6 +64,11 @@ class Pretrained:
         """The base's, with its family's defaults, and with the size that an adapter gave it."""
         return self._merged.config if self.adapter else self._base_config
 
+    @property
+    def maps_weights(self) -> bool:
+        """Whether `read_weights` only maps files into memory."""
+        return not self.adapter and self.base.weight_files()[-1].suffix == ".safetensors"
+
     def read_weights(self) -> Weights:
         if self.adapter:
             return dict(self._merged.state_dict())

@@ -89,6 +89,9 @@ class TransformersOracle(Oracle):
             model.config.vocab_size = size  # and Marian's beams by the source vocabulary
         return model
 
+    def unload(self) -> None:
+        vars(self).pop("model", None)
+
     @torch.no_grad()
     def logits(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> Tensor:
         source, mask = as_tensors(sources)

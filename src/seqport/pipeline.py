@@ -3,13 +3,13 @@
 import dataclasses
 import logging
 import os
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any, get_args
 
-import numpy as np
+import torch
 
 import seqport
 from seqport.arrays import Floats
@@ -23,32 +23,27 @@ from seqport.bundle.manifest import (
     FileRecord,
     Limits,
     Manifest,
-    MeasuredParity,
     Origin,
     Precision,
     Widths,
 )
 from seqport.bundle.notes import checked_notes
-from seqport.errors import CheckFailed, SeqportError
-from seqport.eval.parity.errors import COMFORTABLE_INT8, TOLERANCES, Errors, Tolerance
+from seqport.errors import SeqportError
+from seqport.eval.parity.errors import COMFORTABLE_INT8, TOLERANCES, Tolerance
 from seqport.eval.parity.probes import Probes
-from seqport.export.alignment_heads import choose_heads, eager_cross_attention
+from seqport.export.alignment_heads import choose_heads, swap_words
 from seqport.export.generate.graph import unsupported_default
 from seqport.export.graphs import write_graphs
 from seqport.export.int8.rounding import ROW_ERROR, STRICT_ROW_ERROR
-from seqport.export.usual import measure_usual
 from seqport.model.checkpoint import Checkpoint
 from seqport.model.importers import Model, load_checkpoint
 from seqport.options import ImportOptions
-from seqport.runtime import RunSettings, SelfTest, Translator
-from seqport.runtime.diagnostics import (
-    choose_devices,
-    cross_attention,
-    onnxruntime,
-    platform_in_use,
-)
+from seqport.progress import silenced_libraries
+from seqport.runtime import RunSettings, Translator, available_cores
+from seqport.runtime.diagnostics import choose_devices, onnxruntime
 from seqport.text.codec import Codec
 from seqport.text.languages import aliases_of
+from seqport.verification import Exported, Verifier
 
 __all__ = ["Exported", "export"]
 
@@ -56,15 +51,6 @@ log = logging.getLogger(__name__)
 
 DEFAULT_LIMIT = 1024  # tokens
 HIGHEST_LIMIT = 16384
-# Summed over a token's weights. Rounding moves sharp attention far, a wrong graph further.
-_ATTENTION_ERROR = {"fp32": 0.002, "fp16": 0.1, "int8": 0.6}
-
-
-@dataclasses.dataclass(frozen=True)
-class Exported:
-    manifest: Manifest
-    parity: dict[str, Errors]  # by device
-    sample: tuple[str, str]  # a source and its translation
 
 
 def export(
@@ -73,40 +59,55 @@ def export(
     *,
     precision: Precision = "fp32",
     device: str = "auto",
+    threads: int | None = None,
     max_source_tokens: int | None = None,
     notes: Mapping[str, str] | None = None,
     **import_options: Any,
 ) -> Exported:
     """Write a verified bundle. Other keywords are the fields of `ImportOptions`, such as `heads`.
 
-    It is verified on the CPU, and also on `device` if that is or finds a GPU. `notes` go in the
-    manifest, and from there into reports.
+    It is verified on the CPU, and also on `device` if that is or finds a GPU. `threads` bounds
+    PyTorch and ONNX Runtime. `notes` go in the manifest, and from there into reports.
     """
     refuse_upload(bundle)
     notes = checked_notes({} if notes is None else notes)
     _require_replaceable(Path(bundle))
     if precision not in get_args(Precision):
         raise SeqportError(f"the precision is one of {', '.join(get_args(Precision))}")
-    settings = RunSettings(device=device)
+    settings = RunSettings(device=device, threads=threads)
     for name in "source_vocab", "target_vocab":
         import_options[name] = import_options.get(name) and os.path.abspath(import_options[name])
     for name in "adapter", "tokenizer":
         import_options[name] = import_options.get(name) and _anchored(import_options[name])
-    location, given = str(model), ImportOptions(**import_options)
-    log.info("loading %s", location)
-    checkpoint = load_checkpoint(model, given)
-    chosen = {"source_lang": checkpoint.source_lang, "target_lang": checkpoint.target_lang}
-    if (
-        (languages := checkpoint.languages)
-        and languages.source_tag != "none"
-        and None in chosen.values()
-    ):
-        # Each call will name its languages. Any two serve to verify the graphs.
-        stand_ins = zip(chosen.items(), languages.ids, strict=False)
-        trial: Any = {name: code or stand_in for (name, code), stand_in in stand_ins}
-        checkpoint = load_checkpoint(model, dataclasses.replace(given, **trial))
+    given = ImportOptions(**import_options)
+    threads = threads or min(available_cores(), torch.get_num_threads())
+    with silenced_libraries(), _torch_threads(threads):
+        return _export(
+            model,
+            given,
+            Path(bundle),
+            precision,
+            max_source_tokens,
+            notes,
+            settings.device,
+            threads,
+        )
+
+
+def _export(
+    model: Model,
+    given: ImportOptions,
+    bundle: Path,
+    precision: Precision,
+    max_source_tokens: int | None,
+    notes: dict[str, str],
+    device: str,
+    threads: int,
+) -> Exported:
+    log.info("loading %s", model)
+    checkpoint, chosen = _load(model, given)
     origin = Origin(
-        location=_anchored(location),
+        location=_anchored(str(model)),
         family=checkpoint.family,
         parameters=sum(parameter.numel() for parameter in checkpoint.model.parameters()),
         hints=given,
@@ -119,23 +120,55 @@ def export(
         manifest = dataclasses.replace(manifest, int8_form="quick")
     if precision != "fp32":
         manifest = dataclasses.replace(manifest, operators=OPERATORS_VERSION)
-    devices = dict.fromkeys(["cpu", str(choose_devices(settings.device, manifest)[0])])
-    with replacing_folder(Path(bundle)) as staged:
+    devices = dict.fromkeys(["cpu", str(choose_devices(device, manifest)[0])])
+    with replacing_folder(bundle) as staged:
         for name, content in checkpoint.files.items():
             (staged / name).write_bytes(content)
-        codec = Codec(checkpoint.files, manifest)
-        probes, heads = (
-            Probes(codec, checkpoint.oracle),
-            choose_heads(checkpoint.model, checkpoint.oracle, codec),
-        )
+        probes, heads = _run_eagerly(checkpoint, manifest)
+        verifier = Verifier(checkpoint.model, probes, heads, list(devices), threads)
         log.info("tracing %s parameters to %s", f"{origin.parameters:,}", precision)
         one_call = _one_call_graphs(dataclasses.replace(manifest, **chosen))  # type: ignore[arg-type]
         _write(checkpoint, manifest, staged, probes, heads, one_call)
-        exported = _verify(checkpoint, probes, heads, staged, list(devices))
+        exported = verifier.verify(staged)
         usual = None if None in chosen.values() else exported.manifest.usual
         manifest = _seal(dataclasses.replace(exported.manifest, usual=usual, **chosen), staged)  # type: ignore[arg-type]
-        _require_replaceable(Path(bundle))
+        _require_replaceable(bundle)
     return dataclasses.replace(exported, manifest=manifest)
+
+
+@contextmanager
+def _torch_threads(threads: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _load(model: Model, given: ImportOptions) -> tuple[Checkpoint, dict[str, str | None]]:
+    """Return the checkpoint to verify, and the bundle's default languages."""
+    checkpoint = load_checkpoint(model, given)
+    languages = checkpoint.languages
+    chosen = {"source_lang": checkpoint.source_lang, "target_lang": checkpoint.target_lang}
+    if languages and languages.source_tag != "none" and None in chosen.values():
+        # Each call will name its languages. Any two serve to verify the graphs.
+        stand_ins = zip(chosen.items(), languages.ids, strict=False)
+        trial: Any = {name: code or stand_in for (name, code), stand_in in stand_ins}
+        del checkpoint  # so that two copies of the weights are never held
+        checkpoint = load_checkpoint(model, dataclasses.replace(given, **trial))
+    return checkpoint, chosen
+
+
+def _run_eagerly(checkpoint: Checkpoint, manifest: Manifest) -> tuple[Probes, Floats]:
+    """Return the probes and the alignment heads. The oracle's weights are freed before ours run."""
+    codec, oracle = Codec(checkpoint.files, manifest), checkpoint.oracle
+    log.info("running the eager model on the probes")
+    probes = Probes(codec, oracle, calibrate=manifest.precision != "fp32")
+    log.info("choosing the alignment heads")
+    swaps = swap_words(oracle, codec)
+    oracle.unload()
+    return probes, choose_heads(checkpoint.model, swaps)
 
 
 def _anchored(location: str | os.PathLike[str]) -> str:
@@ -220,64 +253,6 @@ def _write(
     if not is_within(TOLERANCES["int8"]):
         log.info("so is its careful form; tracing it with more layers in fp32")
         write(careful, STRICT_ROW_ERROR)
-
-
-def _verify(
-    checkpoint: Checkpoint, probes: Probes, heads: Floats, staged: Path, devices: list[str]
-) -> Exported:
-    errors: dict[str, Errors] = {}
-    platforms = []
-    for device in devices:
-        log.info("verifying on %s", device)
-        with ExitStack() as opened:
-            translator = opened.enter_context(Translator(staged, device, workers=1))
-            ways = [translator]
-            errors[device] = probes.verify(translator)
-            if translator.kernels:  # it must also be right where they are not installed
-                stock = Translator(staged, device, workers=1, kernels=False)
-                ways.append(opened.enter_context(stock))
-                probes.verify(stock)
-            if device == "cpu":
-                selftest = SelfTest.record(ways, probes.texts)
-                selftest.write(staged)
-                usual = measure_usual(translator)
-                sample = probes.texts[0], translator.translate(probes.texts[:1], raw=True)[0].text
-            for way in ways:
-                selftest.run(way)
-                platforms.append(platform_in_use(way))
-            for name in GENERATE, GENERATE_BY_ROW:
-                if device == "cpu" and name in translator.manifest.files:
-                    selftest.run_in_one_call(translator, name)
-            _verify_aligner(checkpoint, translator, probes.texts[-1], heads)
-    parity = {
-        device.partition(":")[0]: MeasuredParity(found.max_error, found.mean_error)
-        for device, found in errors.items()
-    }
-    manifest = dataclasses.replace(
-        translator.manifest,
-        verified_on=tuple(parity),
-        platforms=tuple(platforms),
-        parity=parity,
-        usual=usual,
-    )
-    return Exported(manifest, errors, sample)
-
-
-def _verify_aligner(
-    checkpoint: Checkpoint, translator: Translator, text: str, heads: Floats
-) -> None:
-    source, special = translator.codec.encode(text, truncate=True).ids, checkpoint.special_ids
-    source = [i for i in source if i != special.pad]
-    greedy = translator.options.deterministic(
-        beams=1, max_new_tokens=min(20, translator.options.max_new_tokens)
-    )
-    inputs = [special.start, *translator.translate([source], greedy)[0].token_ids][
-        : greedy.max_new_tokens
-    ]
-    expected = np.tensordot(heads, eager_cross_attention(checkpoint.model, source, inputs))
-    error = np.abs(cross_attention(translator, source, inputs) - expected).sum(1).mean()
-    if not error <= _ATTENTION_ERROR[translator.manifest.precision]:
-        raise CheckFailed(f"the aligner's attention is off from the eager model's by {error:.2g}")
 
 
 def _seal(manifest: Manifest, staged: Path) -> Manifest:

@@ -1,10 +1,16 @@
-"""Progress bars on standard error."""
+"""What reaches standard error during long work: our progress bars, and no library's notices."""
 
 import logging
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+
+_LIBRARIES = {
+    *("accelerate", "huggingface_hub", "onnx", "onnx_ir", "onnxscript"),
+    *("peft", "torch", "transformers"),
+}
 
 
 def is_quiet() -> bool:
@@ -23,3 +29,26 @@ def progress_bar(
 
     with tqdm(total=total, unit=f" {unit}", **style) as bar:
         yield bar.update
+
+
+@contextmanager
+def silenced_libraries() -> Iterator[None]:
+    """Drop all warnings, and the log records of the libraries that export uses.
+
+    A library sets up its loggers when it is imported, which may be inside the block. So their
+    settings are left alone, and its records get a level below every handler's.
+    """
+    usual = logging.getLogRecordFactory()
+
+    def make_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        record = usual(*args, **kwargs)
+        if str(record.name).partition(".")[0] in _LIBRARIES:
+            record.levelno = logging.NOTSET - 1
+        return record
+
+    logging.setLogRecordFactory(make_record)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.setLogRecordFactory(usual)

@@ -10,6 +10,7 @@ from seqport import pipeline
 from seqport.bundle.manifest import Manifest
 from seqport.eval.parity import probes
 from seqport.model import Config, CustomModel, Transformer
+from seqport.verification import Verifier
 
 T5 = {"positions": "relative", "norm": "rms", "norm_first": True, "gated": True}
 # vocabulary, heads, head size, feed-forward width, decoder layers, and the rest of the config
@@ -27,10 +28,10 @@ def export_shape(name, folder):
     config = Config(vocabulary, vocabulary, 8, heads, hidden, 1, layers, size, **rest)
     module = Transformer(config).eval()
 
-    def unverified(checkpoint, probes, heads, staged, devices):
+    def unverified(self, staged, tolerance=None):
         return pipeline.Exported(Manifest.read(staged), {}, ("", ""))
 
-    with mock.patch.object(pipeline, "_verify", unverified), mock.patch.object(probes, "_STEPS", 2):
+    with mock.patch.object(Verifier, "verify", unverified), mock.patch.object(probes, "_STEPS", 2):
         model = CustomModel(config, module.state_dict(), {}, module)
         pipeline.export(model, folder / name, precision="fp16", device="cpu", start_id=1, end_id=2)
     return folder / name

@@ -1,5 +1,10 @@
 """`seqport export`"""
 
+import atexit
+import gc
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, get_args
 
@@ -12,7 +17,10 @@ from seqport.cli import flags
 from seqport.cli.command import command, option
 from seqport.cli.console import show
 from seqport.options import ImportOptions
+from seqport.progress import silenced_libraries
 from seqport.text.lines import one_line
+
+log = logging.getLogger(__name__)
 
 
 @command("export", example="seqport export google-t5/t5-small -o en-de --target-lang de")
@@ -41,6 +49,12 @@ from seqport.text.lines import one_line
     help="Verify here too, after the CPU.",
 )
 @option(
+    "--threads",
+    type=int,
+    metavar="N",
+    help="CPU threads in all.  [default: the cores available]",
+)
+@option(
     "--note",
     multiple=True,
     metavar="KEY=VALUE",
@@ -56,13 +70,27 @@ def run(
     """
     refuse_upload(output)  # before PyTorch's slow import
     notes = parse_notes(note)
+    with _rare_collections():
+        log.info("importing PyTorch")
+        with silenced_libraries():
+            from seqport.eval.parity.errors import TOLERANCES
+            from seqport.pipeline import export
 
-    from seqport.eval.parity.errors import TOLERANCES
-    from seqport.pipeline import export
-
-    exported = export(model, output, precision=precision, notes=notes, **values)
+        exported = export(model, output, precision=precision, notes=notes, **values)
     size = sum(record.bytes for record in exported.manifest.files.values())
     show(f"bundle  {output} ({precision}, {size / 1e6:.1f} MB)")
     for device, errors in exported.parity.items():
         show(f"parity  {device}: {errors.describe(TOLERANCES[precision])}")
     show("sample  {} -> {}".format(*map(one_line, exported.sample)))
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """The libraries make a million lasting objects, which the collector would search many times."""
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

@@ -1,0 +1,111 @@
+"""The checks that a staged bundle must pass before it is published."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from seqport.arrays import Floats
+from seqport.bundle.manifest import GENERATE, GENERATE_BY_ROW, Manifest, MeasuredParity
+from seqport.errors import CheckFailed
+from seqport.eval.parity.errors import Errors, Tolerance
+from seqport.eval.parity.probes import Probes
+from seqport.export.alignment_heads import eager_cross_attention
+from seqport.export.usual import measure_usual
+from seqport.model.transformer import Transformer
+from seqport.runtime import SelfTest, Translator
+from seqport.runtime.diagnostics import cross_attention, platform_in_use
+
+log = logging.getLogger(__name__)
+
+# Summed over a token's weights. Rounding moves sharp attention far, a wrong graph further.
+_ATTENTION_ERROR = {"fp32": 0.002, "fp16": 0.1, "int8": 0.6}
+
+
+@dataclasses.dataclass(frozen=True)
+class Exported:
+    manifest: Manifest
+    parity: dict[str, Errors]  # by device
+    sample: tuple[str, str]  # a source and its translation
+
+
+@dataclasses.dataclass(frozen=True)
+class Verifier:
+    model: Transformer
+    probes: Probes
+    heads: Floats  # [layers, heads]: the aligner's shares
+    devices: Sequence[str]  # the CPU first
+    threads: int
+
+    def verify(self, staged: Path, tolerance: Tolerance | None = None) -> Exported:
+        """Check a sealed bundle on each device, and write its self-test.
+
+        The first check holds the probes to `tolerance`, if one is given in place of the
+        precision's. If that raises `ProbesFailed`, nothing has been written and no session is
+        open, so the caller may write other graphs and call again.
+        """
+        errors: dict[str, Errors] = {}
+        platforms = []
+        for device in self.devices:
+            with self._open(staged, device) as translator:
+                log.info("verifying on %s", device)
+                errors[device] = self.probes.verify(translator, None if errors else tolerance)
+                with ExitStack() as opened:
+                    ways = [translator]
+                    if translator.kernels:  # it must also be right where they are not installed
+                        log.info("verifying on %s without the kernels", device)
+                        ways.append(opened.enter_context(self._open(staged, device, kernels=False)))
+                        self.probes.verify(ways[-1])
+                    if device == "cpu":
+                        log.info("recording the self-test")
+                        selftest = SelfTest.record(ways, self.probes.texts)
+                        selftest.write(staged)
+                    log.info("running the self-test")
+                    for way in ways:
+                        selftest.run(way)
+                        platforms.append(platform_in_use(way))
+                if device == "cpu":
+                    usual = measure_usual(translator)
+                    [result] = translator.translate(self.probes.texts[:1], raw=True)
+                    self._verify_one_call_graphs(selftest, translator)
+                self._verify_aligner(translator)
+        parity = {
+            device.partition(":")[0]: MeasuredParity(found.max_error, found.mean_error)
+            for device, found in errors.items()
+        }
+        manifest = dataclasses.replace(
+            translator.manifest,
+            verified_on=tuple(parity),
+            platforms=tuple(platforms),
+            parity=parity,
+            usual=usual,
+        )
+        return Exported(manifest, errors, (self.probes.texts[0], result.text))
+
+    def _open(self, staged: Path, device: str, kernels: bool = True) -> Translator:
+        return Translator(staged, device, self.threads, workers=1, kernels=kernels)
+
+    def _verify_one_call_graphs(self, selftest: SelfTest, translator: Translator) -> None:
+        for name in GENERATE, GENERATE_BY_ROW:
+            if name in translator.manifest.files:
+                log.info("verifying %s", name)
+                selftest.run_in_one_call(translator, name, self.threads)
+
+    def _verify_aligner(self, translator: Translator) -> None:
+        log.info("verifying the aligner")
+        special = translator.manifest.special_ids
+        source = translator.codec.encode(self.probes.texts[-1], truncate=True).ids
+        source = [i for i in source if i != special.pad]
+        steps = min(20, translator.options.max_new_tokens)
+        greedy = translator.options.deterministic(beams=1, max_new_tokens=steps)
+        inputs = [special.start, *translator.translate([source], greedy)[0].token_ids][:steps]
+        [by_head] = eager_cross_attention(self.model, [source], [inputs])
+        expected = np.einsum("lh,lhts->ts", self.heads, by_head)
+        error = np.abs(cross_attention(translator, source, inputs) - expected).sum(1).mean()
+        if not error <= _ATTENTION_ERROR[translator.manifest.precision]:
+            raise CheckFailed(
+                f"the aligner's attention is off from the eager model's by {error:.2g}"
+            )
