@@ -49,11 +49,20 @@ def teacher_force(translator: Translator, targets: Sequence[ForcedTarget]) -> li
 
 
 def noisy_outputs(
-    translator: Translator, sources: Sequence[Ids], options: SearchOptions, noise: float, seed: int
+    translator: Translator,
+    sources: Sequence[Ids],
+    options: SearchOptions,
+    noise: float,
+    seed: int,
+    streams: Sequence[int] | None = None,
 ) -> list[list[int]]:
-    """Search with Gaussian noise on the logits, which changes an output only at a near-tie."""
+    """Search with Gaussian noise on the logits, which changes an output only at a near-tie.
+
+    Each source has its own stream of noise. They are numbered from 0, unless `streams` is given.
+    """
     config = dataclasses.replace(translator.processor(options).config, noise=noise)
-    tasks = [Generation(source, config, (seed, number)) for number, source in enumerate(sources)]
+    numbered = zip(streams or range(len(sources)), sources, strict=True)
+    tasks = [Generation(source, config, (seed, number)) for number, source in numbered]
     outputs = (best.ids for best, *_ in _run(translator, tasks))
     return [ids[:-1] if ids[-1] in config.special.end else ids for ids in outputs]
 

@@ -12,6 +12,7 @@ from seqport.bundle.cases import Case, read_cases, write_cases
 from seqport.bundle.manifest import SELFTEST, Precision
 from seqport.bundle.snapshot import Snapshot
 from seqport.errors import CheckFailed, SeqportError
+from seqport.options import SearchOptions
 from seqport.runtime.backends.sessions import create_session, session_options
 from seqport.runtime.diagnostics import noisy_outputs
 from seqport.runtime.translator import Translator
@@ -22,6 +23,7 @@ _GPU_ROUNDING = 0.2
 _LENGTHS = 40, 20, 10, 5, 2, 1
 _SHORT = 5  # tokens, in the first text's cases, which a driver may have to run as it opens
 _NOISY_RUNS = 8
+_EARLY_RUNS = 2  # of those; most candidates fail them, and need no others
 _SPARE_TEXTS, _MOST_CASES = 32, 8
 
 
@@ -121,13 +123,23 @@ def _stable_cases(
 ) -> Iterator[Case]:
     """Yield the cases, longest first, in which no near-tie is within about `margin`."""
     source, rounding = translator.codec.encode(text), _ROUNDING[translator.manifest.precision]
+    streams = list(range(_NOISY_RUNS))
+
+    def is_stable(ids: list[int], options: SearchOptions) -> bool:
+        for group in streams[:_EARLY_RUNS], streams[_EARLY_RUNS:]:
+            copies = [source.ids] * len(group)
+            noisy = noisy_outputs(translator, copies, options, margin / 2, 0, group)
+            if changed := [n for n, other in zip(group, noisy, strict=True) if other != ids]:
+                streams.sort(key=lambda n: n not in changed)  # they may change a shorter case too
+                return False
+        return True
+
     for length in (n for n in _LENGTHS if source.ids and n <= longest):
         options = translator.options.deterministic(
             beams=beams, max_new_tokens=min(length, translator.options.max_new_tokens)
         )
         [result] = translator.translate([source.ids], options, raw=True)
-        noisy = noisy_outputs(translator, [source.ids] * _NOISY_RUNS, options, margin / 2, 0)
-        if all(ids == result.token_ids for ids in noisy):
+        if is_stable(result.token_ids, options):
             steps = min(len(result.token_ids) + 1, options.max_new_tokens)
             yield Case(
                 text=text,

@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 
 import pytest
 import torch
@@ -7,8 +8,11 @@ import torch
 from seqport.bundle.manifest import Manifest
 from seqport.export import graphs
 from seqport.model import layers
+from seqport.runtime.backends import sessions
 from tests.support import bundles as altering
+from tests.support.families import FAMILIES
 from tests.support.paths import EXAMPLE, TINY
+from tests.support.shell import SEQPORT
 
 
 def contents(folder):
@@ -19,6 +23,7 @@ def test_it_replaces_a_bundle_and_reports(cli, bundle, tmp_path):
     target = altering.copy(bundle, tmp_path)
     notes = "--note", "run=lr=3e-4", "--note", "名=", "--note", "licence=a\nb"
     outcome = cli("export", TINY, "--heads", 4, "-o", target, "--max-source-tokens", 30, *notes)
+    assert {"loading", "tracing", "verifying"} < {s.split()[0] for s in outcome.err.splitlines()}
     assert outcome.status == 0
     assert [line.split()[0] for line in outcome.out.splitlines()][:2] == ["bundle", "parity"]
     assert "--start-id" in outcome.err
@@ -27,6 +32,39 @@ def test_it_replaces_a_bundle_and_reports(cli, bundle, tmp_path):
     assert stored == {"run": "lr=3e-4", "名": "", "licence": "a\nb"}
     assert list(tmp_path.iterdir()) == [target]
     assert not (target / "source.model").exists()
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+def test_threads_are_bounded_and_restored(cli, tmp_path, monkeypatch, precision):
+    library, seen = sessions.onnxruntime(), set()
+    open_session, usual = library.InferenceSession, torch.get_num_threads()
+
+    def watched(graph, options, *rest, **keywords):
+        seen.update([options.intra_op_num_threads, torch.get_num_threads()])
+        return open_session(graph, options, *rest, **keywords)
+
+    monkeypatch.setattr(library, "InferenceSession", watched)
+    flags = "--precision", precision, "--device", "cpu", "--threads", 1
+    torch.set_num_threads(3)
+    try:
+        assert cli("export", TINY, "--heads", 4, "-o", tmp_path / "bundle", *flags).status == 0
+        assert (seen, torch.get_num_threads()) == ({1}, 3)
+    finally:
+        torch.set_num_threads(usual)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("name", "precision"), [("marian", "fp32"), ("t5", "int8")])
+def test_no_library_writes_to_standard_error(checkpoints, tmp_path, name, precision):
+    model = shutil.copytree(checkpoints(name), tmp_path / "model")
+    path = model / "generation_config.json"  # Transformers warns of a minimum over the maximum
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"min_length": 50, "max_length": 60}))
+    language = FAMILIES[name][1].get("target_lang", "de")
+    flags = "--precision", precision, "--target-lang", language, "--quiet"
+    command = [*SEQPORT, "export", model, "-o", tmp_path / "bundle", *flags]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_a_wrong_graph_is_not_published(cli, bundle, tmp_path, monkeypatch):
@@ -80,6 +118,7 @@ def test_a_users_file_inside_a_bundle_is_kept(cli, bundle, tmp_path):
         ([TINY, "--heads", 4, "--source-vocab", "absent.txt"], ["absent.txt"]),
         ([EXAMPLE, "--heads", 8], ["trained with 4 heads"]),
         ([EXAMPLE, "--max-source-tokens", 5001], ["to 5000"]),
+        ([EXAMPLE, "--threads", 0], ["threads"]),
         ([EXAMPLE, "--precision", "int4"], ["int4"]),
         ([EXAMPLE, "--precision", "int8", "--device", "cuda"], ["fp16"]),
     ],

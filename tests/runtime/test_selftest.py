@@ -10,11 +10,13 @@ from tests.support.paths import SAMPLE, TINY
 def test_other_texts_are_tried_when_every_case_is_unstable(translator, monkeypatch):
     texts, noisy_outputs = SAMPLE[:2], selftest.noisy_outputs
     unstable = [translator.codec.encode(text).ids for text in texts]
-    monkeypatch.setattr(
-        selftest,
-        "noisy_outputs",
-        lambda t, sources, *a: [None] if sources[0] in unstable else noisy_outputs(t, sources, *a),
-    )
+
+    def noisy(translator, sources, *rest):
+        if sources[0] in unstable:
+            return [None] * len(sources)
+        return noisy_outputs(translator, sources, *rest)
+
+    monkeypatch.setattr(selftest, "noisy_outputs", noisy)
     recorded = SelfTest.record([translator], texts)
     assert len(recorded.cases) == 8
     assert {case.text for case in recorded.cases}.isdisjoint(texts)
