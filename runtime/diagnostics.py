@@ -23,7 +23,6 @@ from seqport.runtime.search.alignment import Alignment
 from seqport.runtime.search.base import Task
 from seqport.runtime.search.generation import Generation
 from seqport.runtime.search.teacher_forcing import ForcedTarget, StepScores
-from seqport.runtime.settings import available_cores
 from seqport.runtime.translator import Translator
 
 __all__ = [
@@ -50,11 +49,20 @@ def teacher_force(translator: Translator, targets: Sequence[ForcedTarget]) -> li
 
 
 def noisy_outputs(
-    translator: Translator, sources: Sequence[Ids], options: SearchOptions, noise: float, seed: int
+    translator: Translator,
+    sources: Sequence[Ids],
+    options: SearchOptions,
+    noise: float,
+    seed: int,
+    streams: Sequence[int] | None = None,
 ) -> list[list[int]]:
-    """Search with Gaussian noise on the logits, which changes an output only at a near-tie."""
+    """Search with Gaussian noise on the logits, which changes an output only at a near-tie.
+
+    Each source has its own stream of noise. They are numbered from 0, unless `streams` is given.
+    """
     config = dataclasses.replace(translator.processor(options).config, noise=noise)
-    tasks = [Generation(source, config, (seed, number)) for number, source in enumerate(sources)]
+    numbered = zip(streams or range(len(sources)), sources, strict=True)
+    tasks = [Generation(source, config, (seed, number)) for number, source in numbered]
     outputs = (best.ids for best, *_ in _run(translator, tasks))
     return [ids[:-1] if ids[-1] in config.special.end else ids for ids in outputs]
 
@@ -104,10 +112,10 @@ def trace_bundle(
 
 
 def trace_folder(
-    folder: Path, pairs: Iterable[tuple[Ids, Ids]], pad_id: int | None
+    folder: Path, pairs: Iterable[tuple[Ids, Ids]], pad_id: int | None, threads: int
 ) -> Iterator[tuple[str, Tensors]]:
     """Teacher-force graphs that are not a bundle yet. Yield each run's graph name and outputs."""
-    options = session_options(available_cores())
+    options = session_options(threads)
     graphs = Graphs(*(create_session(folder / n, folder / n, options) for n in (ENCODER, DECODER)))
     for source, inputs in pairs:
         for step, tensors in enumerate(run_unbound(graphs, source, inputs, pad_id)):
