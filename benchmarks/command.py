@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import os
 import shutil
 import statistics
 import subprocess
@@ -10,10 +9,10 @@ import sys
 import time
 from pathlib import Path
 
-from benchmarks import contenders, revisions
-from benchmarks.cpu import EXAMPLE, read_corpus
+from benchmarks import conversions, revisions
 from benchmarks.tables import markdown
 from benchmarks.trial import LIBRARY
+from benchmarks.workloads import EXAMPLE, T5, read_corpus
 from seqport.bundle.manifest import Manifest
 
 _LINES = 2000
@@ -28,7 +27,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--output", type=Path, default=Path("build/bench"))
     args = parser.parse_args()
-    models = contenders.T5, EXAMPLE
+    models = T5, EXAMPLE
     lines, file = read_corpus(args.data)[0], args.output / "lines.txt"
     file.write_text("".join(f"{lines[i % len(lines)]}\n" for i in range(_LINES)), encoding="utf-8")
     trees = {"": revisions.ROOT} | {f" at {name}": revisions.unpack(name) for name in args.beside}
@@ -56,19 +55,16 @@ def _race(
     """Let shell lines take turns, each with its own tree's seqport. Return their median times."""
     seconds = {name: list[float]() for name in commands}
     bundles = {
-        tree: contenders.seqport(
-            file.parent, "int8", 2, model, tree=None if tree == revisions.ROOT else tree
-        ).model
-        for _, tree in commands.values()
+        tree: conversions.bundle(file.parent, model, "int8", tree) for _, tree in commands.values()
     }
-    untested = _without_platforms(Path(bundles[revisions.ROOT]), file.parent / "untested")
-    environment = dict(os.environ)
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+    untested = _without_platforms(bundles[revisions.ROOT], file.parent / "untested")
     for _ in range(repeats):
         for name, (line, tree) in commands.items():
             bundle = untested if name == _ELSEWHERE else bundles[tree]
             command = ["sh", "-c", line, sys.executable, str(bundle), str(file)]
-            environment["PYTHONPATH"], began = str(tree / "src"), time.perf_counter()
+            environment = revisions.environment(tree)
+            environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has bytecode
+            began = time.perf_counter()
             subprocess.run(command, env=environment, capture_output=True, check=True)
             seconds[name].append(time.perf_counter() - began)
     return {name: statistics.median(times) for name, times in seconds.items()}

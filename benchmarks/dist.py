@@ -9,10 +9,11 @@ import venv
 from pathlib import Path
 
 from benchmarks import contenders
-from benchmarks.cpu import CELLS, read_corpus, spread
+from benchmarks.racing import race
 from benchmarks.revisions import ROOT
 from benchmarks.tables import markdown
 from benchmarks.trial import Job
+from benchmarks.workloads import CELLS, read_corpus, spread
 
 DIST = ROOT / "dist"
 
@@ -36,7 +37,7 @@ def main() -> None:
         rows.append([name])
         for count, beams, one_by_one in CELLS.values():
             job = Job(spread(lines, count if one_by_one else count // 2), beams, one_by_one)
-            released, local = contenders.race(pair, job, args.repeats).values()
+            released, local = race(pair, job, args.repeats).values()
             rows[-1].append(f"{released.rate / local.rate:.0%}")
     print(markdown(["Speed, as a share of the local build's", *CELLS], rows))
 

@@ -18,9 +18,10 @@ import numpy as np
 
 from benchmarks import contenders, revisions
 from benchmarks.contenders import Contender
-from benchmarks.cpu import spread
+from benchmarks.racing import race
 from benchmarks.revisions import ROOT
 from benchmarks.trial import Job, Measurement
+from benchmarks.workloads import spread
 from seqport.bundle.manifest import Manifest
 
 CLIENTS = 96
@@ -118,10 +119,10 @@ def services(ours: Contender, lines: list[str], folder: Path, repeats: int) -> R
     lines = spread(lines, 4 * CLIENTS)
     go, python, go_raw, python_raw = _our_services(ours, folder)
     each_request, gathering = peers = _peer_services(ours, folder)
-    standings = contenders.race([go, python, go_raw, python_raw], Job(lines), repeats=0)
+    standings = race([go, python, go_raw, python_raw], Job(lines), repeats=0)
     # Fewer lines choose the peer's settings. Only the gathering one needs a queue that refills.
-    standings |= contenders.race([each_request], Job(spread(lines, CLIENTS // 2)), repeats=0)
-    standings |= contenders.race([gathering], Job(spread(lines, 2 * CLIENTS)), repeats=0)
+    standings |= race([each_request], Job(spread(lines, CLIENTS // 2)), repeats=0)
+    standings |= race([gathering], Job(spread(lines, 2 * CLIENTS)), repeats=0)
     for _ in range(repeats):
         for service, standing in standings.items():
             standing.runs.append(service.run(Job(lines), standing.setting))
@@ -137,8 +138,7 @@ def services(ours: Contender, lines: list[str], folder: Path, repeats: int) -> R
         ratio = standings[first].rate / standings[second].rate
         yield [f"{first} over {second}{target}", f"{ratio:.2f}x"]
     for peer in peers:
-        setting = " ".join(f"{name}={value}" for name, value in standings[peer].setting.items())
-        yield [f"The best setting of {peer}", setting]
+        yield [f"The best setting of {peer}", standings[peer].flags]
 
 
 def _our_services(ours: Contender, folder: Path) -> Iterator[Service]:

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -32,7 +31,7 @@ def main() -> None:
     trees, model = {"seqport": revisions.ROOT} | earlier, revisions.ROOT / "examples/en-zh"
     # The earlier commit exports, since it may not read today's format.
     bundle = contenders.seqport(
-        args.output, "fp16", 1, model, tree=next(iter(earlier.values()), None)
+        args.output, "fp16", 1, model, tree=next(iter(earlier.values()), revisions.ROOT)
     ).model
     # The stand-in computes nothing, so it would fail the self-test.
     manifest = json.loads((Path(bundle) / "manifest.json").read_bytes())
@@ -42,9 +41,8 @@ def main() -> None:
     runs = {name: list[list[float]]() for name in trees}
     for _ in range(args.repeats):
         for name, tree in trees.items():
-            path = os.pathsep.join([str(tree / "src"), os.environ.get("PYTHONPATH", "")])
             command = [sys.executable, "-m", "benchmarks.host_time", f"--trial={bundle}"]
-            output = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": path})
+            output = subprocess.check_output(command, env=revisions.environment(tree))
             runs[name].append(list(map(float, output.split())))
     rows = [
         [name, *(f"{statistics.median(cell):.0f}" for cell in zip(*found, strict=True))]

@@ -5,10 +5,7 @@ import itertools
 import json
 import shutil
 import statistics
-import subprocess
-import sys
 import time
-import urllib.request
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -17,8 +14,8 @@ from typing import Any
 
 from sentencepiece import SentencePieceProcessor
 
-from benchmarks import contenders
-from benchmarks.cpu import EXAMPLE
+from benchmarks import contenders, servers
+from benchmarks.workloads import EXAMPLE
 from seqport import Translator
 
 # M2M100's layout at about t5-small's size. Its weights are random, so the length is fixed.
@@ -27,7 +24,6 @@ _EACH_STACK: dict[str, Any] = {"layers": 6, "attention_heads": 8, "ffn_dim": 204
 _LENGTH = {"min_new_tokens": 24, "max_new_tokens": 24}
 _PAIRS = [pair for code in ("de", "fr", "ja", "zh") for pair in (("en", code), (code, "en"))]
 _CLIENTS, _REQUESTS = 32, 256
-_NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 Ask = Callable[[str, dict[str, Any]], object]  # translates a line, with these search options
 
@@ -65,21 +61,8 @@ def _library(bundle: Path, threads: int) -> Iterator[Ask]:
 
 @contextlib.contextmanager
 def _server(bundle: Path, threads: int) -> Iterator[Ask]:
-    command = [sys.executable, "-m", "seqport", "serve", str(bundle), "--port=0", "--device=cpu"]
-    command += [f"--threads={threads}", "--raw"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            assert process.stderr
-            yield partial(_post, process.stderr.readline().split()[-1])
-        finally:
-            process.terminate()
-
-
-def _post(url: str, line: str, options: dict[str, Any]) -> None:
-    body = json.dumps({"input": line, "options": options}).encode()
-    headers = {"Content-Type": "application/json"}
-    with _NO_PROXY.open(urllib.request.Request(f"{url}/v1/generate", body, headers)) as reply:
-        reply.read()
+    with servers.serving(bundle, threads, "--raw") as (url, _):
+        yield partial(servers.generate, url)
 
 
 def _checkpoint(output: Path) -> Path:

@@ -9,8 +9,6 @@ import os
 import re
 import signal
 import statistics
-import subprocess
-import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -20,9 +18,9 @@ from typing import Any
 import aiohttp
 import numpy as np
 
-from benchmarks import contenders, embedded, languages
-from benchmarks.cpu import EXAMPLE, read_corpus, spread
+from benchmarks import contenders, embedded, languages, servers
 from benchmarks.tables import markdown
+from benchmarks.workloads import EXAMPLE, read_corpus, spread
 from seqport import Translator
 
 Answer = tuple[int, float, Any]  # status, seconds, body
@@ -187,17 +185,11 @@ async def _ask(url: str, target: str, lines: list[str], clients: int) -> list[An
     return [answers[i] for i in range(len(lines))]
 
 
-@contextlib.contextmanager
-def _server(bundle: Path, threads: int, *flags: str) -> Iterator[tuple[str, int]]:
+def _server(
+    bundle: Path, threads: int, *flags: str
+) -> contextlib.AbstractContextManager[tuple[str, int]]:
     """Lines are not split, so that the server does what the offline run does."""
-    command = [sys.executable, "-m", "seqport", "serve", str(bundle), "--port=0", "--device=cpu"]
-    command += [f"--threads={threads}", "--no-split-sentences", *flags]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            assert process.stderr
-            yield process.stderr.readline().split()[-1], process.pid
-        finally:
-            process.terminate()
+    return servers.serving(bundle, threads, "--no-split-sentences", *flags)
 
 
 if __name__ == "__main__":

@@ -3,20 +3,19 @@
 Only the engine under test is imported, so that this also runs in Optimum's own environment.
 """
 
-import ctypes
 import json
 import os
 import re
-import struct
 import sys
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-# Lines -> each one's translation and its number of tokens, the end token included.
-Translate = Callable[[list[str]], list[tuple[str, int]]]
 LIBRARY = Path(os.environ.get("SEQPORT_LIBRARY", "build/embed/libseqport.so"))
+WARM_UP = "Where is the station?"
+GAVE_UP = 124  # the exit status of a run that outlasts its patience
 
 
 class Job(NamedTuple):
@@ -27,12 +26,17 @@ class Job(NamedTuple):
     max_tokens: int = 200
 
 
+# A job -> each line's translation and its number of tokens, the end token included.
+Translate = Callable[[Job], list[tuple[str, int]]]
+
+
 class Trial(NamedTuple):
     engine: str
     model: str
     prefix: str
     threads: int
     setting: dict[str, Any]  # names in capitals are environment variables
+    raw: bool  # whether seqport skips its text layer
     job: Job
 
 
@@ -45,54 +49,46 @@ class Measurement(NamedTuple):
 
     @property
     def rate(self) -> float:
-        return self.tokens / sum(self.call_seconds)
+        return self.tokens / self.seconds
 
     @property
     def seconds(self) -> float:
-        return self.first_seconds + sum(self.call_seconds)
+        return sum(self.call_seconds)
 
 
 def seqport(trial: Trial) -> Translate:
-    from seqport import Result, Translator
+    """The checkpoint's own bans, penalties and forced tokens are off, as they are in the peers."""
+    from seqport import SearchOptions, Translator
 
-    translator, job = Translator(trial.model, "cpu", trial.threads, **trial.setting), trial.job
-    options = translator.options.replace(
-        beams=job.beams, min_new_tokens=job.min_tokens, max_new_tokens=job.max_tokens
-    )
-    raw = {"raw": True} if hasattr(Result, "warnings") else {}  # an earlier commit may be racing
-    return lambda lines: [
-        (r.text, len(r.token_ids) + (not r.truncated))
-        for r in translator.translate(lines, options, **raw)
-    ]
+    translator = Translator(trial.model, "cpu", trial.threads, **trial.setting)
+    is_fused = translator.manifest.precision == "int8" and os.getenv("SEQPORT_KERNELS") != "off"
+    if is_fused and not translator.kernels:
+        sys.exit("the kernels are not in use")
+
+    def translate(job: Job) -> list[tuple[str, int]]:
+        options = SearchOptions(
+            beams=job.beams, min_new_tokens=job.min_tokens, max_new_tokens=job.max_tokens
+        )
+        results = translator.translate(job.lines, options, raw=trial.raw)
+        return [(r.text, len(r.token_ids) + (not r.truncated)) for r in results]
+
+    return translate
 
 
 def libseqport(trial: Trial) -> Translate:
-    """The C library through ctypes. The two structs are those of seqport.h."""
-    library, job, handle = ctypes.CDLL(str(LIBRARY.resolve())), trial.job, ctypes.c_void_p()
-    library.seqport_results_text.restype = ctypes.c_char_p
-    device, workers = ctypes.create_string_buffer(b"cpu"), trial.setting.get("workers", 0)
-    opening = struct.pack("NP4i", 32, ctypes.addressof(device), trial.threads, workers, 0, 1)
-    limits = job.beams, job.max_tokens, job.min_tokens
-    search = struct.pack("N3i", 20, *limits)
-    if hasattr(library, "seqport_version"):  # an earlier commit may be racing, which is always raw
-        search = struct.pack("N4i2d2P2qi", 76, *limits, 0, 1, 1, 0, 0, 0, 0, 1)
-    assert not library.seqport_open(trial.model.encode(), opening, ctypes.byref(handle))
+    from benchmarks.c_library import Translator
 
-    def translate(lines: list[str]) -> list[tuple[str, int]]:
-        texts = (ctypes.c_char_p * len(lines))(*(line.encode() for line in lines))
-        count, results, length, outputs = (
-            ctypes.c_size_t(len(lines)),
-            ctypes.c_void_p(),
-            ctypes.c_size_t(),
-            [],
+    translator = Translator(LIBRARY, trial.model, trial.threads, **trial.setting)
+
+    def translate(job: Job) -> list[tuple[str, int]]:
+        results = translator.translate(
+            job.lines,
+            beams=job.beams,
+            min_new_tokens=job.min_tokens,
+            max_new_tokens=job.max_tokens,
+            raw=trial.raw,
         )
-        assert not library.seqport_translate(handle, texts, count, search, ctypes.byref(results))
-        for index in map(ctypes.c_size_t, range(len(lines))):
-            library.seqport_results_ids(results, index, ctypes.byref(length))
-            text = library.seqport_results_text(results, index).decode()
-            outputs.append((text, min(length.value + 1, job.max_tokens)))
-        library.seqport_results_free(results)
-        return outputs
+        return [(text, min(length + 1, job.max_tokens)) for text, length in results]
 
     return translate
 
@@ -109,7 +105,7 @@ def one_call(trial: Trial) -> Translate:
     from seqport.text.codec import Codec
 
     with Snapshot.take(Path(trial.model)) as bundle:
-        codec, job = Codec(bundle.files, bundle.manifest), trial.job
+        codec = Codec(bundle.files, bundle.manifest)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = trial.threads
     if kernels := kernels_for(bundle.manifest, RunSettings()):
@@ -117,16 +113,16 @@ def one_call(trial: Trial) -> Translate:
         options.intra_op_num_threads = 1
         kernels.use_threads(trial.threads)
     session = onnxruntime.InferenceSession(f"{trial.model}/generate.onnx", options)
-    search = {"beams": np.array([job.beams]), "max_new_tokens": np.array([job.max_tokens])}
 
-    def translate(lines: list[str]) -> list[tuple[str, int]]:
-        sources, results = [codec.encode(line).ids for line in lines], {}
+    def translate(job: Job) -> list[tuple[str, int]]:
+        search = {"beams": np.array([job.beams]), "max_new_tokens": np.array([job.max_tokens])}
+        sources, results = [codec.encode(line).ids for line in job.lines], {}
         for batch in batches_by_length(list(map(len, sources)), 64 // max(2, job.beams), 4096):
             ids, mask = pad([sources[i] for i in batch], codec.special.pad)
             rows, lengths, _ = session.run(None, {"source_ids": ids, "source_mask": mask} | search)
             for i, row, length in zip(batch, rows.tolist(), lengths.tolist(), strict=True):
                 results[i] = codec.target.decode(row[:length]), min(length + 1, job.max_tokens)
-        return [results[i] for i in range(len(lines))]
+        return [results[i] for i in range(len(job.lines))]
 
     return translate
 
@@ -136,14 +132,15 @@ def ctranslate2(trial: Trial) -> Translate:
     sys.modules.update(dict.fromkeys(["torch", "transformers"]))  # type: ignore[arg-type]
     from ctranslate2 import Translator
 
-    (encode, decode), job = _pieces(Path(trial.model)), trial.job
+    encode, decode = tokenizer_in(Path(trial.model))
     threads = {f"{kind}_threads": trial.setting[kind] for kind in ("inter", "intra")}
     translator = Translator(trial.model, **threads)
 
-    def translate(lines: list[str]) -> list[tuple[str, int]]:
+    def translate(job: Job) -> list[tuple[str, int]]:
         results = translator.translate_batch(
-            [encode(trial.prefix + line) for line in lines],
+            [encode(trial.prefix + line) for line in job.lines],
             max_batch_size=trial.setting.get("batch", 0),
+            max_input_length=0,
             beam_size=job.beams,
             min_decoding_length=job.min_tokens,
             max_decoding_length=job.max_tokens,
@@ -154,8 +151,8 @@ def ctranslate2(trial: Trial) -> Translate:
     return translate
 
 
-def _pieces(folder: Path) -> tuple[Callable[[str], list[str]], Callable[[list[str]], str]]:
-    """T5's way from text to pieces and back, or else BART's."""
+def tokenizer_in(folder: Path) -> tuple[Callable[[str], list[str]], Callable[[list[str]], str]]:
+    """The functions from text to pieces and back: T5's and Marian's, or else BART's."""
     if (folder / "tokenizer.model").exists():
         from sentencepiece import SentencePieceProcessor
 
@@ -197,20 +194,23 @@ def eager(trial: Trial) -> Translate:
     bundle = Translator(trial.model, "cpu")
     origin, codec = bundle.manifest.model, bundle.codec
     oracle = load_checkpoint(origin.location, origin.hints).oracle
-    options = bundle.options.replace(beams=trial.job.beams, max_new_tokens=trial.job.max_tokens)
-    return lambda lines: [
-        (codec.target.decode(ids), len(ids))
-        for ids in generate(oracle, [codec.encode(line).ids for line in lines], options)
-    ]
+
+    def translate(job: Job) -> list[tuple[str, int]]:
+        options = bundle.options.replace(beams=job.beams, max_new_tokens=job.max_tokens)
+        outputs = generate(oracle, [codec.encode(line).ids for line in job.lines], options)
+        return [(codec.target.decode(ids), len(ids)) for ids in outputs]
+
+    return translate
 
 
 def _generating(trial: Trial, model: Any) -> Translate:
     from transformers import AutoTokenizer
 
     tokenizer: Any = AutoTokenizer.from_pretrained(trial.model)
-    job, size = trial.job, trial.setting["batch"]
+    size = trial.setting["batch"]
 
-    def translate(lines: list[str]) -> list[tuple[str, int]]:
+    def translate(job: Job) -> list[tuple[str, int]]:
+        lines = job.lines
         order, results = sorted(range(len(lines)), key=lambda i: len(lines[i])), {}
         for batch in (order[start : start + size] for start in range(0, len(order), size)):
             texts = [trial.prefix + lines[i] for i in batch]
@@ -219,7 +219,7 @@ def _generating(trial: Trial, model: Any) -> Translate:
             for i, row in zip(batch, rows[:, 1:].tolist(), strict=True):
                 end = [*row[:-1], tokenizer.eos_token_id].index(tokenizer.eos_token_id)
                 results[i] = tokenizer.decode(row, skip_special_tokens=True), end + 1
-        return [results[i] for i in range(len(lines))]
+        return [results[i] for i in range(len(job.lines))]
 
     return translate
 
@@ -235,15 +235,21 @@ ENGINES = {
 }
 
 
-def measure(trial: Trial, started: float) -> Measurement:
+def measure(trial: Trial, started: float, patience: float) -> Measurement:
+    """The process ends once the job has taken `patience` seconds, unless that is zero."""
     os.environ.update({name: value for name, value in trial.setting.items() if name.isupper()})
     translate, job = ENGINES[trial.engine](trial), trial.job
-    translate(["Where is the station?"])
+    translate(Job([WARM_UP], job.beams, max_tokens=8))
     first, results, seconds = time.time() - started, [], []
+    timer = threading.Timer(patience, os._exit, [GAVE_UP])
+    timer.daemon = True
+    if patience:
+        timer.start()
     for lines in [[line] for line in job.lines] if job.one_by_one else [job.lines]:
         began = time.perf_counter()
-        results += translate(lines)
+        results += translate(job._replace(lines=lines))
         seconds.append(time.perf_counter() - began)
+    timer.cancel()
     # getrusage would report the parent's peak, which a child inherits.
     [peak] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     texts, counts = zip(*results, strict=True)
@@ -253,4 +259,4 @@ def measure(trial: Trial, started: float) -> Measurement:
 if __name__ == "__main__":
     *fields, job_fields = json.load(sys.stdin)
     given = Trial._make([*fields, Job(*job_fields)])
-    print(json.dumps(measure(given, started=float(sys.argv[1]))))
+    print(json.dumps(measure(given, started=float(sys.argv[1]), patience=float(sys.argv[2]))))

@@ -1,5 +1,5 @@
 /* lone BUNDLE THREADS default|raw: translates the lines of standard input in one call each, one
- * after another, and prints each call's seconds. It builds against earlier commits' headers too. */
+ * after another, and prints each call's seconds. */
 #include <seqport.h>
 #include <stdio.h>
 #include <stdlib.h>
