@@ -1,4 +1,4 @@
-"""seqport's bundles and CTranslate2's models, kept in the output folder from one run to the next."""
+"""seqport's bundles and CTranslate2's models, kept in the output folder between runs."""
 
 import os
 import shutil
