@@ -49,7 +49,7 @@ set_source_files_properties(src/library.cpp PROPERTIES COMPILE_DEFINITIONS SEQPO
 
 add_library(seqport_operators OBJECT
   src/attention.cpp src/library.cpp src/linear.cpp src/processor.cpp src/rank.cpp src/simd.cpp
-  src/team.cpp src/cuda/module.cpp src/cuda/operators.cpp)
+  src/screen.cpp src/team.cpp src/cuda/module.cpp src/cuda/operators.cpp)
 set_target_properties(seqport_operators PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(seqport_operators PUBLIC include PRIVATE src ${PROJECT_BINARY_DIR})
 target_include_directories(seqport_operators SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE} ${HIGHWAY_INCLUDE})

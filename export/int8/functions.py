@@ -76,8 +76,10 @@ def linear(
 
 
 def ranked_linear(op: Builder, *operands: Any, vocabulary: int, **attributes: Any) -> list[Value]:
-    *projection, k, wanted_ids = operands
-    [logits] = linear(op, *projection, **attributes)
+    x, weight, *projection, k, wanted_ids = operands[:8]
+    if operands[8:]:  # only the kernel reads a screen; its row-major weight is panels of one column
+        weight = op.Reshape(weight, [vocabulary, -1, 1, QUAD])
+    [logits] = linear(op, x, weight, *projection, **attributes)
     return rank(op, logits, k, wanted_ids, blocks_of=vocabulary)
 
 

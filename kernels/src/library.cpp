@@ -106,8 +106,10 @@ struct Domain {
       "HalfRank", {half, maybe_half, count, ids}, {ids, f, f, f}, kCuda};
   Operator<Linear> linear{
       "Linear", {f, kGiven<int8_t>, f, maybe, maybe, maybe, maybe, kOptional<bool>}, {f}};
-  Operator<Rank> rank{
-      "Rank", {f, kGiven<int8_t>, f, maybe, maybe, maybe, ids, ids}, {ids, f, f, f}};
+  Operator<Rank> rank{"Rank",
+                      {f, kGiven<int8_t>, f, maybe, maybe, maybe, ids, ids, kOptional<uint8_t>,
+                       maybe, maybe, maybe, maybe},
+                      {ids, f, f, f}};
   Operator<FloatAttention> floats{"FloatAttention", {f, f, f, f}, {f}};
   Operator<Int8Attention> bytes{
       "Int8Attention",

@@ -27,7 +27,7 @@ Choice choice(Ort::ConstKernelInfo info, const char* name, std::vector<std::stri
 
 }  // namespace
 
-Projection::Projection(Ort::ConstKernelInfo info)
+Projection::Projection(Ort::ConstKernelInfo info, bool is_row_major)
     : inputs_(info.GetAttribute<int64_t>("inputs")),
       rounding_(choice<Rounding>(info, "rounding", {"fixed", "rows", "positive", "split"})),
       norm_(choice<Norm>(info, "norm", {"none", "rms", "layer"})),
@@ -38,7 +38,9 @@ Projection::Projection(Ort::ConstKernelInfo info)
   check(inputs_ > 0 && inputs_ <= kMostInputs && columns_ > 0, "the weights must be constants");
   const size_t depth = round_up(inputs_, kQuad), padded = round_up(columns_, kColumnBlock);
   const Shape panels{int64_t(padded / kPanelColumns), int64_t(depth / kQuad), kPanelColumns, kQuad};
-  check(weight.shape == panels, "the weight's panels do not fit its inputs and scales");
+  const Shape matrix{int64_t(columns_), int64_t(inputs_)};
+  check(weight.shape == (is_row_major ? matrix : panels),
+        "the weight's panels do not fit its inputs and scales");
   scales_.assign(scales.data, scales.data + columns_);
   if (info.GetInputCount() > 3 && !info.GetInputName(3).empty()) {
     const auto bias = constant<float>(info, 3);
@@ -46,6 +48,8 @@ Projection::Projection(Ort::ConstKernelInfo info)
     bias_.assign(bias.data, bias.data + columns_);
   }
   scales_.resize(padded), bias_.resize(padded), offsets_.resize(padded);
+  allows_seven_bits_ = false;
+  if (is_row_major) return;
   allows_seven_bits_ = rounding_ != Rounding::positive && simd().most_clipped > 0 &&
                        depth % (kSevenBitLines * kQuad) == 0;
   for (size_t column = 0; column < padded; column += kPanelColumns) {

@@ -9,7 +9,8 @@ namespace seqport::kernels {
 // What Linear and Rank share, as their first six inputs: x, weight, scales, bias, gain and shift.
 class Projection {
  protected:
-  explicit Projection(Ort::ConstKernelInfo info);
+  // The weight lies in panels, or else as [columns, inputs].
+  explicit Projection(Ort::ConstKernelInfo info, bool is_row_major = false);
 
   // Rounds the rows of x that `mask` keeps. The result lives in the caller's scratch space.
   Product prepare(const Ort::KernelContext& context, const Tensor<float>& x,
@@ -32,8 +33,9 @@ struct Linear : Projection {
 };
 
 struct Rank : Projection {
-  explicit Rank(Ort::ConstKernelInfo info) : Projection(info) {}
+  explicit Rank(Ort::ConstKernelInfo info);
   void compute(Ort::KernelContext& context) const;
+  bool has_screen;
 };
 
 struct FloatAttention {

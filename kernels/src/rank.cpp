@@ -1,9 +1,11 @@
-// The generator and the ranking of its logits, which exist only one chunk at a time.
-#include <algorithm>
-#include <cmath>
+// The generator and the ranking of its logits. Without a screen, they exist one chunk at a time.
 #include <mutex>
+#include <numeric>
+#include <optional>
 
 #include "operators.h"
+#include "ranking.h"
+#include "screen.h"
 #include "team.h"
 
 namespace seqport::kernels {
@@ -12,46 +14,51 @@ namespace {
 // Each has a sum of its own, so that the normalizer does not depend on the number of threads.
 constexpr size_t kChunk = 4 * kColumnBlock;
 
-struct Candidate {
-  float logit;
-  int64_t id;
-  bool operator<(const Candidate& other) const {
-    return logit > other.logit || (logit == other.logit && id < other.id);
-  }
-};
-
 // Holds the best k of what it was offered, among at most twice as many.
 class Shortlist {
  public:
-  explicit Shortlist(size_t k) : k_(k) {}
+  // One for each row, in the calling thread's scratch space.
+  template <typename Purpose>
+  static Shortlist* for_rows(size_t rows, size_t k) {
+    auto* lists = scratch<Shortlist, Purpose>(rows);
+    auto* space = scratch<ScoredId, Purpose>(rows * 2 * k);
+    for (size_t row = 0; row < rows; ++row) {
+      lists[row] = {};
+      lists[row].k_ = k;
+      lists[row].list_ = space + row * 2 * k;
+    }
+    return lists;
+  }
 
   // Ids must rise from call to call.
-  void offer(const float* logits, size_t count, int64_t first_id, float max) {
+  void offer(const float* logits, size_t count, uint32_t first_id, float max) {
     if (is_full_ && !(max > bar_)) return;
-    for (size_t i = 0; i < count; ++i) {
-      if (is_full_ ? !(logits[i] > bar_) : std::isnan(logits[i])) continue;
-      list_.push_back({logits[i], first_id + int64_t(i)});
-      if (list_.size() < 2 * k_) continue;
-      std::nth_element(list_.begin(), list_.begin() + k_ - 1, list_.end());
-      list_.resize(k_);
-      bar_ = list_.back().logit, is_full_ = true;
+    for (uint32_t i = 0; i < count; ++i) {
+      if (is_full_ ? logits[i] > bar_ : !std::isnan(logits[i])) add({logits[i], first_id + i});
     }
   }
 
   void absorb(const Shortlist& other) {
-    list_.insert(list_.end(), other.list_.begin(), other.list_.end());
+    for (size_t i = 0; i < other.size_; ++i) add(other.list_[i]);
   }
 
-  void write(int64_t* ids, float* logits) {
-    const size_t found = std::min(k_, list_.size());  // fewer only if some are not numbers
-    std::partial_sort(list_.begin(), list_.begin() + found, list_.end());
-    list_.resize(k_, {NAN, 0});
-    for (size_t i = 0; i < k_; ++i) ids[i] = list_[i].id, logits[i] = list_[i].logit;
+  void write(const Ranking& ranking, size_t row) {
+    sort_best(list_, size_, k_);
+    ranking.write_top(row, list_, size_);
   }
 
  private:
-  size_t k_;
-  std::vector<Candidate> list_;
+  void add(ScoredId scored) {
+    list_[size_++] = scored;
+    if (size_ < 2 * k_) return;
+    std::nth_element(list_, list_ + k_ - 1, list_ + size_);
+    size_ = k_;
+    bar_ = list_[k_ - 1].logit;
+    is_full_ = true;
+  }
+
+  ScoredId* list_ = nullptr;
+  size_t k_ = 0, size_ = 0;
   float bar_ = 0;
   bool is_full_ = false;
 };
@@ -63,7 +70,60 @@ float log_normalizer(const Exponentials* parts, size_t count) {
   return max + std::log(sum);
 }
 
+// What `Simd::multiply` does, for one chunk of a row-major weight.
+void multiply_row_major(const Product& product, size_t first, size_t last) {
+  uint32_t ids[kChunk];
+  std::iota(ids, ids + kChunk, first);
+  for (size_t row = 0; row < product.count; ++row) {
+    float* logits = product.output + row * product.stride;
+    simd().screen->exact_logits(product, row, ids, last - first, logits);
+  }
+}
+
+void rank_exactly(const Product& product, decltype(Simd::multiply) multiply,
+                  const Ranking& ranking) {
+  const size_t rows = product.count, chunks = round_up(product.columns, kChunk) / kChunk;
+  auto* sums = scratch<Exponentials, Rank>(rows * chunks);
+  Shortlist* best = Shortlist::for_rows<Rank>(rows, ranking.k);
+  std::mutex merging;
+  in_parallel(chunks, 1, [&](size_t first_chunk, size_t last_chunk) {
+    const bool is_alone = last_chunk - first_chunk == chunks;
+    Shortlist* own = is_alone ? best : Shortlist::for_rows<Shortlist>(rows, ranking.k);
+    Product part = product;
+    part.stride = kChunk + kPanelColumns;  // a power of two would alias in the cache
+    part.output = scratch<float, Rank>(rows * part.stride);
+    for (size_t chunk = first_chunk; chunk < last_chunk; ++chunk) {
+      const size_t first = chunk * kChunk, size = std::min(kChunk, product.columns - first);
+      multiply(part, first, first + size);
+      for (size_t row = 0; row < rows; ++row) {
+        const float* logits = part.output + row * part.stride;
+        const auto& sum = sums[row * chunks + chunk] = simd().exponentials(logits, size);
+        own[row].offer(logits, size, first, sum.max);
+        for (size_t at = row * ranking.wanted; at < (row + 1) * ranking.wanted; ++at) {
+          const size_t i = ranking.wanted_ids[at] - first;
+          if (i < size) ranking.wanted_logits[at] = logits[i];
+        }
+      }
+    }
+    if (is_alone) return;
+    const std::lock_guard lock(merging);
+    for (size_t row = 0; row < rows; ++row) best[row].absorb(own[row]);
+  });
+  for (size_t row = 0; row < rows; ++row) {
+    best[row].write(ranking, row);
+    ranking.normalizers[row] = log_normalizer(sums + row * chunks, chunks);
+  }
+}
+
+bool is_screened(Ort::ConstKernelInfo info) { return info.GetInputCount() > Screen::kFirstOperand; }
+
 }  // namespace
+
+Rank::Rank(Ort::ConstKernelInfo info)
+    : Projection(info, is_screened(info)), has_screen(is_screened(info)) {
+  check(columns_ <= INT32_MAX, "the vocabulary is too large");
+  check(!has_screen || rounding_ != Rounding::positive, "a screen needs a zero point of 128");
+}
 
 void Rank::compute(Ort::KernelContext& context) const {
   const Tensor<float> x(context, 0);
@@ -77,41 +137,20 @@ void Rank::compute(Ort::KernelContext& context) const {
                     [&](int64_t id) { return size_t(id) < columns_; }),
         "a wanted id is outside the vocabulary");
   const int64_t rows = x[0], k = *count.data;
-  auto* top_ids = output<int64_t>(context, 0, {rows, k});
-  auto *top_logits = output<float>(context, 1, {rows, k}),
-       *wanted_logits = output<float>(context, 2, wanted.shape),
-       *normalizers = output<float>(context, 3, {rows, 1});
+  const Ranking ranking{size_t(k),
+                        wanted[1],
+                        wanted.data,
+                        output<int64_t>(context, 0, {rows, k}),
+                        output<float>(context, 1, {rows, k}),
+                        output<float>(context, 2, wanted.shape),
+                        output<float>(context, 3, {rows, 1})};
+  std::optional<Screen> screen;
+  if (has_screen) screen.emplace(context, inputs_, columns_);
   if (!rows) return;
 
   const Product product = prepare(context, x, nullptr);
-  const size_t chunks = round_up(columns_, kChunk) / kChunk, width = wanted[1];
-  auto* sums = scratch<Exponentials, Rank>(rows * chunks);
-  std::vector<Shortlist> best(rows, Shortlist(k));
-  std::mutex merging;
-  in_parallel(chunks, 1, [&](size_t first_chunk, size_t last_chunk) {
-    std::vector<Shortlist> own(rows, Shortlist(k));
-    Product part = product;
-    part.stride = kChunk + kPanelColumns;  // a power of two would alias in the cache
-    part.output = scratch<float, Rank>(rows * part.stride);
-    for (size_t chunk = first_chunk; chunk < last_chunk; ++chunk) {
-      const size_t first = chunk * kChunk, size = std::min(kChunk, columns_ - first);
-      simd().multiply(part, first, first + size);
-      for (int64_t row = 0; row < rows; ++row) {
-        const float* logits = part.output + row * part.stride;
-        const auto& sum = sums[row * chunks + chunk] = simd().exponentials(logits, size);
-        own[row].offer(logits, size, first, sum.max);
-        for (size_t at = row * width; at < (row + 1) * width; ++at) {
-          if (const size_t i = wanted.data[at] - first; i < size) wanted_logits[at] = logits[i];
-        }
-      }
-    }
-    const std::lock_guard lock(merging);
-    for (int64_t row = 0; row < rows; ++row) best[row].absorb(own[row]);
-  });
-  for (int64_t row = 0; row < rows; ++row) {
-    best[row].write(top_ids + row * k, top_logits + row * k);
-    normalizers[row] = log_normalizer(sums + row * chunks, chunks);
-  }
+  if (screen && ranking.k < columns_) return screen->rank(product, ranking);
+  rank_exactly(product, screen ? multiply_row_major : simd().multiply, ranking);
 }
 
 }  // namespace seqport::kernels

@@ -10,6 +10,7 @@
 #include <type_traits>
 
 #include "processor.h"
+#include "screen_loops.h"
 
 // Highway's targets with a dot product also require features that Cascade Lake, Neoverse N1 and
 // Apple's M1 lack. So they are not used, and the dot product is added to the targets below them.
@@ -30,6 +31,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 // clang-format off
 #include "simd/rows.inc"
 #include "simd/attention.inc"
+#include "simd/screen.inc"
 
 namespace plain {
 constexpr bool kHasDotProduct = false;

@@ -83,6 +83,8 @@ struct Head {
   size_t fetch_ahead = 0;     // from a key or value to one that will soon be read
 };
 
+struct ScreenLoops;
+
 struct Simd {
   // Returns the row's scale. `scratch` holds `width` floats.
   float (*quantize_row)(const Quantization&, const float* row, float* scratch, uint8_t* quantized);
@@ -101,6 +103,7 @@ struct Simd {
   size_t (*attention_scratch)(size_t slots, size_t size);  // in floats
   void (*attend_int8)(const Head<uint8_t, int8_t>&, float* scratch);
   void (*attend_float)(const Head<float, float>&, float* scratch);
+  const ScreenLoops* screen;
 };
 
 struct InstructionSet {

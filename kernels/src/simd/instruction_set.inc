@@ -11,7 +11,8 @@ constexpr Simd kSimd{quantize_row,
                      exponentials,
                      attention_scratch,
                      attend<uint8_t, int8_t>,
-                     attend<float, float>};
+                     attend<float, float>,
+                     &screen::kLoops};
 
 #if HWY_TARGET == HWY_AVX2
 constexpr InstructionSet kInstructionSet{"avx2", &kSimd};
