@@ -10,6 +10,8 @@
 #include <random>
 #include <vector>
 
+#include "screen_loops.h"
+
 using namespace seqport::kernels;
 
 namespace {
@@ -125,6 +127,92 @@ void test_attention(Attend attend, size_t count, size_t slots, size_t size) {
   }
 }
 
+// With `extreme`, every sum of look-ups is as large as it may be.
+void test_estimates(size_t count, size_t inputs, bool extreme) {
+  const size_t ids = 2 * kScreenBlock, pairs = inputs / 2;
+  auto tables = draw<uint8_t>(count * pairs * kCodes, extreme ? 15 : 0, 15.9);
+  for (size_t at = 0; at < tables.size(); ++at) tables[at] += at / kCodes % kTableRun ? 0 : 15;
+  const auto codes = draw<uint8_t>(ids * inputs / 4, 0, 255.9);
+  const auto scales = draw<float>(ids, 1, 2), projections = draw<float>(ids, -1, 1),
+             bias = draw<float>(ids, -9, 9);
+  std::vector<ScreenRow> rows;
+  for (float x : draw<float>(count, 1, 2)) rows.push_back({100 * x, x, 3 * x, -x, 0});
+  std::vector<float> estimates(count * ids);
+  simd().screen->estimate({tables.data(), rows.data(), count, inputs, codes.data(), scales.data(),
+                           projections.data(), bias.data(), estimates.data(), ids},
+                          0, ids);
+  for (size_t row = 0; row < count; ++row) {
+    const ScreenRow& own = rows[row];
+    for (size_t id = 0; id < ids; ++id) {
+      double sum = -own.zero_point;
+      for (size_t pair = 0; pair < pairs; ++pair) {
+        const int byte = codes[id / 64 * 16 * inputs + pair / 2 * 64 + id % 64];
+        sum += tables[(row * pairs + pair) * kCodes + (pair % 2 ? byte / 16 : byte % 16)];
+      }
+      const double expected =
+          sum * own.scale * scales[id] + own.along * projections[id] + own.offset + bias[id];
+      expect_near(estimates[row * ids + id], expected, 0.1, "estimate");
+    }
+  }
+}
+
+void test_candidates(size_t count, size_t groups) {
+  const ScreenLoops& loops = *simd().screen;
+  auto values = draw<float>(count, -5, 3);
+  values.back() = -INFINITY;
+  std::vector<float> maxima(groups), expected(groups, -INFINITY), sorted = values;
+  loops.group_maxima(values.data(), count, groups, maxima.data());
+  for (size_t id = 0; id < count; ++id)
+    expected[id % groups] = std::max(expected[id % groups], values[id]);
+  expect_near(maxima == expected, true, 0, "group_maxima");
+
+  std::sort(sorted.rbegin(), sorted.rend());
+  const auto scales = draw<float>(count, 0, 2);
+  for (size_t n : {size_t(1), size_t(9), count - 9, count}) {
+    const float threshold = loops.nth_largest(values.data(), count, n);
+    expect_near(threshold == sorted[n - 1], true, 0, "nth_largest");
+    std::vector<uint32_t> ids(n), reaching;
+    double tail = 0;
+    for (size_t id = 0; id < count; ++id) {
+      const double variance = 0.3 * scales[id] * scales[id];
+      if (values[id] >= threshold) reaching.push_back(id);
+      if (values[id] < threshold + variance) tail += std::exp(values[id] - variance / 2 - 3);
+    }
+    const size_t listed = loops.list_reaching(values.data(), count, threshold, ids.data());
+    expect_near(listed == n && ids == reaching, true, 0, "list_reaching");
+    expect_near(loops.tail(values.data(), scales.data(), count, 0.3f, threshold, 3), tail,
+                1e-5 * tail, "tail");
+  }
+}
+
+void test_exact_logits(size_t count, size_t depth) {
+  constexpr size_t kColumns = 11;
+  const auto rows = draw<uint8_t>(2 * depth, 0, 255.9);
+  const auto weights = draw<int8_t>(kColumns * depth, -128.9, 127.9);
+  const auto row_scales = draw<float>(2, 1, 2), scales = draw<float>(kColumns, 1, 2),
+             bias = draw<float>(kColumns, -9, 9);
+  const auto ids = draw<uint32_t>(count, 0, kColumns);
+  Product product{};
+  product.rows = rows.data(), product.row_scales = row_scales.data(), product.depth = depth;
+  product.panels = weights.data(), product.scales = scales.data(), product.bias = bias.data();
+  std::vector<float> logits(count);
+  simd().screen->exact_logits(product, 1, ids.data(), count, logits.data());
+  for (size_t i = 0; i < count; ++i) {
+    double sum = 0;
+    for (size_t k = 0; k < depth; ++k) sum += (rows[depth + k] - 128) * weights[ids[i] * depth + k];
+    const double expected = sum * row_scales[1] * scales[ids[i]] + bias[ids[i]];
+    expect_near(logits[i], expected, 1e-6 * std::abs(expected) + 1e-3, "exact_logits");
+  }
+}
+
+void test_screen() {
+  for (size_t count : {1, 2, 3, 4, 7}) test_estimates(count, count % 2 ? 96 : 32, false);
+  test_estimates(1, kMostScreenInputs, true);
+  test_candidates(64, 64);
+  test_candidates(320, 128);
+  for (size_t count : {0, 1, 4, 14}) test_exact_logits(count, 96);
+}
+
 }  // namespace
 
 int main() {
@@ -146,5 +234,6 @@ int main() {
       }
     }
   }
+  test_screen();
   std::puts(instruction_set()->name);
 }
