@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from seqport.arrays import Ids
 from seqport.errors import CheckFailed, SeqportError
 from seqport.eval.parity import eager
-from seqport.eval.parity.errors import TOLERANCES, Errors, Tolerance, compare, force_targets
+from seqport.eval.parity.errors import TOLERANCES, Errors, compare, force_targets
 from seqport.runtime import Translator
 from seqport.text.codec import Codec
 
@@ -37,10 +37,6 @@ HELD_OUT = (
 _BATCHES = (1,), (5, 5, 4), (61, 47, 30, 12, 9), (3, 200)
 _STEPS = 40
 _BEAMS = 1, 4
-
-
-class ProbesFailed(CheckFailed):
-    """The graphs' scores are too far from the eager model's."""
 
 
 class Probes:
@@ -73,13 +69,12 @@ class Probes:
             traces += force_targets(translator, sources, scored, beams, self._start)
         return compare(expected, traces)
 
-    def verify(self, translator: Translator, tolerance: Tolerance | None = None) -> Errors:
-        """The tolerance is the precision's, unless one is given."""
+    def verify(self, translator: Translator) -> Errors:
         precision = translator.manifest.precision
-        errors, tolerance = self.measure(translator), tolerance or TOLERANCES[precision]
+        errors, tolerance = self.measure(translator), TOLERANCES[precision]
         if not errors.within(tolerance):
             cure = "" if precision == "fp32" else "; export it in fp32"
-            raise ProbesFailed(
+            raise CheckFailed(
                 f"the {precision} export does not match the eager model on "
                 f"{translator.device}: {errors.describe(tolerance)}{cure}"
             )

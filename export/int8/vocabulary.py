@@ -5,9 +5,11 @@ import torch
 from torch import Tensor, nn
 
 from seqport.export.builder import KERNEL_DOMAIN, Builder
+from seqport.export.int8 import screen
 from seqport.export.int8.calibration import Statistics
 from seqport.export.int8.functions import HADAMARD, ROTATION, in_panels
 from seqport.export.int8.linear import Projection, can_absorb
+from seqport.export.int8.weights import rotate
 from seqport.export.operators import standard
 from seqport.model.transformer import Transformer
 
@@ -22,24 +24,25 @@ class Generator:
         self._eager_weight = layer.weight
         self.projection = own = Projection([layer], statistics.inputs[layer].rms, norm)
         own.gain, own.shift = own.gain * scale, None if own.shift is None else own.shift * scale
-        self.weight = in_panels(own.matrix.numpy())
-        self.is_row_major = False
+        self.screen: screen.Screen | None = None
+        matrix = own.matrix.numpy()
+        if screen.is_screened(*matrix.shape):
+            samples = rotate(statistics.hidden_states / own.factors)
+            self.weight, self.screen = screen.screened(matrix, own.scales.numpy(), samples.numpy())
+        else:
+            self.weight = in_panels(matrix)
 
     def holds(self, table: Tensor) -> bool:
-        """Whether this embedding table can be read from the generator's bytes."""
-        return self.is_row_major and torch.equal(table, self._eager_weight)
+        """Whether this embedding table can be read from the generator's bytes, a row for each id."""
+        return self.screen is not None and torch.equal(table, self._eager_weight)
 
     def rank(self, op: Builder, hidden: ir.Value, k: ir.Value, wanted: ir.Value) -> list[ir.Value]:
         own = self.projection
         vectors = own.scales, own.bias, own.gain, own.shift
-        operands = (None if each is None else each.numpy() for each in vectors)
-        attributes = own.attributes | {"vocabulary": len(own.scales)}
-        weight = op.constant(self.weight, "weight")
-        return list(
-            op.Rank(
-                hidden, weight, *operands, k, wanted, **attributes, domain=KERNEL_DOMAIN, outputs=4
-            )
-        )
+        arrays = (None if each is None else each.numpy() for each in vectors)
+        operands = hidden, op.constant(self.weight, "weight"), *arrays, k, wanted
+        attributes = own.attributes | {"vocabulary": len(own.scales), "domain": KERNEL_DOMAIN}
+        return list(op.Rank(*operands, *self.screen or (), **attributes, outputs=4))
 
 
 class QuantizedEmbedding(nn.Module):

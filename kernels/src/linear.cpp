@@ -55,7 +55,7 @@ Quantization quantization_of(Ort::ConstKernelInfo info) {
 
 }  // namespace
 
-Projection::Projection(Ort::ConstKernelInfo info)
+Projection::Projection(Ort::ConstKernelInfo info, bool is_row_major)
     : how_(quantization_of(info)), inputs_(how_.width * (how_.is_gated ? 2 : 1)) {
   const auto weight = constant<int8_t>(info, 1);
   const auto scales = constant<float>(info, 2);
@@ -63,7 +63,9 @@ Projection::Projection(Ort::ConstKernelInfo info)
   check(columns_ > 0, "the weights must be constants");
   const size_t depth = how_.depth, padded = round_up(columns_, kColumnBlock);
   const Shape panels{int64_t(padded / kPanelColumns), int64_t(depth / kQuad), kPanelColumns, kQuad};
-  check(weight.shape == panels, "the weight's panels do not fit its inputs and scales");
+  const Shape matrix{int64_t(columns_), int64_t(depth)};
+  check(weight.shape == (is_row_major ? matrix : panels),
+        "the weight's panels do not fit its inputs and scales");
   scales_.assign(scales.data, scales.data + columns_);
   if (info.GetInputCount() > 3 && !info.GetInputName(3).empty()) {
     const auto bias = constant<float>(info, 3);
@@ -71,6 +73,7 @@ Projection::Projection(Ort::ConstKernelInfo info)
     bias_.assign(bias.data, bias.data + columns_);
   }
   scales_.resize(padded), bias_.resize(padded), offsets_.resize(padded);
+  if (is_row_major) return;
   allows_seven_bits_ = how_.rounding != Rounding::positive && simd().most_clipped > 0 &&
                        depth % (kSevenBitLines * kQuad) == 0;
   for (size_t column = 0; column < padded; column += kPanelColumns) {

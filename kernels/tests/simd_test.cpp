@@ -10,6 +10,8 @@
 #include <random>
 #include <vector>
 
+#include "screen_loops.h"
+
 using namespace seqport::kernels;
 
 namespace {
@@ -29,19 +31,46 @@ void expect_near(double got, double expected, double tolerance, const char* what
   std::exit(1);
 }
 
-void test_rows(size_t width) {
-  const auto row = draw<float>(width, -3, 5), gain = draw<float>(width, 1, 2);
-  std::vector<float> space(width);
-  std::vector<uint8_t> quantized(width);
-  const Quantization how{Norm::layer, 0.1f, Rounding::rows, gain.data(), nullptr, width};
-  const float step = simd().quantize_row(how, row.data(), space.data(), quantized.data());
-  const double mean = std::accumulate(row.begin(), row.end(), 0.0) / width;
-  double variance = 0.1, sum = 0;
-  for (float x : row) variance += (x - mean) * (x - mean) / width, sum += std::exp(x);
-  for (size_t i = 0; i < width; ++i) {
-    const double normed = (row[i] - mean) / std::sqrt(variance) * gain[i];
-    expect_near((quantized[i] - 128) * step, normed, 0.501 * step + 1e-6, "quantize_row");
+double activated(Activation activation, double x) {
+  const double in_tanh = std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x);
+  const double results[] = {x, std::max(x, 0.0), x * std::erfc(-x / std::sqrt(2)) / 2,
+                            x * (1 + std::tanh(in_tanh)) / 2, x / (1 + std::exp(-x))};
+  return results[int(activation)];
+}
+
+void test_quantization(size_t width, Activation activation, bool is_gated, bool is_rotated) {
+  const size_t depth = round_up(width, is_rotated ? kRotation : kQuad);
+  const auto row = draw<float>(is_gated ? 2 * width : width, -3, 5),
+             gain = draw<float>(width, 1, 2);
+  std::vector<float> space(depth);
+  std::vector<uint8_t> quantized(depth);
+  const Rounding rounding = is_rotated ? Rounding::seven_bit : Rounding::rows;
+  const Quantization how{activation, is_gated,   Norm::layer, 0.1f,  gain.data(),
+                         nullptr,    is_rotated, rounding,    width, depth};
+  const float scale = simd().quantize_row(how, row.data(), space.data(), quantized.data());
+  std::vector<double> x(depth);
+  for (size_t i = 0; i < width; ++i)
+    x[i] = activated(activation, row[i]) * (is_gated ? row[width + i] : 1);
+  const double mean = std::accumulate(x.begin(), x.end(), 0.0) / width;
+  double variance = 0.1, peak = 0;
+  for (size_t i = 0; i < width; ++i) variance += (x[i] - mean) * (x[i] - mean) / width;
+  for (size_t i = 0; i < width; ++i) x[i] = (x[i] - mean) / std::sqrt(variance) * gain[i];
+  for (size_t i = 0; i < depth; ++i) {
+    double expected = is_rotated ? 0 : x[i];
+    for (size_t j = 0; is_rotated && j < kRotation; ++j)
+      expected += x[i - i % kRotation + j] * (__builtin_parity(i & j) ? -1 : 1);
+    peak = std::max(peak, std::abs(expected));
+    expect_near((quantized[i] - 128) * scale, expected, 0.501 * scale + 1e-6, "quantize_row");
   }
+  expect_near(scale * (is_rotated ? 63 : 127), peak, 1e-4 * peak + 1e-6, "a row's scale");
+}
+
+void test_rows(size_t width) {
+  for (int kind = 0; kind < 10; ++kind)
+    test_quantization(width, Activation(kind % 5), kind % 3 == 1, kind % 2);
+  const auto row = draw<float>(width, -3, 5);
+  double sum = 0;
+  for (float x : row) sum += std::exp(x);
   const auto [max, total] = simd().exponentials(row.data(), width);
   expect_near(max + std::log(total), std::log(sum), 1e-5, "exponentials");
 }
@@ -125,6 +154,92 @@ void test_attention(Attend attend, size_t count, size_t slots, size_t size) {
   }
 }
 
+// With `extreme`, every sum of look-ups is as large as it may be.
+void test_estimates(size_t count, size_t inputs, bool extreme) {
+  const size_t ids = 2 * kScreenBlock, pairs = inputs / 2;
+  auto tables = draw<uint8_t>(count * pairs * kCodes, extreme ? 15 : 0, 15.9);
+  for (size_t at = 0; at < tables.size(); ++at) tables[at] += at / kCodes % kTableRun ? 0 : 15;
+  const auto codes = draw<uint8_t>(ids * inputs / 4, 0, 255.9);
+  const auto scales = draw<float>(ids, 1, 2), projections = draw<float>(ids, -1, 1),
+             bias = draw<float>(ids, -9, 9);
+  std::vector<ScreenRow> rows;
+  for (float x : draw<float>(count, 1, 2)) rows.push_back({100 * x, x, 3 * x, -x, 0});
+  std::vector<float> estimates(count * ids);
+  simd().screen->estimate({tables.data(), rows.data(), count, inputs, codes.data(), scales.data(),
+                           projections.data(), bias.data(), estimates.data(), ids},
+                          0, ids);
+  for (size_t row = 0; row < count; ++row) {
+    const ScreenRow& own = rows[row];
+    for (size_t id = 0; id < ids; ++id) {
+      double sum = -own.zero_point;
+      for (size_t pair = 0; pair < pairs; ++pair) {
+        const int byte = codes[id / 64 * 16 * inputs + pair / 2 * 64 + id % 64];
+        sum += tables[(row * pairs + pair) * kCodes + (pair % 2 ? byte / 16 : byte % 16)];
+      }
+      const double expected =
+          sum * own.scale * scales[id] + own.along * projections[id] + own.offset + bias[id];
+      expect_near(estimates[row * ids + id], expected, 0.1, "estimate");
+    }
+  }
+}
+
+void test_candidates(size_t count, size_t groups) {
+  const ScreenLoops& loops = *simd().screen;
+  auto values = draw<float>(count, -5, 3);
+  values.back() = -INFINITY;
+  std::vector<float> maxima(groups), expected(groups, -INFINITY), sorted = values;
+  loops.group_maxima(values.data(), count, groups, maxima.data());
+  for (size_t id = 0; id < count; ++id)
+    expected[id % groups] = std::max(expected[id % groups], values[id]);
+  expect_near(maxima == expected, true, 0, "group_maxima");
+
+  std::sort(sorted.rbegin(), sorted.rend());
+  const auto scales = draw<float>(count, 0, 2);
+  for (size_t n : {size_t(1), size_t(9), count - 9, count}) {
+    const float threshold = loops.nth_largest(values.data(), count, n);
+    expect_near(threshold == sorted[n - 1], true, 0, "nth_largest");
+    std::vector<uint32_t> ids(n), reaching;
+    double tail = 0;
+    for (size_t id = 0; id < count; ++id) {
+      const double variance = 0.3 * scales[id] * scales[id];
+      if (values[id] >= threshold) reaching.push_back(id);
+      if (values[id] < threshold + variance) tail += std::exp(values[id] - variance / 2 - 3);
+    }
+    const size_t listed = loops.list_reaching(values.data(), count, threshold, ids.data());
+    expect_near(listed == n && ids == reaching, true, 0, "list_reaching");
+    expect_near(loops.tail(values.data(), scales.data(), count, 0.3f, threshold, 3), tail,
+                1e-5 * tail, "tail");
+  }
+}
+
+void test_exact_logits(size_t count, size_t depth) {
+  constexpr size_t kColumns = 11;
+  const auto rows = draw<uint8_t>(2 * depth, 0, 255.9);
+  const auto weights = draw<int8_t>(kColumns * depth, -128.9, 127.9);
+  const auto row_scales = draw<float>(2, 1, 2), scales = draw<float>(kColumns, 1, 2),
+             bias = draw<float>(kColumns, -9, 9);
+  const auto ids = draw<uint32_t>(count, 0, kColumns);
+  Product product{};
+  product.rows = rows.data(), product.row_scales = row_scales.data(), product.depth = depth;
+  product.panels = weights.data(), product.scales = scales.data(), product.bias = bias.data();
+  std::vector<float> logits(count);
+  simd().screen->exact_logits(product, 1, ids.data(), count, logits.data());
+  for (size_t i = 0; i < count; ++i) {
+    double sum = 0;
+    for (size_t k = 0; k < depth; ++k) sum += (rows[depth + k] - 128) * weights[ids[i] * depth + k];
+    const double expected = sum * row_scales[1] * scales[ids[i]] + bias[ids[i]];
+    expect_near(logits[i], expected, 1e-6 * std::abs(expected) + 1e-3, "exact_logits");
+  }
+}
+
+void test_screen() {
+  for (size_t count : {1, 2, 3, 4, 7}) test_estimates(count, count % 2 ? 96 : 32, false);
+  test_estimates(1, kMostScreenInputs, true);
+  test_candidates(64, 64);
+  test_candidates(320, 128);
+  for (size_t count : {0, 1, 4, 14}) test_exact_logits(count, 96);
+}
+
 }  // namespace
 
 int main() {
@@ -146,5 +261,6 @@ int main() {
       }
     }
   }
+  test_screen();
   std::puts(instruction_set()->name);
 }

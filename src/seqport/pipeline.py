@@ -29,17 +29,15 @@ from seqport.bundle.manifest import (
 )
 from seqport.bundle.notes import checked_notes
 from seqport.errors import SeqportError
-from seqport.eval.parity.errors import COMFORTABLE_INT8, TOLERANCES, Tolerance
 from seqport.eval.parity.probes import Probes
 from seqport.export.alignment_heads import choose_heads, swap_words
 from seqport.export.generate.graph import unsupported_default
 from seqport.export.graphs import write_graphs
-from seqport.export.int8.rounding import ROW_ERROR, STRICT_ROW_ERROR
 from seqport.model.checkpoint import Checkpoint
 from seqport.model.importers import Model, load_checkpoint
 from seqport.options import ImportOptions
 from seqport.progress import silenced_libraries
-from seqport.runtime import RunSettings, Translator, available_cores
+from seqport.runtime import RunSettings, available_cores
 from seqport.runtime.diagnostics import choose_devices, onnxruntime
 from seqport.text.codec import Codec
 from seqport.text.languages import aliases_of
@@ -116,8 +114,6 @@ def _export(
     )
     manifest = _describe(checkpoint, origin, precision, max_source_tokens)
     manifest = dataclasses.replace(manifest, notes=notes)
-    if precision == "int8":
-        manifest = dataclasses.replace(manifest, int8_form="quick")
     if precision != "fp32":
         manifest = dataclasses.replace(manifest, operators=OPERATORS_VERSION)
     devices = dict.fromkeys(["cpu", str(choose_devices(device, manifest)[0])])
@@ -128,7 +124,8 @@ def _export(
         verifier = Verifier(checkpoint.model, probes, heads, list(devices), threads)
         log.info("tracing %s parameters to %s", f"{origin.parameters:,}", precision)
         one_call = _one_call_graphs(dataclasses.replace(manifest, **chosen))  # type: ignore[arg-type]
-        _write(checkpoint, manifest, staged, probes, heads, one_call)
+        write_graphs(checkpoint.model, manifest, staged, probes.calibration, heads, one_call)
+        _seal(manifest, staged)
         exported = verifier.verify(staged)
         usual = None if None in chosen.values() else exported.manifest.usual
         manifest = _seal(dataclasses.replace(exported.manifest, usual=usual, **chosen), staged)  # type: ignore[arg-type]
@@ -224,35 +221,6 @@ def _one_call_graphs(manifest: Manifest) -> list[str]:
         else:
             names.append(name)
     return names
-
-
-def _write(
-    checkpoint: Checkpoint,
-    manifest: Manifest,
-    staged: Path,
-    probes: Probes,
-    heads: Floats,
-    one_call: list[str],
-) -> None:
-    """Write the graphs. int8 falls back to slower forms, until one is close enough."""
-    samples = [] if manifest.precision == "fp32" else probes.calibration
-
-    def write(manifest: Manifest, row_error: float = ROW_ERROR) -> None:
-        write_graphs(checkpoint.model, manifest, staged, samples, heads, row_error, one_call)
-        _seal(manifest, staged)
-
-    def is_within(tolerance: Tolerance) -> bool:
-        with Translator(staged, "cpu", workers=1) as translator:
-            return probes.measure(translator).within(tolerance)
-
-    write(manifest)
-    if manifest.int8_form != "quick" or is_within(COMFORTABLE_INT8):
-        return
-    log.info("int8's quick form is too coarse for this model; tracing its careful form")
-    write(careful := dataclasses.replace(manifest, int8_form="careful"))
-    if not is_within(TOLERANCES["int8"]):
-        log.info("so is its careful form; tracing it with more layers in fp32")
-        write(careful, STRICT_ROW_ERROR)
 
 
 def _seal(manifest: Manifest, staged: Path) -> Manifest:

@@ -11,7 +11,7 @@ import numpy as np
 from seqport.arrays import Floats
 from seqport.bundle.manifest import GENERATE, GENERATE_BY_ROW, Manifest, MeasuredParity
 from seqport.errors import CheckFailed
-from seqport.eval.parity.errors import Errors, Tolerance
+from seqport.eval.parity.errors import Errors
 from seqport.eval.parity.probes import Probes
 from seqport.export.alignment_heads import eager_cross_attention
 from seqport.export.usual import measure_usual
@@ -40,19 +40,14 @@ class Verifier:
     devices: Sequence[str]  # the CPU first
     threads: int
 
-    def verify(self, staged: Path, tolerance: Tolerance | None = None) -> Exported:
-        """Check a sealed bundle on each device, and write its self-test.
-
-        The first check holds the probes to `tolerance`, if one is given in place of the
-        precision's. If that raises `ProbesFailed`, nothing has been written and no session is
-        open, so the caller may write other graphs and call again.
-        """
+    def verify(self, staged: Path) -> Exported:
+        """Check a sealed bundle on each device, and write its self-test."""
         errors: dict[str, Errors] = {}
         platforms = []
         for device in self.devices:
             with self._open(staged, device) as translator:
                 log.info("verifying on %s", device)
-                errors[device] = self.probes.verify(translator, None if errors else tolerance)
+                errors[device] = self.probes.verify(translator)
                 with ExitStack() as opened:
                     ways = [translator]
                     if translator.kernels:  # it must also be right where they are not installed
