@@ -77,9 +77,11 @@ def linear(
     # ONNX Runtime folds these into constants when it opens the graph.
     padded = op.Reshape(op.Transpose(weight, perm=[1, 3, 0, 2]), [inputs + -inputs % QUAD, -1])
     matrix = op.Slice(padded, [0, 0], op.Concat([inputs], op.Shape(scales), axis=0))
-    operands = quantized, matrix, peaks, op.Mul(scales, unit), zero, None, bias
+    operands = quantized, matrix, peaks, op.Mul(scales, unit), zero
     y = op.MatMulIntegerToFloat(*operands, domain=RUNTIME_DOMAIN)
-    return [y if residual is None else op.Add(y, residual)]
+    for term in bias, residual:
+        y = y if term is None else op.Add(y, term)
+    return [y]
 
 
 _ACTIVATIONS: dict[str, Callable[[Builder, Value], Value]] = {

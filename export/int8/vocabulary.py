@@ -33,7 +33,7 @@ class Generator:
             self.weight = in_panels(matrix)
 
     def holds(self, table: Tensor) -> bool:
-        """Whether this embedding table can be read from the generator's bytes, a row for each id."""
+        """Whether this table is the generator's weight, and that is stored by id."""
         return self.screen is not None and torch.equal(table, self._eager_weight)
 
     def rank(self, op: Builder, hidden: ir.Value, k: ir.Value, wanted: ir.Value) -> list[ir.Value]:
