@@ -3,6 +3,7 @@
 import json
 import re
 import resource
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -83,6 +84,37 @@ def test_an_address_space_capped_just_over_the_servers_size(bundle, translator):
         resource.prlimit(process.pid, resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)
         assert ask_48_with_8_beams(process, translator) == {200}
         assert "ran out of memory" in log_of(process)
+
+
+FRAGMENT_THE_HEAP = """
+import ctypes, resource, signal
+libc = ctypes.CDLL(None)
+libc.mallopt(-8, 1)  # M_ARENA_MAX
+libc.mallopt(-4, 0)  # M_MMAP_MAX, so that a freed block stays in the heap
+libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+
+def fragment(*_):
+    blocks = [libc.malloc(2**17) for _ in range(256)]
+    resource.setrlimit(resource.RLIMIT_AS, (0, resource.RLIM_INFINITY))
+    while libc.malloc(2**17):
+        pass
+    for block in sorted(blocks)[1:-1:2]:
+        libc.free(block)
+    print("fragmented", flush=True)
+
+signal.signal(signal.SIGUSR1, fragment)
+"""
+
+
+def test_a_request_is_read_when_only_small_blocks_are_free(bundle):
+    with server(bundle, setup=FRAGMENT_THE_HEAP) as process:
+        assert generate(process, "Hi")[0] == 200
+        process.send_signal(signal.SIGUSR1)
+        assert process.stdout.readline() == "fragmented\n"
+        try:
+            assert ask(f"{process.url}/health/live")[0] == 200
+        finally:
+            process.kill()  # it has no memory to shut down with
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 _LAST_READS = 1  # seconds that a body still has to arrive, once shutdown has begun
 _LAST_WRITES = 2  # seconds that clients have to read their answers, after the shutdown deadline
+_READ_BYTES = 16384
 
 
 def serve(open_service: Callable[[], Service], host: str, port: int) -> None:
@@ -54,7 +55,7 @@ class _Server(uvicorn.Server):
         settings = service.settings
         config = uvicorn.Config(
             create_app(service),
-            http=_protocol_with_deadline(settings.read_timeout),
+            http=_http_protocol(settings.read_timeout),
             ws="none",
             access_log=False,  # it would hold query strings, which hold users' text
             log_level="warning",
@@ -81,11 +82,23 @@ class _Server(uvicorn.Server):
         await draining
 
 
-def _protocol_with_deadline(seconds: float) -> type[H11Protocol]:
-    class Protocol(H11Protocol):
-        """Closes a connection whose next headers do not arrive in time. uvicorn would wait."""
+def _http_protocol(seconds: float) -> type[H11Protocol]:
+    buffer = memoryview(bytearray(_READ_BYTES))
+
+    class Protocol(H11Protocol, asyncio.BufferedProtocol):
+        """Closes a connection whose next headers do not arrive in time. uvicorn would wait.
+
+        All connections read into one buffer. Otherwise asyncio allocates 256 KB for every read,
+        and resets the connection if it cannot.
+        """
 
         _timer: asyncio.TimerHandle | None = None
+
+        def get_buffer(self, sizehint: int) -> memoryview:
+            return buffer
+
+        def buffer_updated(self, nbytes: int) -> None:
+            self.data_received(buffer[:nbytes].tobytes())
 
         def connection_made(self, transport: Any) -> None:
             super().connection_made(transport)
