@@ -71,13 +71,14 @@ Step.run = lambda step: held(step) if step.shape.rows <= {rows} else bytes(2**62
         assert "warning: cpu ran out of memory" in log_of(process)
 
 
-def test_an_address_space_capped_just_over_the_servers_size(bundle, translator):
+@pytest.mark.parametrize("spare_mb", [12, 0])
+def test_an_address_space_capped_just_over_the_servers_size(bundle, translator, spare_mb):
     """glibc reserves 64 MB for each thread's heap, which would leave room under any cap."""
     setup = "import ctypes; ctypes.CDLL(None).mallopt(-8, 1)"  # M_ARENA_MAX
     with server(bundle, setup=setup) as process:
         assert generate(process, SAMPLE[:4], beams=8)[0] == 200
         [size] = re.findall(r"VmSize:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-        cap = int(size) * 1024 + 12 * 2**20
+        cap = int(size) * 1024 + spare_mb * 2**20
         resource.prlimit(process.pid, resource.RLIMIT_AS, (cap, resource.RLIM_INFINITY))
         for _ in range(3):
             ask_48_with_8_beams(process, translator)

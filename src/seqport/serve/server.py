@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 _LAST_READS = 1  # seconds that a body still has to arrive, once shutdown has begun
 _LAST_WRITES = 2  # seconds that clients have to read their answers, after the shutdown deadline
 _READ_BYTES = 16384
+_RESERVE_BLOCKS, _RESERVE_BLOCK_BYTES = 384, 16384
 
 
 def serve(open_service: Callable[[], Service], host: str, port: int) -> None:
@@ -38,6 +39,15 @@ def serve(open_service: Callable[[], Service], host: str, port: int) -> None:
             server.run([listener])
     finally:
         service.close()
+
+
+def _reserve_small_blocks() -> list[bytes]:
+    """Leave 4.5 MB free in the heap, in gaps too small for a batch's tensors.
+
+    ONNX Runtime may take all the other memory, and keeps it. The event loop needs a little even to
+    answer 503. The gaps last as long as the returned blocks, which lie between them.
+    """
+    return [bytes(_RESERVE_BLOCK_BYTES) for _ in range(_RESERVE_BLOCKS)][::4]
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -64,6 +74,7 @@ class _Server(uvicorn.Server):
         super().__init__(config)
         self._service, self._reload_wanted = service, reload_wanted
         self._reload: asyncio.Task[None] | None = None
+        self._reserve = _reserve_small_blocks()
 
     async def on_tick(self, counter: int) -> bool:
         """A SIGHUP that comes during a reload starts another one afterwards."""
