@@ -3,25 +3,17 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from seqport.arrays import Bools, Floats, Ids, Ints, row_starts, select_beams
+from seqport.arrays import Bools, Ids, Ints, select_beams
 from seqport.errors import CheckFailed
-from seqport.runtime.backends.graphs import Graphs, Step
+from seqport.runtime.backends.graphs import Candidates, Graphs, Step
 
 _GREEDY_CANDIDATES = 4  # a search that asks for more is sampling, or bans many tokens
-
-
-class Candidates(NamedTuple):
-    """A logit minus its row's `log_normalizer` is a log-probability."""
-
-    ids: Ints  # [rows, beams, k], best first
-    logits: Floats
-    wanted_logits: Floats  # [rows, beams, wanted]
-    log_normalizer: Floats  # [rows, beams, 1]
+_ALL = slice(None)
 
 
 class DecoderState(ABC):
@@ -31,25 +23,19 @@ class DecoderState(ABC):
     copies no keys or values: it only changes which slots a beam may attend to.
     """
 
-    _rows: slice | Ints  # where the live rows lie in the bound step
+    _rows: slice | Ints = _ALL  # where the live rows lie in the bound step
 
     def __init__(self, sources: Sequence[Ids], beams: int, vocabulary: int) -> None:
         self.count, self.beams, self.vocabulary = len(sources), beams, vocabulary
         self.is_encoded = False
         self._source_lengths = np.array([len(source) for source in sources])
-        self._positions = np.zeros(self.count, np.int64)
         self._ancestry = np.zeros((self.count, beams, 0), np.bool_)  # the slots that a beam sees
-        self._next_slots = np.tile(np.arange(beams), (self.count, 1))
+        self._set_cursors(np.zeros(self.count, np.int64), np.zeros(self.count, np.int64))
 
     @property
     def source_length(self) -> int:
         """The length of the longest source."""
         return int(self._source_lengths.max())
-
-    @property
-    def cache_length(self) -> int:
-        """The number of slots that the fullest row uses."""
-        return int(self._next_slots[:, 0].max())
 
     @property
     def can_merge(self) -> bool:
@@ -74,40 +60,45 @@ class DecoderState(ABC):
         if parents is not None:  # first, so that slots which no child inherits count as free
             self._ancestry = select_beams(self._ancestry, parents)
         step = self._bound_step(min(power_of_two(k), self.vocabulary), power_of_two(width))
+        if step.shape.slots != self._ancestry.shape[2]:
+            self._ancestry = _resized(self._ancestry, step.shape.slots)
+            self._set_cursors(self._positions, self._next_slots)
+        self._ancestry.put(self._own_slots, True)
         inputs, rows = step.inputs, self._rows
         inputs["tokens"][rows] = tokens
         inputs["positions"][rows] = self._positions
-        inputs["slots"][rows] = self._next_slots[:, 0]
-        inputs["target_mask"][rows] = self._claim_slots(step.shape.slots)
+        inputs["slots"][rows] = self._next_slots
+        inputs["target_mask"][rows] = self._ancestry
         if wanted is not None:
             inputs["wanted_ids"][rows, :, :width] = wanted
-        self._run(step, is_greedy=self.beams == 1 and wanted is None and k <= _GREEDY_CANDIDATES)
-        self._positions += 1
-        self._next_slots += self.beams
-        outputs = step.outputs
-        normalizer = outputs["log_normalizer"][rows]
-        if not math.isfinite(normalizer.sum()):
+        self._run(step, self.beams == 1 and wanted is None and k <= _GREEDY_CANDIDATES)
+        self._cursors += self._strides
+        self.cache_length += self.beams
+        top = step.candidates
+        if rows is not _ALL or k != step.shape.k or width > 1:
+            top = Candidates(
+                top.ids[rows, :, :k],
+                top.logits[rows, :, :k],
+                top.wanted_logits[rows, :, :width],
+                top.log_normalizer[rows],
+            )
+        if not math.isfinite(sum(top.log_normalizer.ravel().tolist())):
             raise CheckFailed(
                 "the decoder gave a score that is not a finite number; "
                 "if this bundle is fp16, export it as fp32"
             )
-        return Candidates(
-            outputs["top_ids"][rows, :, :k],
-            outputs["top_logits"][rows, :, :k],
-            outputs["wanted_logits"][rows, :, :width],
-            normalizer,
-        )
+        return top
 
     def keep(self, alive: Bools) -> Ints:
         """Drop the other rows. Return the rows that remain, in their new order.
 
         Rows from the end fill the gaps, so that few have to move.
         """
-        self.count = int(alive.sum())
+        self.count = int(np.count_nonzero(alive))
         order = np.arange(self.count)
-        order[~alive[: self.count]] = self.count + np.flatnonzero(alive[self.count :])
-        self._source_lengths, self._positions = self._source_lengths[order], self._positions[order]
-        self._ancestry, self._next_slots = self._ancestry[order], self._next_slots[order]
+        order[~alive[: self.count]] = self.count + alive[self.count :].nonzero()[0]
+        self._source_lengths, self._ancestry = self._source_lengths[order], self._ancestry[order]
+        self._set_cursors(self._positions[order], self._next_slots[order])
         self._reorder(order)
         return order
 
@@ -118,8 +109,10 @@ class DecoderState(ABC):
         self.count += other.count
         self._ancestry = np.concatenate([_resized(s._ancestry, slots) for s in (self, other)])
         self._source_lengths = np.concatenate([self._source_lengths, other._source_lengths])
-        self._positions = np.concatenate([self._positions, other._positions])
-        self._next_slots = np.concatenate([self._next_slots, other._next_slots])
+        self._set_cursors(
+            np.concatenate([self._positions, other._positions]),
+            np.concatenate([self._next_slots, other._next_slots]),
+        )
 
     def grow(self) -> None:
         """Move to a longer cache before it is needed. Only a GPU's self-test asks for that."""
@@ -133,13 +126,20 @@ class DecoderState(ABC):
         """`is_greedy` hints that each row's next token will be its best one."""
         step.run()
 
-    def _claim_slots(self, slots: int) -> Bools:
-        """Give each beam a slot of its own, beside those that it inherits."""
-        if slots != self._ancestry.shape[2]:
-            self._ancestry = _resized(self._ancestry, slots)
-        places = row_starts((self._next_slots.size, 1), slots)[:, 0] + self._next_slots.ravel()
-        self._ancestry.put(places, True)
-        return self._ancestry
+    def _set_cursors(self, positions: Ints, next_slots: Ints) -> None:
+        """Set each row's position and first free slot. Call it when `_ancestry` changes shape.
+
+        `_own_slots` holds the slot that each beam writes next, as a flat index into `_ancestry`.
+        The three are views of one array, so that a step advances them with one addition.
+        """
+        rows, beams, slots = self._ancestry.shape
+        own = np.arange(rows * beams).reshape(rows, beams) * slots + np.arange(beams)
+        own += next_slots[:, None]
+        self._cursors = cursors = np.concatenate([positions, next_slots, own.ravel()])
+        self._positions, self._next_slots = cursors[:rows], cursors[rows : 2 * rows]
+        self._own_slots = cursors[2 * rows :]
+        self._strides = np.array([1, beams]).repeat([rows, rows + own.size])
+        self.cache_length: int = max(next_slots.tolist())  # the slots that the fullest row uses
 
     @abstractmethod
     def _bound_step(self, k: int, wanted: int) -> Step:
@@ -165,7 +165,7 @@ class Backend(Protocol):
 
 def power_of_two(count: int) -> int:
     """Round up to a power of two."""
-    return 1 << max(count - 1, 0).bit_length()
+    return 1 << (count - 1).bit_length() if count > 1 else 1
 
 
 def _resized(mask: Bools, slots: int) -> Bools:

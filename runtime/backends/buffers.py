@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import cache
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from seqport.runtime.backends.sessions import CPU, Device
+from seqport.runtime.backends.sessions import CPU, Device, onnxruntime
 
 Shape = tuple[int, ...]
 Layout = Mapping[str, tuple[DTypeLike, Shape]]
@@ -22,8 +22,7 @@ class Block(Protocol):
     address: int
 
 
-@dataclass(frozen=True, slots=True)
-class View:
+class View(NamedTuple):
     """A tensor inside a block, which it keeps alive."""
 
     block: Block
@@ -99,17 +98,26 @@ class Packet:
 
 
 class Binding:
-    """A session with its inputs and outputs bound to fixed addresses."""
+    """A session with its inputs and outputs bound to fixed addresses.
+
+    It calls ONNX Runtime's C++ objects, whose Python wrappers would triple the cost of binding.
+    """
 
     def __init__(
         self, session: Any, inputs: Mapping[str, View], outputs: Mapping[str, View]
     ) -> None:
         self._session, self.views = session, {**inputs, **outputs}
         self.raw = session.io_binding()
-        for bind, views in (self.raw.bind_input, inputs), (self.raw.bind_output, outputs):
-            for name, view in views.items():
-                device = view.block.device
-                bind(name, device.kind, device.index, view.dtype, view.shape, view.address)
+        self._bound = bound = self.raw._iobinding
+        self._run = session._sess.run_with_iobinding
+        for bind, views in (bound.bind_input, inputs), (bound.bind_output, outputs):
+            for name, (block, dtype, shape, offset) in views.items():
+                bind(name, _ort_device(block.device), dtype, shape, block.address + offset)
 
     def run(self, options: Any = None) -> None:
-        self._session.run_with_iobinding(self.raw, options)
+        self._run(self._bound, options)
+
+
+@cache
+def _ort_device(device: Device) -> Any:
+    return onnxruntime().OrtDevice.make(device.kind, device.index)._get_c_device()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from seqport.arrays import Floats, Ints
 from seqport.runtime.backends.buffers import Binding, Block, HostBlock, Packet, Shape, View
 from seqport.runtime.backends.sessions import Session
 
@@ -38,6 +39,20 @@ class Graphs:
 
     def unstack(self, state: NDArray[Any]) -> list[NDArray[Any]]:
         return [tensor.view(dtype) for tensor, dtype in zip(state, self.dtypes, strict=True)]
+
+    def views(self, state: NDArray[Any], rows: int) -> list[View]:
+        """Return the first rows of each of a stacked state's tensors."""
+        block, shape, stride = HostBlock(state), (rows, *state.shape[2:]), state.strides[0]
+        return [View(block, dtype, shape, i * stride) for i, dtype in enumerate(self.dtypes)]
+
+
+class Candidates(NamedTuple):
+    """A logit minus its row's `log_normalizer` is a log-probability."""
+
+    ids: Ints  # [rows, beams, k], best first
+    logits: Floats
+    wanted_logits: Floats  # [rows, beams, wanted]
+    log_normalizer: Floats  # [rows, beams, 1]
 
 
 class StepShape(NamedTuple):
@@ -83,6 +98,7 @@ class Step:
         self.inputs["wanted_ids"] = self.inputs["wanted_ids"].reshape(rows, beams, wanted)
         self.inputs["target_mask"][:, :, 0] = True  # a padding row must attend to something
         self.outputs = {n: a.reshape(rows, beams, -1) for n, a in self._received.arrays.items()}
+        self.candidates = Candidates(*self.outputs.values())
         caches = dict(zip(graphs.cache_names, cache, strict=True))
         sent, received = self._place_packets()
         inputs = {

@@ -98,11 +98,17 @@ class Crews:
     def _work(self, crew: _Crew, thread: ThreadPoolExecutor) -> None:
         mark_as_own()
         engine, deadline = self.engine, time.monotonic() + _TIME_SLICE
+
+        def may_repeat() -> bool:
+            if self._on_gpu:
+                return time.monotonic() <= deadline
+            return self._guests - len(crew.idle) == rivals  # else its share of the cores changes
+
         try:
             while True:
-                submissions = self._submissions
+                submissions, rivals = self._submissions, self._guests - len(crew.idle)
                 self._take_share_of_cores(crew)
-                if not engine.step(crew.place):
+                if not engine.step(crew.place, may_repeat):
                     with self._lock:
                         if submissions == self._submissions:  # else one may have just missed us
                             crew.idle.append(thread)

@@ -67,8 +67,12 @@ class Engine:
         with self._lock:
             self._scheduler.cancel(self._settle(dict.fromkeys(sequences)))
 
-    def step(self, place: int = 0) -> bool:
-        """Run one step of one batch. Return False if there was nothing for this worker to do."""
+    def step(self, place: int = 0, may_repeat: Callable[[], bool] = lambda: False) -> bool:
+        """Run one step of one batch. Return False if there was nothing for this worker to do.
+
+        While `may_repeat()` is true, and the scheduler would have no choice to make, the batch
+        takes further steps.
+        """
         if self._aborted:
             self.close_aborted(place)
         with self._lock:
@@ -78,9 +82,14 @@ class Engine:
             self._stepping.append(batch)
         sequences = batch.sequences
         try:
-            if self.on_step:
-                self.on_step(len(sequences))
-            outcomes = batch.step(self.backends[place])
+            while True:
+                if self.on_step:
+                    self.on_step(len(sequences))
+                outcomes = batch.step(self.backends[place])
+                if outcomes or scheduler is not self._scheduler:
+                    break
+                if not (may_repeat() and scheduler.extend_turn()):
+                    break
         except Exception as error:
             answered = self._recover(scheduler, batch, sequences, error)
         else:

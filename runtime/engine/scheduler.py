@@ -24,6 +24,7 @@ class Scheduler:
         self.batches: list[Batch] = []
         self._short, self._long = Lane(budget, is_short=True), Lane(budget, is_short=False)
         self._steps, self._virtual_time = 0, 0.0
+        self._running = 0  # batches that have been handed out
 
     @property
     def waiting(self) -> int:
@@ -62,9 +63,18 @@ class Scheduler:
         self._steps += 1
         self._virtual_time = batch.virtual_time = max(self._virtual_time, batch.virtual_time)
         batch.is_running = True
+        self._running += 1
         return batch
 
+    def extend_turn(self) -> bool:
+        """Grant a running batch another step, if no sequence or batch waits. It needs no lock."""
+        if self._short.waiting or self._long.waiting or len(self.batches) > self._running:
+            return False
+        self._steps += 1
+        return True
+
     def put_back(self, batch: Batch, left: Iterable[Sequence]) -> None:
+        self._running -= 1
         for sequence in left:
             self.lane_of(sequence).release(sequence)
         if batch.sequences:
@@ -76,6 +86,7 @@ class Scheduler:
 
     def discard(self, batch: Batch, sequences: list[Sequence]) -> None:
         """Forget a batch that failed. Its unfinished sequences wait again, at the front."""
+        self._running -= 1
         self.batches.remove(batch)
         for sequence in reversed(sequences):
             lane = self.lane_of(sequence)

@@ -20,22 +20,24 @@ class BeamSearch(HypothesisSearch):
         # early stopping it is then infinite, so that the row ends.
         self._rows["to_beat"] = np.full(len(seeds), -np.inf)
 
-    def _advance(self, ids: Ints, scores: Floats, generated: Ints) -> Bools:
+    def _advance(self, ids: Ints, scores: Floats, generated: Ints) -> list[int]:
         count, beams, width = ids.shape
         totals = (self._rows["totals"][:, :, None] + scores).reshape(count, -1)
         best = _best_first(totals, self.k)
         totals, tokens = take_along_last(best, totals, ids.reshape(count, -1))
-        parents, ends = best // width, self._ends(tokens, generated)
-        if ends.any():
+        parents = best // width
+        if self._may_end(tokens):
+            ends = self._ends(tokens, generated)
             self._finish_ended(ends[:, :beams], parents, tokens, totals, generated)
             totals[ends] = -np.inf
-            going = np.argsort(ends, axis=1, kind="stable")[:, :beams]
+            going = ends.argsort(axis=1, kind="stable")[:, :beams]
             totals, tokens, parents = take_along_last(going, totals, tokens, parents)
         totals, tokens, parents = totals[:, :beams], tokens[:, :beams], parents[:, :beams]
         self._rows["totals"], self._rows["parents"] = totals, parents
         self._tokens = select_beams(self._tokens, parents)
         self._append(tokens)
-        return ~self._may_improve(generated)
+        ended: list[int] = (~self._may_improve(generated)).nonzero()[0].tolist()
+        return ended
 
     def _finish_ended(
         self, ends: Bools, parents: Ints, tokens: Ints, totals: Floats, generated: Ints
@@ -61,7 +63,7 @@ class BeamSearch(HypothesisSearch):
 def _best_first(totals: Floats, k: int) -> Ints:
     """A stable descending argsort. Sorting integers that end in their index uses SIMD."""
     if len(totals) < 8:
-        return np.argsort(-totals, axis=1, kind="stable")[:, :k]
+        return (-totals).argsort(axis=1, kind="stable")[:, :k]
     bits = (np.float32(0) - totals).view(np.int32)
     keys = np.left_shift(bits ^ (bits >> 31 & 0x7FFFFFFF), 32, dtype=np.int64)
     keys |= np.arange(bits.shape[1])

@@ -6,16 +6,27 @@ needs, because of its neighbours, and nothing here lets the extra ones change it
 """
 
 from collections.abc import Callable
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from seqport.arrays import Bools, Floats, Ints, take_along_last
-from seqport.runtime.backends.backend import Candidates
+from seqport.runtime.backends.graphs import Candidates
 from seqport.runtime.search.config import SearchConfig
 from seqport.runtime.search.row_options import NO_ID, RowOptions
 
 Decode = Callable[[int, Ints | None], Candidates]  # runs a step, given k and the wanted ids
+
+_MOST_COMPARISONS = 2**14  # up to which comparing all pairs is quicker than `np.isin`
+
+
+class Lengths(NamedTuple):
+    """How many ids each row has, with its start id. The extremes let a step skip most rules."""
+
+    by_row: Ints
+    least: int
+    most: int
 
 
 class Constraints:
@@ -30,37 +41,43 @@ class Constraints:
             np.array([phrase for phrase in shared.banned_phrases if len(phrase) == length])
             for length in sorted(set(map(len, shared.banned_phrases)))
         ]
-        # A step skips whatever no row asks for.
+        self._suppressed = [options.suppressed_ids[:, None]] if options.suppressed_ids.size else []
+        # A step skips whatever no row asks for at its length.
         self._ngram_sizes = sorted(set(options.no_repeat_ngram_size.tolist()) - {0})
-        self._has_min_length = bool(np.count_nonzero(options.min_length))
-        self._forces_last = bool(np.count_nonzero(options.forced_last_length))
+        self._min_lengths = sorted(options.min_length.tolist())
+        self._most_leading = options.leading_ids.shape[1]
+        self._first_forced_last = min(
+            filter(None, options.forced_last_length.tolist()), default=inf
+        )
         self._penalises = bool(np.count_nonzero(options.repetition_penalty != 1))
         self._renormalizes = bool(np.count_nonzero(options.renormalize))
 
-    def best(self, decode: Decode, history: Ints, lengths: Ints, k: int) -> tuple[Ints, Floats]:
+    def best(self, decode: Decode, history: Ints, lengths: Lengths, k: int) -> tuple[Ints, Floats]:
         """Take a step. Return each beam's best allowed ids and log-probabilities.
 
         They come best first, except for beam search, which ranks all the beams' together.
-        `history` is [rows, beams, width], padded on the left with `NO_ID`. `lengths` counts each
-        row's ids in it, including the start id.
+        `history` is [rows, beams, width], padded on the left with `NO_ID`.
         """
         options = self._options
         ids, scores = self._best_allowed(decode, history, lengths, k)
-        if options.leading_ids.size and np.count_nonzero(rows := lengths <= options.leading_count):
-            ids = _force(rows, options.leading_id_at(lengths), ids, scores)
-        if self._forces_last and np.count_nonzero(rows := lengths == options.forced_last_length):
+        if lengths.least <= self._most_leading:
+            rows = lengths.by_row <= options.leading_count
+            ids = _force(rows, options.leading_id_at(lengths.by_row), ids, scores)
+        if lengths.most >= self._first_forced_last:
+            rows = lengths.by_row == options.forced_last_length
             ids = _force(rows, options.forced_last_id, ids, scores)
         return ids, scores
 
     def _best_allowed(
-        self, decode: Decode, history: Ints, lengths: Ints, k: int
+        self, decode: Decode, history: Ints, lengths: Lengths, k: int
     ) -> tuple[Ints, Floats]:
         options = self._options
         banned, seen = self._banned(history, lengths), None
+        changed = 0 if banned is None else banned.shape[2]
         if self._penalises:
             seen = np.where(options.repetition_penalty[:, None, None] != 1, history, NO_ID)
             seen.sort(axis=2)  # so that ties go by id, whatever the padding
-        changed = sum(ids.shape[2] for ids in (banned, seen) if ids is not None)
+            changed += seen.shape[2]
         wanted = seen
         if self._renormalizes and banned is not None:
             wanted = _side_by_side([banned] if seen is None else [seen, banned], history.shape[:2])
@@ -68,45 +85,42 @@ class Constraints:
         ids, scores = top.ids, top.logits - top.log_normalizer
         if not changed:
             return ids, scores
+        is_sorted = seen is None
         if seen is not None:
             scores[_among(ids, seen, self._vocabulary)] = -np.inf
             ids = np.concatenate([ids, np.maximum(seen, 0)], axis=2)
             scores = np.concatenate([scores, self._penalised(top, seen)], axis=2)
-        if banned is not None:
-            np.putmask(scores, _among(ids, banned, self._vocabulary), -np.inf)
+        if banned is not None and np.count_nonzero(hit := _among(ids, banned, self._vocabulary)):
+            np.putmask(scores, hit, -np.inf)
+            is_sorted = False
+        if is_sorted:
+            ids, scores = ids[:, :, :k], scores[:, :, :k]
         if self._renormalizes and wanted is not None:
             applies = options.renormalize[:, None, None] & (wanted != NO_ID).any(2, keepdims=True)
             own_k = options.top_k[:, None, None] if self._samples else k
             np.subtract(scores, _log_total(top, wanted, scores, own_k), out=scores, where=applies)
-        if self._has_beams and ids.shape[2] <= 2 * k:
+        if is_sorted or (self._has_beams and ids.shape[2] <= 2 * k):
             return ids, scores
-        order = np.argsort(-scores, axis=2, kind="stable")[:, :, :k]
+        order = (-scores).argsort(axis=2, kind="stable")[:, :, :k]
         ids, scores = take_along_last(order, ids, scores)
         return ids, scores
 
-    def _banned(self, history: Ints, lengths: Ints) -> Ints | None:
+    def _banned(self, history: Ints, lengths: Lengths) -> Ints | None:
         """Return the ids that each beam may not choose, padded with `NO_ID`. It may broadcast."""
-        options = self._options
-        bans: list[tuple[Bools, Ints]] = []  # the rows, and their banned ids
-        if self._has_min_length:
-            bans.append((lengths < options.min_length, self._end_ids))
-        if options.suppressed_first_ids.size:
-            rows = lengths == options.first_free_length
-            bans.append((rows, options.suppressed_first_ids[:, None]))
+        options, groups = self._options, [*self._suppressed]
+        if lengths.most < self._min_lengths[0]:
+            groups.append(self._end_ids)
+        elif lengths.least < self._min_lengths[-1]:
+            groups += _for_rows(lengths.by_row < options.min_length, self._end_ids)
+        if lengths.least <= self._most_leading + 1 and options.suppressed_first_ids.size:
+            rows = lengths.by_row == options.first_free_length
+            groups += _for_rows(rows, options.suppressed_first_ids[:, None])
         for phrases in self._phrases:
-            if (size := phrases.shape[1]) <= history.shape[2]:
-                bans.append((lengths >= size, _completions(history, phrases)))
+            if (size := phrases.shape[1]) <= lengths.most:
+                groups += _for_rows(lengths.by_row >= size, _phrase_endings(history, phrases))
         for size in self._ngram_sizes:
-            if size <= history.shape[2]:
-                rows = (options.no_repeat_ngram_size == size) & (lengths >= size)
-                ngrams = sliding_window_view(history, size, axis=2)
-                bans.append((rows, _completions(history, ngrams)))
-        groups = [options.suppressed_ids[:, None]] if options.suppressed_ids.size else []
-        for rows, ids in bans:
-            if (count := np.count_nonzero(rows)) == len(rows):
-                groups.append(ids)
-            elif count:
-                groups.append(np.where(rows[:, None, None], ids, NO_ID))
+            if size <= lengths.most and (ids := _ngram_endings(history, size)) is not None:
+                groups += _for_rows(options.no_repeat_ngram_size == size, ids)
         if len(groups) <= 1:
             return groups[0] if groups else None
         rows_and_beams = max(map(len, groups)), max(ids.shape[1] for ids in groups)
@@ -130,6 +144,14 @@ def _force(rows: Bools, tokens: Ints, ids: Ints, scores: Floats) -> Ints:
     return np.where(rows[:, None, None], tokens[:, None, None], ids)
 
 
+def _for_rows(rows: Bools, ids: Ints) -> list[Ints]:
+    """Return the ids as a group that bans them only in these rows, or no group if none would."""
+    count = np.count_nonzero(rows)
+    if not (count and ids.size):
+        return []
+    return [ids if count == len(rows) else np.where(rows[:, None, None], ids, NO_ID)]
+
+
 def _side_by_side(groups: list[Ints], rows_and_beams: tuple[int, ...]) -> Ints:
     """Concatenate along the last axis, and broadcast along the others."""
     ids = np.empty((*rows_and_beams, sum(group.shape[2] for group in groups)), np.int64)
@@ -147,39 +169,61 @@ def _log_total(top: Candidates, changed: Ints, scores: Floats, k: Ints | int) ->
     first `k` allowed candidates are read, since a row has the others by chance.
     """
     before = np.exp(top.wanted_logits - top.log_normalizer)
-    changed, before = take_along_last(np.argsort(changed, axis=2), changed, before)
-    before[_repeats(changed)] = 0
+    if changed.shape[2] > 1:
+        changed, before = take_along_last(np.argsort(changed, axis=2), changed, before)
+        before[_repeats(changed)] = 0
     peak = np.maximum(scores.max(axis=2, keepdims=True), 0)  # a penalty below 1 can raise it far
     weights, count = np.exp(scores - peak), top.ids.shape[2]
     listed, penalised = weights[:, :, :count], weights[:, :, count:]
-    listed = listed * ((listed > 0).cumsum(axis=2) <= k)
+    if not isinstance(k, int) or listed.shape[2] > k:
+        listed = listed * ((listed > 0).cumsum(axis=2) <= k)
     # If a banned token was nearly certain, the subtraction leaves only rounding error.
     untouched = np.maximum((1 - _sum(before)) * np.exp(-peak), _sum(listed))
-    total: Floats = peak + np.log(np.maximum(untouched + _sum(penalised), 1e-38))
+    summed = untouched + _sum(penalised) if penalised.size else untouched
+    total: Floats = peak + np.log(np.maximum(summed, 1e-38))
     return total
 
 
 def _sum(values: Floats) -> Floats:
     """Sum the last axis in fp64, so that its padding and order do not show in fp32."""
+    if values.shape[2] == 1:
+        return values
     total: Floats = values.sum(axis=2, keepdims=True, dtype=np.float64).astype(np.float32)
     return total
 
 
-def _completions(history: Ints, phrases: Ints) -> Ints:
-    """Return the last id of each phrase whose other ids end a beam's history, or `NO_ID`."""
-    tail = history[:, :, None, history.shape[2] - phrases.shape[-1] + 1 :]
-    matches = (phrases[..., :-1] == tail).all(axis=3)
-    ids = np.sort(np.where(matches, phrases[..., -1], NO_ID), axis=2)
-    return ids[:, :, ids.shape[2] - matches.sum(axis=2).max() :]
+def _phrase_endings(history: Ints, phrases: Ints) -> Ints:
+    """Return the last id of each phrase whose other ids end a beam's history."""
+    tail = history[:, :, None, history.shape[2] - phrases.shape[1] + 1 :]
+    return _packed(phrases[:, -1], (phrases[:, :-1] == tail).all(axis=3))
+
+
+def _ngram_endings(history: Ints, size: int) -> Ints | None:
+    """Return the ids that would repeat one of a beam's n-grams, or None if there are none."""
+    if size == 1:
+        return _packed(history, history != NO_ID)
+    count = history.shape[2] - size + 1  # of n-grams; the unfinished one starts at this column
+    matches = history[:, :, :count] == history[:, :, count, None]
+    for i in range(1, size - 1):
+        if not np.count_nonzero(matches):
+            return None
+        matches &= history[:, :, i : i + count] == history[:, :, count + i, None]
+    return _packed(history[:, :, size - 1 :], matches) if np.count_nonzero(matches) else None
+
+
+def _packed(ids: Ints, chosen: Bools) -> Ints:
+    """Return each beam's chosen ids, padded with `NO_ID` to the most that any beam has."""
+    ids = np.sort(np.where(chosen, ids, NO_ID), axis=2)
+    return ids[:, :, ids.shape[2] - chosen.sum(axis=2).max() :]
 
 
 def _among(ids: Ints, others: Ints, vocabulary: int) -> Bools:
     """Return whether each of `ids` is one of the same beam's `others`."""
     if others.shape[2] == 1:
         return np.equal(ids, others)
-    if len(others) < len(ids):
+    if len(others) < len(ids) and ids.size * others.shape[2] > _MOST_COMPARISONS:
         return np.isin(ids, others)
-    if others.shape[2] <= 16:
+    if others.shape[2] <= 16 or len(others) < len(ids):
         return np.asarray((ids[..., None] == others[:, :, None]).any(axis=3))
     apart = np.arange(ids[..., 0].size).reshape(*ids.shape[:2], 1) * (vocabulary + 1)
     return np.isin(ids + apart, others + apart)

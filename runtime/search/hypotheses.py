@@ -4,6 +4,7 @@ import bisect
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,10 +12,11 @@ from numpy.typing import NDArray
 
 from seqport.arrays import Bools, Floats, Ints, take_along_last
 from seqport.errors import SeqportError
-from seqport.runtime.backends.backend import Candidates, DecoderState
+from seqport.runtime.backends.backend import DecoderState
+from seqport.runtime.backends.graphs import Candidates
 from seqport.runtime.search.base import Search
 from seqport.runtime.search.config import SearchConfig
-from seqport.runtime.search.constraints import Constraints
+from seqport.runtime.search.constraints import Constraints, Lengths
 from seqport.runtime.search.row_options import NO_ID, RowOptions
 
 Seed = tuple[int, ...]
@@ -42,9 +44,11 @@ class HypothesisSearch(Search):
         count, shared = len(configs), configs[0]
         self._shared, self._vocabulary = shared, vocabulary
         self.beams = beams = shared.options.beams
+        self._end_ids = frozenset(shared.special.end)
         self._is_end = np.zeros(vocabulary, np.bool_)
         self._is_end[list(shared.special.end)] = True
-        self._tokens: NDArray[Any] = np.zeros((count, beams, _COLUMNS), np.int32)
+        self._may_reach_limit = False  # whether any row may, at this step
+        self._tokens: Ints = np.zeros((count, beams, _COLUMNS), np.int64)
         self._tokens[:, :, 0] = np.array([config.special.start for config in configs])[:, None]
         self._width = 1
         self._rows: dict[str, NDArray[Any]] = {  # the rest of the state, with rows first
@@ -60,21 +64,20 @@ class HypothesisSearch(Search):
         self._use(RowOptions.of(configs, vocabulary))
 
     def step(self, state: DecoderState) -> dict[int, list[Hypothesis] | SeqportError]:
-        generated = lengths = self._width - self._rows["starts"]
+        generated = self._width - self._rows["starts"]
+        listed = generated.tolist()
+        lengths = Lengths(generated, min(listed), max(listed))
+        self._may_reach_limit = lengths.most >= self._lowest_limit
         if self._has_prefix:
-            generated = lengths - self.options.prefix_length
+            generated = generated - self.options.prefix_length
             if generated.max() <= 0:  # every row is being fed its prefix, so none needs scores
                 self._decode(state, 1, None)
-                self._append(self.options.leading_id_at(lengths)[:, None])
+                self._append(self.options.leading_id_at(lengths.by_row)[:, None])
                 return {}
-        ids, scores = self._constraints.best(
-            lambda k, wanted: self._decode(state, k, wanted),
-            self._tokens[:, :, : self._width],
-            lengths,
-            self.k,
-        )
+        history = self._tokens[:, :, : self._width]
+        ids, scores = self._constraints.best(partial(self._decode, state), history, lengths, self.k)
         ended = self._advance(ids, scores, generated)
-        return {row: self._result(row) for row in ended.nonzero()[0].tolist()}
+        return {row: self._result(row) for row in ended} if ended else {}
 
     def keep(self, rows: Ints) -> None:
         self._tokens = self._tokens[rows]
@@ -103,8 +106,8 @@ class HypothesisSearch(Search):
         return int(self._tokens[row, 0, self._width - 1])
 
     @abstractmethod
-    def _advance(self, ids: Ints, scores: Floats, generated: Ints) -> Bools:
-        """Choose among [rows, beams, k] candidates, append them, and return which rows ended.
+    def _advance(self, ids: Ints, scores: Floats, generated: Ints) -> list[int]:
+        """Choose among [rows, beams, k] candidates, append them, and return the rows that ended.
 
         `generated` counts each row's new tokens, including the one being chosen. It is 0 or less
         for a row that is being fed its prefix.
@@ -115,6 +118,7 @@ class HypothesisSearch(Search):
         self.options = options
         self._constraints = Constraints(self._shared, options, self._vocabulary)
         self._has_prefix = bool(np.count_nonzero(options.prefix_length))
+        self._lowest_limit: int = min(options.max_new_tokens.tolist())
 
     def _decode(self, state: DecoderState, k: int, wanted: Ints | None) -> Candidates:
         tokens = self._tokens[:, :, self._width - 1]
@@ -134,6 +138,10 @@ class HypothesisSearch(Search):
             self._tokens = np.concatenate([self._tokens, more], axis=2)
         self._tokens[:, :, self._width] = tokens
         self._width += 1
+
+    def _may_end(self, tokens: Ints) -> bool:
+        """A quick test, which spares most steps the call of `_ends`."""
+        return self._may_reach_limit or not self._end_ids.isdisjoint(tokens.ravel().tolist())
 
     def _ends(self, tokens: Ints, generated: Ints) -> Bools:
         """Return which of [rows, n] tokens would end a hypothesis."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from seqport.arrays import Bools, Floats, Ints, take_along_last
+from seqport.arrays import Floats, Ints, take_along_last
 from seqport.runtime.search.config import SearchConfig
 from seqport.runtime.search.greedy import GreedySearch
 from seqport.runtime.search.hypotheses import Seed
@@ -25,7 +25,7 @@ class Sampling(GreedySearch):
         super()._use(options)
         self.k = int(options.top_k.max())
 
-    def _advance(self, ids: Ints, scores: Floats, generated: Ints) -> Bools:
+    def _advance(self, ids: Ints, scores: Floats, generated: Ints) -> list[int]:
         options = self.options
         gaps = scores[:, 0] - scores[:, 0, :1].clip(min=-1e30)  # every token may be banned
         with np.errstate(over="ignore"):  # a tiny temperature gives -inf, and so a weight of 0

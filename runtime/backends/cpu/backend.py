@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from seqport.arrays import Bools, Ids, Ints, batches_by_length, pad
 from seqport.bundle.manifest import Manifest
-from seqport.runtime.backends.backend import Candidates, DecoderState, power_of_two
+from seqport.runtime.backends.backend import DecoderState, power_of_two
 from seqport.runtime.backends.buffers import HostBlock
-from seqport.runtime.backends.graphs import Graphs, Step, StepShape
+from seqport.runtime.backends.graphs import Candidates, Graphs, Step, StepShape
 
 # A kernel sums a short last block in another order. If lengths were not multiples of this,
 # padding would change the last bit of a sum, and int8 could round that to a different value.
@@ -42,8 +42,8 @@ class CpuState(DecoderState):
         self, backend: CpuBackend, sources: Sequence[Ids], beams: int, max_steps: int
     ) -> None:
         super().__init__(sources, beams, backend.manifest.target_vocabulary.size)
-        self._graphs, self._rows, self._max_slots = backend.graphs, slice(None), beams * max_steps
-        self._step: Step | None = None
+        self._graphs, self._max_slots = backend.graphs, beams * max_steps
+        self._steps: dict[tuple[int, int, int], Step] = {}  # bound to the present rows and tensors
         width = _round_up(self.source_length, _SUM_BLOCK)
         self._ids, self._mask = pad(sources, backend.manifest.special_ids.pad, width)
         # A NaN would poison attention even where it is masked, so nothing is left unset.
@@ -63,8 +63,8 @@ class CpuState(DecoderState):
         length = int(self._source_lengths[rows[0]])
         source = {"source_ids": self._ids[rows, :length], "source_mask": self._mask[rows, :length]}
         encoded = self._graphs.encoder.run(self._graphs.memory_names, source)
-        for memory, part in zip(self._graphs.unstack(self._memory), encoded, strict=True):
-            memory[rows, ..., :length, :] = part
+        for memory, part in zip(self._memory, encoded, strict=True):
+            memory[rows, ..., :length, :] = part.view(memory.dtype)
         self.is_encoded = not self._unencoded
         return len(rows) * length
 
@@ -88,30 +88,33 @@ class CpuState(DecoderState):
         self._repeat_first_beam(beams)
         return Candidates._make(part.repeat(beams, axis=1) for part in top)
 
+    def keep(self, alive: Bools) -> Ints:
+        self._steps.clear()
+        return super().keep(alive)
+
+    def merge(self, other: Self) -> None:
+        self._steps.clear()
+        super().merge(other)
+
     def close(self) -> None:
         """Nothing is shared."""
 
     def _repeat_first_beam(self, beams: int) -> None:
         self.beams, self._ancestry = beams, self._ancestry[:, :1].repeat(beams, axis=1)
-        self._next_slots = self._next_slots[:, :1] + np.arange(beams)
+        self._set_cursors(self._positions, self._next_slots)
 
     def _bound_step(self, k: int, wanted: int) -> Step:
         if self.beams > 1:
             self._compact()
-        if (needed := int(self._next_slots.max()) + 1) > self._cache.shape[-2]:
+        if (needed := self.cache_length + self.beams) > self._cache.shape[-2]:
+            self._steps.clear()
             self._grow(self._slots_for(needed))
-        slots = self._cache.shape[-2]
-        shape = StepShape(self.count, self.beams, self._mask.shape[1], slots, k, wanted)
-        if self._step is None or self._step.shape != shape:
-            [mask], memory, cache = (
-                [HostBlock.view(tensor[: self.count]) for tensor in tensors]
-                for tensors in (
-                    [self._mask],
-                    *map(self._graphs.unstack, (self._memory, self._cache)),
-                )
-            )
-            self._step = Step(self._graphs, shape, mask, memory, cache)
-        return self._step
+        if (key := (self.beams, k, wanted)) not in self._steps:
+            graphs, rows, mask = self._graphs, self.count, self._mask[: self.count]
+            shape = StepShape(rows, self.beams, mask.shape[1], self._cache.shape[-2], k, wanted)
+            memory, cache = graphs.views(self._memory, rows), graphs.views(self._cache, rows)
+            self._steps[key] = Step(graphs, shape, HostBlock.view(mask), memory, cache)
+        return self._steps[key]
 
     def _slots_for(self, needed: int) -> int:
         """For a lone row, binding a new step costs more than attending to spare slots."""
@@ -122,23 +125,24 @@ class CpuState(DecoderState):
 
         A row does so at its even positions, so that its slots do not depend on its neighbours.
         """
-        due = (self._positions % 2 == 0) & (self._positions > 0)
-        if not due.any():
+        due = [position > 0 and position % 2 == 0 for position in self._positions.tolist()]
+        if not any(due):
             return
-        used = self._ancestry.any(axis=1) & due[:, None]
+        used = self._ancestry.any(axis=1) & np.array(due)[:, None]
         places = used.cumsum(axis=1) - 1
         rows, old = np.nonzero(used & (places != np.arange(used.shape[1])))
         new, visibility = places[rows, old], self._ancestry[rows, :, old]
         self._ancestry[rows, :, old] = False
         self._ancestry[rows, :, new] = visibility
-        self._next_slots[due] = places[due, -1:] + 1 + np.arange(self.beams)
-        for tensor in self._cache:
-            tensor[rows, ..., new, :] = tensor[rows, ..., old, :]
+        self._set_cursors(self._positions, np.where(due, places[:, -1] + 1, self._next_slots))
+        # NumPy moves a whole vector fastest as one item.
+        vectors = self._cache.view(f"V{self._cache.strides[-2]}")[..., 0]
+        vectors[:, rows, ..., new] = vectors[:, rows, ..., old]
 
     def _grow(self, slots: int) -> None:
         """Spread the cache out in place, since fresh pages would cost more than the copy does."""
         old, filled = self._cache, self._cache.shape[-2]
-        self._step, self._cache = None, self._cache_view(self.count, slots)
+        self._cache = self._cache_view(self.count, slots)
         tensors = list(zip(self._cache, old, strict=True))
         if self._cache.size > old.size:  # they all move up, so the last must go first
             tensors.reverse()
@@ -161,7 +165,7 @@ class CpuState(DecoderState):
 
     def _merge_tensors(self, other: Self, source_length: int, slots: int) -> None:
         count, width = self.count + other.count, _round_up(source_length, _SUM_BLOCK)
-        self._step, self._reserved = None, np.empty(0, self._graphs.dtype)
+        self._reserved = np.empty(0, self._graphs.dtype)
         mask = np.zeros((count, width), np.bool_)
         memory = np.empty(self._graphs.state_shape(count, width), self._graphs.dtype)
         cache = self._cache_view(count, _round_up(slots + self.beams, 8))
@@ -183,13 +187,13 @@ class FusedState(CpuState):
 
     def _reorder(self, order: Ints) -> None:
         for gap in np.flatnonzero(order != np.arange(len(order))).tolist():
-            old, source, slots = order[gap], self._source_lengths[gap], self._next_slots[gap, 0]
+            old, source, slots = order[gap], self._source_lengths[gap], self._next_slots[gap]
             self._mask[gap] = self._mask[old]
             for state, length in (self._memory, source), (self._cache, slots):
                 state[:, gap, ..., :length, :] = state[:, old, ..., :length, :]
 
     def _merge_tensors(self, other: Self, source_length: int, slots: int) -> None:
-        count, self._step = self.count + other.count, None
+        count = self.count + other.count
         self._max_slots = max(self._max_slots, other._max_slots)
         rows, width = power_of_two(count), _round_up(source_length, _SUM_BLOCK)
         if not _suits(self._memory, count, width):
@@ -207,7 +211,7 @@ class FusedState(CpuState):
     def _grow(self, slots: int) -> None:
         rows = max(self.count, min(self._cache.shape[1], power_of_two(self.count)))
         filled = min(self.cache_length, self._cache.shape[-2])
-        self._step, self._cache = None, self._moved(self._cache, rows, slots, filled)
+        self._cache = self._moved(self._cache, rows, slots, filled)
 
     def _moved(self, state: NDArray[Any], rows: int, length: int, used: int) -> NDArray[Any]:
         new = np.zeros(self._graphs.state_shape(rows, length), self._graphs.dtype)

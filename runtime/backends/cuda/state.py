@@ -65,7 +65,7 @@ class CudaState(DecoderState):
         self._keep_only()
 
     def _bound_step(self, k: int, wanted: int) -> Step:
-        if self._next_slots.max() >= self._cache.length:
+        if self.cache_length + self.beams > self._cache.length:
             self.grow()
         memory, cache = self._memory, self._cache
         shape = StepShape(memory.rows, self.beams, memory.length, cache.length, k, wanted)
@@ -95,7 +95,7 @@ class CudaState(DecoderState):
     def _has_room(self) -> bool:
         """Whether there can be another step, in the same bucket."""
         # With one beam a row's slot is its position, which must stay within the model's table.
-        return bool(self._next_slots.max() + 1 < min(self._max_steps, self._cache.length))
+        return self.cache_length + 1 < min(self._max_steps, self._cache.length)
 
     def _has_ended(self, step: Step) -> bool:
         ends = self._backend.manifest.special_ids.end
