@@ -56,6 +56,8 @@ class DecoderState(ABC):
 
         The result is valid until this batch or another takes a step.
         """
+        if not self.cache_length and (shared := self._shared_first_step(tokens, k, wanted)):
+            return shared
         k, width = min(k, self.vocabulary), 0 if wanted is None else wanted.shape[2]
         if parents is not None:  # first, so that slots which no child inherits count as free
             self._ancestry = select_beams(self._ancestry, parents)
@@ -121,6 +123,10 @@ class DecoderState(ABC):
     @abstractmethod
     def close(self) -> None:
         """Hand any shared buffers back to the backend."""
+
+    def _shared_first_step(self, tokens: Ints, k: int, wanted: Ints | None) -> Candidates | None:
+        """Take the first step once for all of a row's beams, if this backend gains by that."""
+        return None
 
     def _run(self, step: Step, is_greedy: bool) -> None:
         """`is_greedy` hints that each row's next token will be its best one."""

@@ -20,12 +20,12 @@ class BeamSearch(HypothesisSearch):
         # early stopping it is then infinite, so that the row ends.
         self._rows["to_beat"] = np.full(len(seeds), -np.inf)
 
-    def _advance(self, ids: Ints, scores: Floats, generated: Ints) -> list[int]:
+    def _advance(self, ids: Ints, scores: Floats) -> list[int]:
         count, beams, width = ids.shape
         totals = (self._rows["totals"][:, :, None] + scores).reshape(count, -1)
         best = _best_first(totals, self.k)
         totals, tokens = take_along_last(best, totals, ids.reshape(count, -1))
-        parents = best // width
+        parents, generated = best // width, self._generated()
         if self._may_end(tokens):
             ends = self._ends(tokens, generated)
             self._finish_ended(ends[:, :beams], parents, tokens, totals, generated)

@@ -7,26 +7,18 @@ needs, because of its neighbours, and nothing here lets the extra ones change it
 
 from collections.abc import Callable
 from math import inf
-from typing import NamedTuple
 
 import numpy as np
 
 from seqport.arrays import Bools, Floats, Ints, take_along_last
 from seqport.runtime.backends.graphs import Candidates
 from seqport.runtime.search.config import SearchConfig
+from seqport.runtime.search.lengths import Lengths
 from seqport.runtime.search.row_options import NO_ID, RowOptions
 
 Decode = Callable[[int, Ints | None], Candidates]  # runs a step, given k and the wanted ids
 
 _MOST_COMPARISONS = 2**14  # up to which comparing all pairs is quicker than `np.isin`
-
-
-class Lengths(NamedTuple):
-    """How many ids each row has, with its start id. The extremes let a step skip most rules."""
-
-    by_row: Ints
-    least: int
-    most: int
 
 
 class Constraints:
@@ -51,6 +43,21 @@ class Constraints:
         )
         self._penalises = bool(np.count_nonzero(options.repetition_penalty != 1))
         self._renormalizes = bool(np.count_nonzero(options.renormalize))
+        self._always_apply = bool(
+            self._suppressed or self._phrases or self._ngram_sizes or self._penalises
+        )
+        self._last_early_length = max(
+            self._min_lengths[-1] - 1,
+            self._most_leading + 1 if options.suppressed_first_ids.size else self._most_leading,
+        )
+
+    def apply_at(self, lengths: Lengths) -> bool:
+        """If not, the graph's best candidates are the best allowed."""
+        return (
+            self._always_apply
+            or lengths.least <= self._last_early_length
+            or lengths.most >= self._first_forced_last
+        )
 
     def best(self, decode: Decode, history: Ints, lengths: Lengths, k: int) -> tuple[Ints, Floats]:
         """Take a step. Return each beam's best allowed ids and log-probabilities.

@@ -16,7 +16,8 @@ from seqport.runtime.backends.backend import DecoderState
 from seqport.runtime.backends.graphs import Candidates
 from seqport.runtime.search.base import Search
 from seqport.runtime.search.config import SearchConfig
-from seqport.runtime.search.constraints import Constraints, Lengths
+from seqport.runtime.search.constraints import Constraints
+from seqport.runtime.search.lengths import Lengths
 from seqport.runtime.search.row_options import NO_ID, RowOptions
 
 Seed = tuple[int, ...]
@@ -47,13 +48,12 @@ class HypothesisSearch(Search):
         self._end_ids = frozenset(shared.special.end)
         self._is_end = np.zeros(vocabulary, np.bool_)
         self._is_end[list(shared.special.end)] = True
-        self._may_reach_limit = False  # whether any row may, at this step
-        self._tokens: Ints = np.zeros((count, beams, _COLUMNS), np.int64)
+        self._tokens: NDArray[Any] = np.zeros((count, beams, _COLUMNS), np.int32)
         self._tokens[:, :, 0] = np.array([config.special.start for config in configs])[:, None]
         self._width = 1
+        self._lengths = Lengths(np.ones(count, np.int64))
         self._rows: dict[str, NDArray[Any]] = {  # the rest of the state, with rows first
             "configs": np.fromiter(configs, object),  # read only when a hypothesis ends
-            "starts": np.zeros(count, np.int64),  # the column of each row's start id
             "totals": np.full((count, beams), -np.inf, np.float32),
             "parents": np.zeros((count, beams), np.int64),
             "finished": np.fromiter(([] for _ in seeds), object),
@@ -64,23 +64,22 @@ class HypothesisSearch(Search):
         self._use(RowOptions.of(configs, vocabulary))
 
     def step(self, state: DecoderState) -> dict[int, list[Hypothesis] | SeqportError]:
-        generated = self._width - self._rows["starts"]
-        listed = generated.tolist()
-        lengths = Lengths(generated, min(listed), max(listed))
-        self._may_reach_limit = lengths.most >= self._lowest_limit
-        if self._has_prefix:
-            generated = generated - self.options.prefix_length
-            if generated.max() <= 0:  # every row is being fed its prefix, so none needs scores
-                self._decode(state, 1, None)
-                self._append(self.options.leading_id_at(lengths.by_row)[:, None])
-                return {}
-        history = self._tokens[:, :, : self._width]
-        ids, scores = self._constraints.best(partial(self._decode, state), history, lengths, self.k)
-        ended = self._advance(ids, scores, generated)
+        lengths = self._lengths
+        if self._has_prefix and self._generated().max() <= 0:  # no row needs scores yet
+            self._decode(state, 1, None)
+            self._append(self.options.leading_id_at(lengths.by_row)[:, None])
+            return {}
+        if self._constraints.apply_at(lengths):
+            history, decode = self._tokens[:, :, : self._width], partial(self._decode, state)
+            ids, scores = self._constraints.best(decode, history, lengths, self.k)
+        else:
+            ids, logits, _, log_normalizer = self._decode(state, self.k, None)
+            scores = logits - log_normalizer
+        ended = self._advance(ids, scores)
         return {row: self._result(row) for row in ended} if ended else {}
 
     def keep(self, rows: Ints) -> None:
-        self._tokens = self._tokens[rows]
+        self._tokens, self._lengths = self._tokens[rows], Lengths(self._lengths.by_row[rows])
         self._rows = {name: values[rows] for name, values in self._rows.items()}
         if not self.options.is_uniform:
             self._use(self.options.select(rows))
@@ -89,14 +88,13 @@ class HypothesisSearch(Search):
         is_uniform = self.options.is_uniform and other.options.is_uniform
         if not (is_uniform and self._rows["configs"][0] == other._rows["configs"][0]):
             self._use(self.options.merged(len(self._tokens), other.options, len(other._tokens)))
-        used = [s._tokens[:, :, s._rows["starts"].min() : s._width] for s in (self, other)]
+        used = [s._tokens[:, :, s._width - s._lengths.most : s._width] for s in (self, other)]
         width, first = max(part.shape[2] for part in used), len(used[0])
         shape = first + len(used[1]), self.beams, width
         tokens = np.full(shape, NO_ID, self._tokens.dtype)
         for part, rows in zip(used, (slice(first), slice(first, None)), strict=True):
             tokens[rows, :, width - part.shape[2] : width] = part
-        for search in self, other:
-            search._rows["starts"] += width - search._width
+        self._lengths = Lengths(np.concatenate([self._lengths.by_row, other._lengths.by_row]))
         self._rows = {
             name: np.concatenate([v, other._rows[name]]) for name, v in self._rows.items()
         }
@@ -106,12 +104,16 @@ class HypothesisSearch(Search):
         return int(self._tokens[row, 0, self._width - 1])
 
     @abstractmethod
-    def _advance(self, ids: Ints, scores: Floats, generated: Ints) -> list[int]:
-        """Choose among [rows, beams, k] candidates, append them, and return the rows that ended.
+    def _advance(self, ids: Ints, scores: Floats) -> list[int]:
+        """Choose among [rows, beams, k] candidates, append them, and return the rows that ended."""
 
-        `generated` counts each row's new tokens, including the one being chosen. It is 0 or less
-        for a row that is being fed its prefix.
+    def _generated(self) -> Ints:
+        """Count each row's new tokens, including the one being chosen.
+
+        The count is 0 or less for a row that is being fed its prefix.
         """
+        lengths = self._lengths.by_row
+        return lengths - self.options.prefix_length if self._has_prefix else lengths
 
     def _use(self, options: RowOptions) -> None:
         """Take the options of the rows that the batch now has."""
@@ -138,10 +140,12 @@ class HypothesisSearch(Search):
             self._tokens = np.concatenate([self._tokens, more], axis=2)
         self._tokens[:, :, self._width] = tokens
         self._width += 1
+        self._lengths.add_one()
 
     def _may_end(self, tokens: Ints) -> bool:
         """A quick test, which spares most steps the call of `_ends`."""
-        return self._may_reach_limit or not self._end_ids.isdisjoint(tokens.ravel().tolist())
+        may_reach_limit = self._lengths.most >= self._lowest_limit
+        return may_reach_limit or not self._end_ids.isdisjoint(tokens.ravel().tolist())
 
     def _ends(self, tokens: Ints, generated: Ints) -> Bools:
         """Return which of [rows, n] tokens would end a hypothesis."""
@@ -161,7 +165,7 @@ class HypothesisSearch(Search):
             score, ids = total / math.pow(generated, options.length_penalty), []
             rank = bisect.bisect(best, -score, key=lambda hypothesis: -hypothesis.score)
             if rank < options.n_best:  # of the others, only the score matters
-                start = self._rows["starts"][row] + 1
+                start = self._width - (generated - 1) - len(options.opening)
                 ids = [*self._tokens[row, beam, start : self._width].tolist(), token]
             best.insert(rank, Hypothesis(ids, score))
             del best[self.beams :]

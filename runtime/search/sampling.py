@@ -25,7 +25,7 @@ class Sampling(GreedySearch):
         super()._use(options)
         self.k = int(options.top_k.max())
 
-    def _advance(self, ids: Ints, scores: Floats, generated: Ints) -> list[int]:
+    def _advance(self, ids: Ints, scores: Floats) -> list[int]:
         options = self.options
         gaps = scores[:, 0] - scores[:, 0, :1].clip(min=-1e30)  # every token may be banned
         with np.errstate(over="ignore"):  # a tiny temperature gives -inf, and so a weight of 0
@@ -34,10 +34,10 @@ class Sampling(GreedySearch):
             weights *= np.arange(weights.shape[1]) < options.top_k[:, None]
         totals = weights.cumsum(axis=1)
         in_nucleus = totals - weights < options.top_p[:, None] * totals[:, -1:]
-        points = self._draw(generated) * (totals * in_nucleus).max(axis=1)
+        points = self._draw(self._generated()) * (totals * in_nucleus).max(axis=1)
         chosen = (totals < points[:, None]).sum(axis=1)[:, None, None]
         ids, scores = take_along_last(chosen, ids, scores)
-        return super()._advance(ids, scores, generated)
+        return super()._advance(ids, scores)
 
     def _draw(self, generated: Ints) -> NDArray[np.float64]:
         """Return a uniform number for each row: the nth of its stream, for its nth new token."""

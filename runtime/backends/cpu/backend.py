@@ -56,7 +56,7 @@ class CpuState(DecoderState):
     @property
     def can_merge(self) -> bool:
         """Beams must first take the step that they share."""
-        return self.is_encoded and (self.beams == 1 or bool(self._positions[0]))
+        return self.is_encoded and (self.beams == 1 or self.cache_length > 0)
 
     def encode(self) -> int:
         rows = self._unencoded.popleft()
@@ -75,19 +75,6 @@ class CpuState(DecoderState):
             zip(self._graphs.memory_names, tensors, strict=True)
         )
 
-    def step(
-        self, tokens: Ints, parents: Ints | None = None, k: int = 1, wanted: Ints | None = None
-    ) -> Candidates:
-        """A search's beams all start equal, so the first step is computed for one and copied."""
-        is_first = self.beams > 1 and not self._positions[0]
-        if not (is_first and _beams_equal(tokens) and (wanted is None or _beams_equal(wanted))):
-            return super().step(tokens, parents, k, wanted)
-        beams = self.beams
-        self._repeat_first_beam(1)
-        top = super().step(tokens[:, :1], None, k, None if wanted is None else wanted[:, :1])
-        self._repeat_first_beam(beams)
-        return Candidates._make(part.repeat(beams, axis=1) for part in top)
-
     def keep(self, alive: Bools) -> Ints:
         self._steps.clear()
         return super().keep(alive)
@@ -98,6 +85,16 @@ class CpuState(DecoderState):
 
     def close(self) -> None:
         """Nothing is shared."""
+
+    def _shared_first_step(self, tokens: Ints, k: int, wanted: Ints | None) -> Candidates | None:
+        """A search's beams all start equal, so the first step is computed for one and copied."""
+        beams = self.beams
+        if beams == 1 or not (_beams_equal(tokens) and (wanted is None or _beams_equal(wanted))):
+            return None
+        self._repeat_first_beam(1)
+        top = self.step(tokens[:, :1], None, k, None if wanted is None else wanted[:, :1])
+        self._repeat_first_beam(beams)
+        return Candidates._make(part.repeat(beams, axis=1) for part in top)
 
     def _repeat_first_beam(self, beams: int) -> None:
         self.beams, self._ancestry = beams, self._ancestry[:, :1].repeat(beams, axis=1)
@@ -211,6 +208,8 @@ class FusedState(CpuState):
     def _grow(self, slots: int) -> None:
         rows = max(self.count, min(self._cache.shape[1], power_of_two(self.count)))
         filled = min(self.cache_length, self._cache.shape[-2])
+        if self.count == 1:  # make room for a usual output, since moving means binding again
+            slots = max(slots, self._slots_for(min(self.source_length * 3 // 2, self._max_slots)))
         self._cache = self._moved(self._cache, rows, slots, filled)
 
     def _moved(self, state: NDArray[Any], rows: int, length: int, used: int) -> NDArray[Any]:
