@@ -35,7 +35,8 @@ class DecoderState(ABC):
     @property
     def source_length(self) -> int:
         """The length of the longest source."""
-        return int(self._source_lengths.max())
+        lengths: list[int] = self._source_lengths.tolist()
+        return max(lengths)
 
     @property
     def can_merge(self) -> bool:

@@ -18,6 +18,7 @@ from seqport.runtime.search.row_options import NO_ID, RowOptions
 
 Decode = Callable[[int, Ints | None], Candidates]  # runs a step, given k and the wanted ids
 
+_MOST_LISTED = 256  # ids, up to which a Python set is quicker than NumPy
 _MOST_COMPARISONS = 2**14  # up to which comparing all pairs is quicker than `np.isin`
 
 
@@ -92,20 +93,19 @@ class Constraints:
         ids, scores = top.ids, top.logits - top.log_normalizer
         if not changed:
             return ids, scores
-        is_sorted = seen is None
+        is_sorted = seen is None and banned is not None and _surely_disjoint(ids[:, :, :k], banned)
         if seen is not None:
             scores[_among(ids, seen, self._vocabulary)] = -np.inf
             ids = np.concatenate([ids, np.maximum(seen, 0)], axis=2)
             scores = np.concatenate([scores, self._penalised(top, seen)], axis=2)
-        if banned is not None and np.count_nonzero(hit := _among(ids, banned, self._vocabulary)):
-            np.putmask(scores, hit, -np.inf)
-            is_sorted = False
         if is_sorted:
             ids, scores = ids[:, :, :k], scores[:, :, :k]
+        elif banned is not None:
+            np.putmask(scores, _among(ids, banned, self._vocabulary), -np.inf)
         if self._renormalizes and wanted is not None:
-            applies = options.renormalize[:, None, None] & (wanted != NO_ID).any(2, keepdims=True)
             own_k = options.top_k[:, None, None] if self._samples else k
-            np.subtract(scores, _log_total(top, wanted, scores, own_k), out=scores, where=applies)
+            log_total = _log_total(top, wanted, scores, own_k)
+            np.subtract(scores, log_total, out=scores, where=self._renormalized(wanted))
         if is_sorted or (self._has_beams and ids.shape[2] <= 2 * k):
             return ids, scores
         order = (-scores).argsort(axis=2, kind="stable")[:, :, :k]
@@ -132,6 +132,13 @@ class Constraints:
             return groups[0] if groups else None
         rows_and_beams = max(map(len, groups)), max(ids.shape[1] for ids in groups)
         return _side_by_side(groups, rows_and_beams)
+
+    def _renormalized(self, changed: Ints) -> Bools | bool:
+        """Return which beams ask for it, and have a score that changed."""
+        if self._options.is_uniform and self._suppressed:
+            return True
+        has_changed = (changed != NO_ID).any(axis=2, keepdims=True)
+        return self._options.renormalize[:, None, None] & has_changed
 
     def _penalised(self, top: Candidates, seen: Ints) -> Floats:
         """generate() scales the logit when greedy, and the log-probability with beams."""
@@ -222,6 +229,12 @@ def _packed(ids: Ints, chosen: Bools) -> Ints:
     """Return each beam's chosen ids, padded with `NO_ID` to the most that any beam has."""
     ids = np.sort(np.where(chosen, ids, NO_ID), axis=2)
     return ids[:, :, ids.shape[2] - chosen.sum(axis=2).max() :]
+
+
+def _surely_disjoint(ids: Ints, others: Ints) -> bool:
+    """A quick test for small batches, across all their rows. Large ones always fail it."""
+    is_small = ids.size + others.size <= _MOST_LISTED
+    return is_small and set(others.ravel().tolist()).isdisjoint(ids.ravel().tolist())
 
 
 def _among(ids: Ints, others: Ints, vocabulary: int) -> Bools:

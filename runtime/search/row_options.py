@@ -1,6 +1,7 @@
 """The search options of a batch, in arrays by row."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,6 +71,7 @@ class RowOptions(NamedTuple):
         return [values.repeat(count // len(values), axis=0) for values in self]
 
 
+@lru_cache(32)
 def _one_row(config: SearchConfig, vocabulary: int) -> RowOptions:
     options, prefix = config.options, config.options.opening
     first, last = options.forced_first_id, options.forced_last_id
