@@ -100,16 +100,17 @@ class Packet:
 class Binding:
     """A session with its inputs and outputs bound to fixed addresses.
 
-    It calls ONNX Runtime's C++ objects, whose Python wrappers would triple the cost of binding.
+    It calls ONNX Runtime's C++ objects, since its Python wrappers cost more than the binding does.
     """
 
     def __init__(
         self, session: Any, inputs: Mapping[str, View], outputs: Mapping[str, View]
     ) -> None:
-        self._session, self.views = session, {**inputs, **outputs}
+        self.views = {**inputs, **outputs}
         self.raw = session.io_binding()
         self._bound = bound = self.raw._iobinding
         self._run = session._sess.run_with_iobinding
+        self._session = session  # which keeps the weights alive
         for bind, views in (bound.bind_input, inputs), (bound.bind_output, outputs):
             for name, (block, dtype, shape, offset) in views.items():
                 bind(name, _ort_device(block.device), dtype, shape, block.address + offset)

@@ -48,7 +48,8 @@ class HypothesisSearch(Search):
         self._end_ids = frozenset(shared.special.end)
         self._is_end = np.zeros(vocabulary, np.bool_)
         self._is_end[list(shared.special.end)] = True
-        self._tokens: NDArray[Any] = np.zeros((count, beams, _COLUMNS), np.int32)
+        dtype = np.int64 if beams == 1 else np.int32  # the graph's type, or less for beams to copy
+        self._tokens: NDArray[Any] = np.zeros((count, beams, _COLUMNS), dtype)
         self._tokens[:, :, 0] = np.array([config.special.start for config in configs])[:, None]
         self._width = 1
         self._lengths = Lengths(np.ones(count, np.int64))

@@ -18,6 +18,29 @@ def running(engine):
     return [each for batch in engine._scheduler.batches for each in batch.sequences]
 
 
+@pytest.mark.parametrize("event", ["arrival", "cancellation", "abort", "refusal"])
+def test_a_lone_batch_keeps_its_turn_until_something_happens(engine, event):
+    sequences = engine.ask([TEA], **LONG)
+    actions = {
+        "arrival": lambda: engine.ask([TEA]),
+        "cancellation": lambda: engine.cancel(sequences),
+        "abort": lambda: engine.abort(RuntimeError()),
+        "refusal": lambda: None,
+    }
+
+    def on_step(size):
+        engine.sizes.append(size)
+        if len(engine.sizes) == 10:
+            actions[event]()
+
+    engine.on_step = on_step
+    engine.step(may_repeat=lambda: event != "refusal" or len(engine.sizes) < 10)
+    assert len(engine.sizes) == 10
+    if event == "arrival":
+        engine.step()
+        assert len(running(engine)) == 2
+
+
 def test_a_lone_request_starts_at_once_and_the_rest_share_a_batch(engine):
     engine.ask([TEA])
     engine.run(1)
