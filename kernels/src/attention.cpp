@@ -9,6 +9,7 @@ namespace {
 
 constexpr size_t kPartWork = 1 << 12;  // products; less is not worth another thread
 constexpr size_t kSlotsAhead = 8;      // floats lie too far apart for the processor to foresee
+constexpr size_t kLargestInt8Head = 1 << 16;  // in a larger one, a score could overflow 32 bits
 
 // The sizes that the queries, the bias and the state must agree on.
 struct Layout {
@@ -22,20 +23,28 @@ struct Layout {
           "the bias must be [batch, 1 or heads, queries, slots]");
   }
 
+  const float* bias_of(size_t row, size_t head) const {
+    const size_t matrix = (bias[0] == 1 ? 0 : row) * bias[1] + (bias[1] == 1 ? 0 : head);
+    return bias.data + matrix * count * slots;
+  }
+
   // Calls `visit(row, number, head, scratch)`, with all of the head set but its keys and values.
   template <typename Key, typename Value, typename Visit>
   void each_head(float* output, Visit visit) const {
     in_parallel(
         batch * heads, kPartWork / (count * slots * size + 1), [&](size_t first, size_t last) {
           auto* space = scratch<float, Layout>(simd().attention_scratch(slots, size));
+          Head<Key, Value> head{};
+          head.count = count, head.stride = width, head.slots = slots, head.size = size;
+          size_t row = first / heads, number = first % heads;
           for (size_t at = first; at < last; ++at) {
-            const size_t row = at / heads, number = at % heads,
-                         start = row * count * width + number * size;
-            Head<Key, Value> head{};
+            const size_t start = row * count * width + number * size;
             head.queries = queries.data + start, head.output = output + start;
-            head.count = count, head.stride = width, head.slots = slots, head.size = size;
-            head.bias = bias.data + (row % bias[0] * bias[1] + number % bias[1]) * count * slots;
+            const float* own_bias = bias_of(row, number);
+            head.repeats_bias = at != first && own_bias == head.bias;
+            head.bias = own_bias;
             visit(row, number, head, space);
+            if (++number == heads) number = 0, ++row;
           }
         });
   }
@@ -92,7 +101,7 @@ void FloatAttention::compute(Ort::KernelContext& context) const {
   layout.each_head<float, float>(y, [&](size_t row, size_t number, auto& head, float* space) {
     const size_t start = row * layout.slots * layout.width + number * layout.size;
     head.keys = keys.data + start, head.values = values.data + start;
-    head.slot_stride = layout.width, head.score_scale = 1;
+    head.slot_stride = layout.width;
     head.fetch_ahead = kSlotsAhead * layout.width;
     simd().attend_float(head, space);
   });
@@ -107,6 +116,7 @@ void Int8Attention::compute(Ort::KernelContext& context) const {
   check(keys.shape.size() == 4 && values.shape == keys.shape, "keys and values must be alike");
   const Layout layout(queries, bias, keys[1], keys[2]);
   check(keys[0] == layout.batch && keys[3] == layout.size, "the keys do not fit the queries");
+  check(layout.size <= kLargestInt8Head, "the heads are too large");
   check(score_scale.size == 1 && value_scales.size == layout.width,
         "the scales do not fit the heads");
   const CacheWriter<uint8_t> key_cache(context, 1, keys, new_keys, starts, layout);

@@ -76,11 +76,12 @@ struct Head {
   size_t count, stride;  // of the queries, and of the output
   const Key* keys;
   const Value* values;
-  size_t slots, slot_stride, size;
-  const float* bias;  // [count][slots]
-  float score_scale;
-  const float* value_scales;  // null for floats
+  size_t slots, slot_stride, size;  // for bytes, the stride must be the size
+  const float* bias;                // [count][slots]
+  float score_scale;                // floats ignore these two
+  const float* value_scales;
   size_t fetch_ahead = 0;     // from a key or value to one that will soon be read
+  bool repeats_bias = false;  // the last head in this scratch space had the same bias and sizes
 };
 
 struct Simd {
