@@ -31,22 +31,22 @@ struct Layout {
   // Calls `visit(row, number, head, scratch)`, with all of the head set but its keys and values.
   template <typename Key, typename Value, typename Visit>
   void each_head(float* output, Visit visit) const {
-    in_parallel(
-        batch * heads, kPartWork / (count * slots * size + 1), [&](size_t first, size_t last) {
-          auto* space = scratch<float, Layout>(simd().attention_scratch(slots, size));
-          Head<Key, Value> head{};
-          head.count = count, head.stride = width, head.slots = slots, head.size = size;
-          size_t row = first / heads, number = first % heads;
-          for (size_t at = first; at < last; ++at) {
-            const size_t start = row * count * width + number * size;
-            head.queries = queries.data + start, head.output = output + start;
-            const float* own_bias = bias_of(row, number);
-            head.repeats_bias = at != first && own_bias == head.bias;
-            head.bias = own_bias;
-            visit(row, number, head, space);
-            if (++number == heads) number = 0, ++row;
-          }
-        });
+    in_parallel(batch * heads, kPartWork / (count * slots * size + 1),
+                [&](size_t first, size_t last) {
+                  auto* space = scratch<float, Layout>(simd().attention_scratch(slots, size));
+                  Head<Key, Value> head{};
+                  head.count = count, head.stride = width, head.slots = slots, head.size = size;
+                  size_t row = first / heads, number = first % heads;
+                  for (size_t at = first; at < last; ++at) {
+                    const size_t start = row * count * width + number * size;
+                    head.queries = queries.data + start, head.output = output + start;
+                    const float* own_bias = bias_of(row, number);
+                    head.repeats_bias = at != first && own_bias == head.bias;
+                    head.bias = own_bias;
+                    visit(row, number, head, space);
+                    if (++number == heads) number = 0, ++row;
+                  }
+                });
   }
 
   const Tensor<float>&queries, &bias;

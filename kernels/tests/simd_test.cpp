@@ -95,22 +95,35 @@ template <typename Key, typename Value, typename Attend>
 void test_attention(Attend attend, size_t count, size_t slots, size_t size) {
   constexpr bool kRounds = sizeof(Key) == 1;
   auto queries = draw<float>(count * size, -9, 9), bias = draw<float>(count * slots, -1, 1);
-  for (float& x : queries) x = std::rint(x);
+  for (float& x : queries) x = kRounds ? std::rint(x) : x / 1000;
   for (size_t i = 0; i < bias.size(); ++i)
     bias[i] = i % slots && generator() % 2 ? -1e30f : bias[i];
   const auto keys = draw<Key>(slots * size, 0, 255);
   const auto values = draw<Value>(slots * size, -100, 100);
-  const std::vector<float> steps(size, 1 / 255.f);
+  const std::vector<float> scales(size, 1 / 255.f);
   std::vector<float> output(count * size), space(simd().attention_scratch(slots, size));
-  attend(Head<Key, Value>{queries.data(), output.data(), count, size, keys.data(), values.data(),
-                          slots, size, size, bias.data(), 1e-3f, kRounds ? steps.data() : nullptr},
-         space.data());
+  Head<Key, Value> head{queries.data(), output.data(), count, size,
+                        keys.data(),    values.data(), slots, size,
+                        size,           bias.data(),   1e-3f, scales.data()};
+  attend(head, space.data());
+  // The last query gives the same bits alone, and again when its list of visible slots is reused.
+  std::vector<float> alone(size);
+  head.queries += (count - 1) * size;
+  head.bias += (count - 1) * slots;
+  head.output = alone.data();
+  head.count = 1;
+  for (bool repeats_bias : {false, true}) {
+    head.repeats_bias = repeats_bias;
+    attend(head, space.data());
+    for (size_t i = 0; i < size; ++i)
+      expect_near(alone[i], output[(count - 1) * size + i], 0, "attend alone");
+  }
   for (size_t q = 0; q < count; ++q) {
     std::vector<double> weights(slots), mixed(size);
     for (size_t s = 0; s < slots; ++s) {
       const double dot =
           std::inner_product(&queries[q * size], &queries[q * size] + size, &keys[s * size], 0.0);
-      weights[s] = std::exp(1e-3 * dot + bias[q * slots + s]);
+      weights[s] = std::exp((kRounds ? 1e-3 * dot : dot) + bias[q * slots + s]);
     }
     const double sum = std::accumulate(weights.begin(), weights.end(), 0.0);
     double total = 0, given = 0;
@@ -120,7 +133,7 @@ void test_attention(Attend attend, size_t count, size_t slots, size_t size) {
       for (size_t i = 0; i < size; ++i) mixed[i] += (due - given) * values[s * size + i];
       given = due;
     }
-    for (size_t i = 0; i < size; ++i)  // a tie may move one share to the next slot
+    for (size_t i = 0; i < size; ++i)  // a tie may move a 255th to the next slot
       expect_near(output[q * size + i], mixed[i], kRounds ? 0.8 : 0.01, "attend");
   }
 }
@@ -146,5 +159,8 @@ int main() {
       }
     }
   }
+  for (size_t count : {9, 10, 11, 12})  // every height of a tile
+    test_attention<float, float>(simd().attend_float, count, 18, 24);
+  test_attention<uint8_t, int8_t>(simd().attend_int8, 4, 300, 16);  // more slots than 255ths
   std::puts(instruction_set()->name);
 }

@@ -96,9 +96,7 @@ HWY_INLINE void mix_in_place(const Head<float, float>& head, const FloatScratch&
   const size_t seen = visible.counts->of_any;
   for (; at + kVectors * kLanes <= head.size; at += kVectors * kLanes) {
     Vector sums[kCount][kVectors];
-    UNROLLED for (auto& row : sums) {
-      UNROLLED for (auto& sum : row) sum = hn::Zero(f32);
-    }
+    UNROLLED for (auto& row : sums) { UNROLLED for (auto& sum : row) sum = hn::Zero(f32); }
     for (size_t i = 0; i < seen; ++i) {
       const float* values = head.values + visible.slots[i] * head.slot_stride + at;
       // Any sooner, and their stride would evict them.

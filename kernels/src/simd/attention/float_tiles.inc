@@ -32,7 +32,8 @@ HWY_NOINLINE void pack_slots(const Head<float, float>& head, size_t first, TileS
   const float *keys = head.keys, *values = head.values;
   for (size_t at = 0; at < scratch.size; at += kLanes) {
     Vector rows[kLanes];
-    UNROLLED for (size_t i = 0; i < kLanes; ++i) rows[i] = load_features(keys + starts[i], at, size);
+    UNROLLED for (size_t i = 0; i < kLanes; ++i) rows[i] =
+        load_features(keys + starts[i], at, size);
     transpose(rows);
     UNROLLED for (size_t i = 0; i < kLanes; ++i) {
       hn::Store(rows[i], f32, panel + (at + i) * kTileColumns);
@@ -142,7 +143,8 @@ HWY_NOINLINE void attend_tile(const Head<float, float>& head, size_t first, size
     UNROLLED for (size_t q = 0; q < kCount; ++q) prefetch(bias, q * head.slots + at, 1);
     const float* panel = scratch.keys + at * size;
     if (size == kUsualSize) {
-      score_tile<kCount>(scratch.queries, panel, Constant<kUsualSize>(), scratch.weights + at, room);
+      score_tile<kCount>(scratch.queries, panel, Constant<kUsualSize>(), scratch.weights + at,
+                         room);
     } else {
       score_tile<kCount>(scratch.queries, panel, size, scratch.weights + at, room);
     }

@@ -203,7 +203,8 @@ HWY_INLINE void mix_bytes(const Head<uint8_t, int8_t>& head, Size size, const In
         const auto low = hn::InterleaveLower(i16, a, b), high = hn::InterleaveUpper(i16, a, b);
         UNROLLED for (size_t q = 0; q < kCount; ++q) {
           int32_t pair;
-          std::memcpy(&pair, scratch.kept_probabilities + q * scratch.visible.room + i, sizeof pair);
+          std::memcpy(&pair, scratch.kept_probabilities + q * scratch.visible.room + i,
+                      sizeof pair);
           const auto factors = hn::BitCast(i16, hn::Set(i32, pair));
           lower[q][v] = hn::Add(lower[q][v], hn::WidenMulPairwiseAdd(i32, low, factors));
           upper[q][v] = hn::Add(upper[q][v], hn::WidenMulPairwiseAdd(i32, high, factors));
