@@ -28,14 +28,20 @@ HWY_INLINE Vector add_bias(Vector scores, Vector bias) {
 template <size_t kCount>
 HWY_INLINE void softmax(float* rows, size_t room, size_t slots, const Vector (&maxima)[kCount],
                         float (&inverses)[kCount]) {
-  UNROLLED for (size_t q = 0; q < kCount; ++q) {
-    const auto most = hn::MaxOfLanes(f32, maxima[q]);
-    for (float *at = rows + q * room, *end = at + slots; at < end; at += kLanes)
-      hn::Store(exponential(f32, hn::Sub(hn::Load(f32, at), most)), f32, at);
-  }
-  float sums[kCount] = {};
-  for (size_t slot = 0; slot < slots; ++slot) {
-    UNROLLED for (size_t q = 0; q < kCount; ++q) sums[q] += rows[q * room + slot];
+  float most[kCount], sums[kCount] = {};
+  UNROLLED for (size_t q = 0; q < kCount; ++q) most[q] = hn::ReduceMax(f32, maxima[q]);
+  // The sums lag by one vector, so that they overlap with the next exponentials.
+  for (size_t at = 0; at < slots + kLanes; at += kLanes) {
+    if (at < slots) {
+      UNROLLED for (size_t q = 0; q < kCount; ++q) {
+        float* row = rows + q * room + at;
+        hn::Store(exponential(f32, hn::Sub(hn::Load(f32, row), hn::Set(f32, most[q]))), f32, row);
+      }
+    }
+    if (at == 0) continue;
+    UNROLLED for (size_t i = 0; i < kLanes; ++i) {
+      UNROLLED for (size_t q = 0; q < kCount; ++q) sums[q] += rows[q * room + at - kLanes + i];
+    }
   }
   UNROLLED for (size_t q = 0; q < kCount; ++q) inverses[q] = sums[q] == 0 ? 0 : 1 / sums[q];
 }

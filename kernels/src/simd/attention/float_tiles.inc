@@ -16,7 +16,7 @@ struct TileScratch {
   size_t room, size;  // a head is filled up to `size` with zeros
   float* queries;     // [kTileRows][size]
   float* weights;     // [kTileRows][room]
-  float* keys;        // [slots / kTileColumns][size][kTileColumns]
+  float* keys;        // [slots / kTileColumns][kLanes][size / kLanes][kTileColumns]
   float* values;      // [size / kTileColumns][room][kTileColumns]
   size_t end;
 };
@@ -36,7 +36,7 @@ HWY_NOINLINE void pack_slots(const Head<float, float>& head, size_t first, TileS
         load_features(keys + starts[i], at, size);
     transpose(rows);
     UNROLLED for (size_t i = 0; i < kLanes; ++i) {
-      hn::Store(rows[i], f32, panel + (at + i) * kTileColumns);
+      hn::Store(rows[i], f32, panel + (i * scratch.size + at) / kLanes * kTileColumns);
     }
   }
   for (size_t i = 0; i < kLanes; ++i) {
@@ -92,8 +92,9 @@ HWY_NOINLINE void score_tile(const float* queries, const float* panel, Size size
   _Pragma("GCC unroll 1") for (size_t lane = 0; lane < kLanes; ++lane) {
     Tile<kCount> tile;
     UNROLLED for (size_t at = 0; at < size; at += kLanes) {
-      tile.add_product(queries + lane + at, size, panel + (lane + at) * kTileColumns);
+      tile.add_product(queries + lane + at, size, panel + at / kLanes * kTileColumns);
     }
+    panel += size / kLanes * kTileColumns;
     UNROLLED for (size_t q = 0; q < kCount; ++q) {
       float* to = scores + q * room;
       if (lane) {
@@ -134,7 +135,6 @@ HWY_NOINLINE void attend_tile(const Head<float, float>& head, size_t first, size
   float* output = head.output + first * head.stride;
   for (size_t q = 0; q < kCount; ++q) {
     const float* query = head.queries + (first + q) * head.stride;
-    prefetch(query, kTileRows * head.stride, size);
     prefetch(output, q * head.stride, size);
     for (size_t at = 0; at < size; at += kLanes)
       hn::Store(load_features(query, at, head.size), f32, scratch.queries + q * size + at);
@@ -174,6 +174,10 @@ void attend_in_tiles(const Head<float, float>& head, Arena arena) {
   size_t packed = 0;
   for (size_t first = 0; first < head.count; first += kTileRows) {
     const size_t rows = std::min(kTileRows, head.count - first);
+    // The first tile's queries arrive while keys are packed, and later ones a tile ahead.
+    const size_t ahead = std::min(first + 2 * kTileRows, head.count);
+    for (size_t q = first ? first + kTileRows : 0; q < ahead; ++q)
+      prefetch(head.queries, q * head.stride, head.size);
     const size_t slots = visible_extent(head.bias + first * head.slots, rows, head.slots);
     for (; packed < round_up(slots, kTileColumns); packed += kLanes)
       pack_slots(head, packed, scratch);
