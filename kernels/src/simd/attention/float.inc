@@ -73,7 +73,7 @@ HWY_INLINE void score_in_place(const Head<float, float>& head, const float* quer
       prefetch(key, head.fetch_ahead, size);
       Vector sums[kCount];
       UNROLLED for (auto& sum : sums) sum = hn::Zero(f32);
-      UNROLLED for (size_t c = 0; c < size; c += kLanes) {
+      UNROLLED for (size_t c = 0, end = size; c < end; c += kLanes) {
         const auto part = hn::LoadU(f32, key + c);
         UNROLLED for (size_t q = 0; q < kCount; ++q) {
           sums[q] = hn::MulAdd(part, hn::LoadU(f32, queries + q * stride + c), sums[q]);

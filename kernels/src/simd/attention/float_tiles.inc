@@ -91,7 +91,7 @@ HWY_NOINLINE void score_tile(const float* queries, const float* panel, Size size
                              size_t room) {
   _Pragma("GCC unroll 1") for (size_t lane = 0; lane < kLanes; ++lane) {
     Tile<kCount> tile;
-    UNROLLED for (size_t at = 0; at < size; at += kLanes) {
+    UNROLLED for (size_t at = 0, end = size; at < end; at += kLanes) {
       tile.add_product(queries + lane + at, size, panel + at / kLanes * kTileColumns);
     }
     panel += size / kLanes * kTileColumns;

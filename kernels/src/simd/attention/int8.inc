@@ -89,7 +89,7 @@ HWY_INLINE void score_bytes(const Head<uint8_t, int8_t>& head, Size size,
       if (is_short) prefetch(head.values + start, ahead, size);
       IntegerVector sums[kCount];
       UNROLLED for (auto& sum : sums) sum = hn::Zero(i32);
-      _Pragma("GCC unroll 4") for (size_t c = 0; c < size; c += kWords) {
+      _Pragma("GCC unroll 4") for (size_t c = 0, end = size; c < end; c += kWords) {
         const auto key = widen(head.keys + start + c);
         UNROLLED for (size_t q = 0; q < kCount; ++q) {
           const auto query = hn::Load(i16, scratch.queries + q * size + c);
