@@ -7,6 +7,7 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 from onnx_ir.passes import common
+from torch import Tensor
 
 RUNTIME_DOMAIN = "com.microsoft"
 KERNEL_DOMAIN = "seqport"
@@ -36,7 +37,9 @@ class Builder:
     def constant(self, array: Any, name: str = "constant") -> ir.Value:
         names = (f"{self._scope}.{name}_{number}" for number in itertools.count())
         name = next(each for each in names if each not in self.graph.initializers)
-        tensor = ir.Tensor(np.asarray(array), name=name)
+        tensor = ir.Tensor(
+            np.asarray(array.detach() if isinstance(array, Tensor) else array), name=name
+        )
         value = ir.val(name, tensor.dtype, tensor.shape, const_value=tensor)
         self.graph.register_initializer(value)
         return value

@@ -1,4 +1,4 @@
-"""The export from end to end: prepare for a precision, trace, and write."""
+"""The export from end to end: make a precision's graphs, derive the others, and write."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ from seqport.export.fp16 import folding, fusion, halving, padding
 from seqport.export.fp16.functions import fuse_for_cuda
 from seqport.export.functions import define_functions
 from seqport.export.generate.graph import generate_graph
-from seqport.export.int8 import trace_in_int8
+from seqport.export.int8 import int8_graphs
 from seqport.export.merging import merge_products
 from seqport.export.operators import traceable
 from seqport.export.position_bias import look_up_position_bias
@@ -41,8 +41,7 @@ def write_graphs(
     twin = traceable(model, max(limits.source_tokens, limits.new_tokens))
     ranking: Callable[..., list[ir.Value]] = rank
     if precision == "int8":
-        models, generator = trace_in_int8(twin, pairs)
-        look_up_position_bias(models[DECODER].graph, twin.decoder, limits.new_tokens)
+        models, generator = int8_graphs(twin, pairs, limits.new_tokens)
         ranking = generator.rank
     elif precision == "fp16":
         models = _in_fp16(twin, manifest, folder, pairs)

@@ -1,14 +1,13 @@
 """Stand-ins for some modules, which trace to the fused ONNX operators that do their jobs."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from onnxscript.onnx_opset import opset24 as op
 from torch import Tensor, nn
 
-from seqport.export.builder import KERNEL_DOMAIN
 from seqport.model.config import Config
 from seqport.model.layers import CacheWriter, MultiHeadAttention, SelfAttention, StdNorm
 from seqport.model.transformer import Transformer
@@ -46,33 +45,6 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {
 }
 
 
-def fused(
-    name: str,
-    operands: Sequence[Any],
-    outputs: Sequence[tuple[torch.dtype, Sequence[int]]],
-    **attributes: Any,
-) -> list[Tensor]:
-    """Trace to one of seqport's operators, given its outputs' types. It computes nothing."""
-    dtypes, shapes = zip(*outputs, strict=True)
-    return list(
-        torch.onnx.ops.symbolic_multi_out(
-            f"{KERNEL_DOMAIN}::{name}",
-            operands,
-            attributes,
-            dtypes=dtypes,
-            shapes=shapes,
-            version=1,
-        )
-    )
-
-
-def standard(
-    name: str, operands: Sequence[Tensor], dtype: torch.dtype, shape: Sequence[int]
-) -> Tensor:
-    """Trace to one of ONNX's own operators. It computes nothing."""
-    return torch.onnx.ops.symbolic(f"::{name}", operands, dtype=dtype, shape=shape, version=OPSET)
-
-
 class FusedAttention(nn.Module):
     """Its queries come already scaled: the CPU's vector-by-matrix kernel takes no factor.
 
@@ -83,24 +55,14 @@ class FusedAttention(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.groups, self.heads = config.groups, config.heads // config.groups
-        self.width = config.d_cache
 
-    def forward(
-        self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, *update: Tensor
-    ) -> Any:
-        """A subclass that writes `update` to the cache returns the cache too."""
-        rows = queries
-        if self.groups > 1:
-            rows = queries.reshape(queries.shape[0], -1, self.width)
-            bias = bias.unflatten(1, (-1, min(self.groups, bias.shape[1]))).transpose(2, 3)
-            bias = bias.expand(-1, -1, -1, self.groups, -1).flatten(2, 3)
-        mixed, *cache = self.attend(rows, keys, values, bias, *update)
-        if self.groups > 1:
-            mixed = mixed.reshape(queries.shape)
-        return (mixed, *cache) if cache else mixed
-
-    def attend(self, queries: Tensor, *operands: Tensor) -> list[Tensor]:
-        return [attention(queries, *operands, self.heads)]
+    def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+        if self.groups == 1:
+            return attention(queries, keys, values, bias, self.heads)
+        rows = queries.reshape(queries.shape[0], -1, keys.shape[2])
+        bias = bias.unflatten(1, (-1, min(self.groups, bias.shape[1]))).transpose(2, 3)
+        bias = bias.expand(-1, -1, -1, self.groups, -1).flatten(2, 3)
+        return attention(rows, keys, values, bias, self.heads).reshape(queries.shape)
 
 
 class FusedStdNorm(nn.Module):

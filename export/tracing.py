@@ -4,8 +4,9 @@ import contextlib
 import logging
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
+import numpy as np
 import onnx_ir as ir
 import onnxscript.optimizer
 import torch
@@ -14,15 +15,13 @@ from torch import Tensor, nn
 
 from seqport.export.layouts import fold_weight_layouts
 from seqport.export.operators import OPSET, TRANSLATIONS
+from seqport.export.signatures import ENCODER_INPUTS, STEP_INPUTS, Axes, Signature, state
 from seqport.model.layers import KeyValue
 from seqport.model.transformer import Transformer
 
 IR_VERSION = 10  # runtimes before 1.32 refuse a later one
 # Distinct and above 1, or the tracer takes two axes for one, or an axis for a constant.
 _EXAMPLE_SIZES = {"batch": 2, "beams": 3, "source": 5, "slots": 21}
-
-Axes = tuple[str | int, ...]
-Signature = Mapping[str, tuple[torch.dtype, Axes]]
 
 
 class _Encoder(nn.Module):
@@ -46,55 +45,23 @@ class _Step(_Encoder):
         return [self.model.generator(hidden.flatten(0, 1)), *(t for pair in cache for t in pair)]
 
 
-def trace_encoder(model: Transformer, in_bytes: bool = False) -> ir.Model:
-    inputs = {
-        "source_ids": (torch.int64, ("batch", "source")),
-        "source_mask": (torch.bool, ("batch", "source")),
-    }
-    return _trace(_Encoder(model), inputs, _state(model, "memory", "source", in_bytes))
+def trace_encoder(model: Transformer) -> ir.Model:
+    return _trace(_Encoder(model), ENCODER_INPUTS, state(model.config, "memory"))
 
 
-def trace_decoder(model: Transformer, in_bytes: bool = False) -> ir.Model:
-    """Its first output is whatever the model's generator gives."""
-    inputs: Signature = {
-        "tokens": (torch.int64, ("batch", "beams")),
-        "positions": (torch.int64, ("batch",)),
-        "slots": (torch.int64, ("batch",)),
-        "source_mask": (torch.bool, ("batch", "source")),
-        "target_mask": (torch.bool, ("batch", "beams", "slots")),
-        **_state(model, "memory", "source", in_bytes),
-        **_state(model, "cache", "slots", in_bytes),
-    }
+def trace_decoder(model: Transformer) -> ir.Model:
     config = model.config
-    name, width = ("hidden", config.d_model) if in_bytes else ("logits", config.target_vocab)
-    outputs: Signature = {
-        name: (torch.float32, ("hypotheses", width)),
-        **_state(model, "next_cache", "slots", in_bytes),
-    }
-    traced = _trace(_Step(model), inputs, outputs)
-    if not in_bytes and (generator := traced.graph.outputs[0].producer()):
-        # The optimizer renames it if its bias is all zero.
-        generator.name = f"generator.linear/{generator.op_type}"
+    inputs = STEP_INPUTS | state(config, "memory") | state(config, "cache")
+    logits: Signature = {"logits": (np.float32, ("hypotheses", config.target_vocab))}
+    traced = _trace(_Step(model), inputs, logits | state(config, "next_cache"))
+    [generator] = [node for node in traced.graph if node.op_type == "Gemm"]
+    generator.name = "generator.linear/Gemm"  # the optimizer renames it if its bias is all zero
     return traced
-
-
-def _state(model: Transformer, name: str, length: str, in_bytes: bool) -> Signature:
-    config = model.config
-    axes: Axes = "batch", length, config.d_cache
-    dtypes = torch.float32, torch.float32
-    if in_bytes:
-        axes = "batch", config.heads // config.groups, length, config.d_head
-        dtypes = torch.uint8, torch.int8
-    return {
-        f"{name}_{part}_{layer}": (dtype, axes)
-        for layer in range(config.decoder_layers)
-        for part, dtype in zip(KeyValue._fields, dtypes, strict=True)
-    }
 
 
 def _trace(module: nn.Module, inputs: Signature, outputs: Signature) -> ir.Model:
     examples = [
-        torch.ones([_EXAMPLE_SIZES[a] if isinstance(a, str) else a for a in axes], dtype=dtype)
+        torch.tensor(np.ones([_EXAMPLE_SIZES[a] if isinstance(a, str) else a for a in axes], dtype))
         for dtype, axes in inputs.values()
     ]
     dynamic = [

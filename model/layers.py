@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from seqport.model.config import Activation, Config
 from seqport.model.positions import Rotation
 
+HIDDEN_SCORE = -1e30  # fused kernels rescale their scores, which would overflow fp32's lowest
 ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "relu": nn.functional.relu,
     "gelu": nn.functional.gelu,
@@ -53,8 +54,7 @@ def score_bias(mask: Tensor, position_bias: Tensor) -> Tensor:
 
     [batch, queries, keys] -> [batch, 1 or heads, queries, keys]
     """
-    # Fused kernels rescale their scores, which would overflow fp32's lowest value.
-    hidden = max(torch.finfo(position_bias.dtype).min, -1e30)
+    hidden = max(torch.finfo(position_bias.dtype).min, HIDDEN_SCORE)
     return torch.where(mask[:, None], position_bias, hidden)
 
 

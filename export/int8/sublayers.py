@@ -1,125 +1,164 @@
-"""Quantized sublayers. Each is made from the eager model's, and is called as that is."""
+"""Sublayers as fused operators. A node is named for the module whose work it does."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+import onnx_ir as ir
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from seqport.export.int8.attention import FloatAttention, Int8Attention, Scales, static_scales
+from seqport.export.builder import KERNEL_DOMAIN, Builder
 from seqport.export.int8.calibration import Statistics
-from seqport.export.int8.linear import Projection, QuantizedLinear, can_absorb
-from seqport.model.config import Config
-from seqport.model.layers import KeyValue, Viewpoint
-from seqport.model.positions import Rotation
+from seqport.export.int8.functions import PROBABILITY_RANGE
+from seqport.export.int8.positions import Rotation
+from seqport.export.int8.projection import Projection, can_absorb
+from seqport.export.int8.scales import Scales, static_scales
+from seqport.export.operators import FusedStdNorm
+from seqport.model.transformer import Transformer
+
+Value = ir.Value
 
 
-class Sublayer(nn.Module):
-    """The branch's first product takes in a norm before it, and its last the residual sum."""
-
-    def __init__(self, eager: Any) -> None:
-        super().__init__()
-        self.norm_first: bool = eager.norm_first
-        self.absorbs_norm = eager.norm_first and can_absorb(eager.norm)
-        self.norm: nn.Module = nn.Identity() if self.absorbs_norm else eager.norm
-
-    def first_product(self, eager: Any, statistics: Statistics, *layers: nn.Linear) -> Projection:
-        norm = eager.norm if self.absorbs_norm else None
-        return Projection(layers, statistics.inputs[layers[0]].rms, norm)
-
-    def before(self, x: Tensor) -> Tensor:
-        return self.norm(x) if self.norm_first else x
-
-    def after(self, total: Tensor) -> Tensor:
-        return total if self.norm_first else self.norm(total)
-
-
-class FeedForward(Sublayer):
-    def __init__(self, eager: Any, config: Config, statistics: Statistics) -> None:
-        super().__init__(eager)
-        layers = (eager.w1, eager.gate) if config.gated else (eager.w1,)
-        self.w1 = QuantizedLinear(self.first_product(eager, statistics, *layers))
-        # Calibration misses most of a ReLU's rare features, but not the sums that they come from.
-        is_sparse = config.activation == "relu" and not config.gated
-        hidden = statistics.outputs[eager.w1] if is_sparse else statistics.inputs[eager.w2]
-        self.w2 = QuantizedLinear(
-            Projection([eager.w2], hidden.rms, activation=config.activation, gated=config.gated)
-        )
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.after(self.w2(self.w1(self.before(x)), x))
-
-
-class SelfAttention(Sublayer):
-    """The encoder's. One product gives the queries, the keys and the values."""
+class Sublayers:
+    """Appends to one graph. The products skip the rows where `mask` is false."""
 
     def __init__(
-        self, eager: Any, config: Config, statistics: Statistics, scales: Scales | None = None
+        self, graph: ir.Graph, twin: Transformer, statistics: Statistics, mask: Value | None = None
     ) -> None:
-        super().__init__(eager)
-        merged = self.first_product(eager, statistics, eager.W_Q, eager.W_K, eager.W_V)
+        self._graph, self._config, self._statistics = graph, twin.config, statistics
+        self._mask = mask
+        self._names = {module: name for name, module in twin.named_modules()}
+
+    def op(self, module: nn.Module) -> Builder:
+        return Builder(self._graph, self._names[module])
+
+    def norm(self, norm: Any, x: Value) -> Any:
+        op = self.op(norm)
+        if isinstance(norm, nn.Identity):
+            return x
+        if isinstance(norm, FusedStdNorm):
+            normed, _, inverse = op.LayerNormalization(x, norm.weight, epsilon=1e-12, outputs=3)
+            divisor = op.Add(op.Mul(inverse, np.float32(norm.eps)), np.float32(1))
+            return op.Add(op.Div(normed, divisor), norm.bias)
+        if isinstance(norm, nn.RMSNorm):
+            return op.RMSNormalization(x, norm.weight, epsilon=norm.eps)
+        return op.LayerNormalization(x, norm.weight, norm.bias, epsilon=norm.eps)
+
+    def feed_forward(self, sublayer: Any, x: Value) -> Value:
+        activation, gated, statistics = (
+            self._config.activation,
+            self._config.gated,
+            self._statistics,
+        )
+        layers = [sublayer.w1, sublayer.gate] if gated else [sublayer.w1]
+        branch, first = self._open(sublayer, x, layers)
+        # Calibration misses most of a ReLU's rare features, but not the sums that they come from.
+        is_sparse = activation == "relu" and not gated
+        sizes = statistics.outputs[sublayer.w1] if is_sparse else statistics.inputs[sublayer.w2]
+        last = Projection([sublayer.w2], sizes.rms, activation=activation, gated=gated)
+        return self._close(sublayer, x, last, self._linear(first, branch))
+
+    def self_attention(
+        self,
+        sublayer: Any,
+        x: Value,
+        bias: Value,
+        turn: Rotation | None,
+        cache: Sequence[Value] = (),
+        slots: Value | None = None,
+    ) -> list[Value]:
+        """Return the output, and then any cache. Without a cache, it attends in floats."""
+        config, op = self._config, self.op(sublayer)
+        branch, merged = self._open(sublayer, x, [sublayer.W_Q, sublayer.W_K, sublayer.W_V])
+        scales = static_scales(sublayer, config, self._statistics) if cache else None
         if scales is not None:
             centers = torch.zeros(config.d_attention), scales.key_center, scales.value_center
-            merged.rescaled(torch.cat(scales[:3]), torch.cat(centers))
-        self.merged = QuantizedLinear(merged)
-        self.linear = _output_product(eager.linear, config, statistics, scales)
-        self.widths = [config.d_attention, config.d_cache, config.d_cache]
-        self.attention: nn.Module = FloatAttention(config)
+            merged.rescale(torch.cat(scales[:3]), torch.cat(centers))
+        widths = [config.d_attention, config.d_cache, config.d_cache]
+        queries, keys, values = op.Split(self._linear(merged, branch), widths, axis=-1, outputs=3)
+        if turn:
+            queries, keys = turn(op, queries), turn(op, keys)
+        if cache:
+            return self._attend(sublayer, x, queries, cache, bias, scales, (keys, values, slots))
+        return self._attend(sublayer, x, queries, (keys, values), bias, None)
 
-    def project(self, x: Tensor, rotation: Rotation | None) -> tuple[Tensor, Tensor, Tensor]:
-        queries, keys, values = self.merged(self.before(x)).split(self.widths, dim=2)
-        return _rotated(queries, rotation), _rotated(keys, rotation), values
+    def memory(self, sublayer: Any, encoded: Value, turn: Rotation | None) -> list[Value]:
+        config, op = self._config, self.op(sublayer)
+        scales = static_scales(sublayer, config, self._statistics)
+        to_keys, to_values = self._projection([sublayer.W_K]), self._projection([sublayer.W_V])
+        to_keys.rescale(scales.keys, scales.key_center)
+        to_values.rescale(scales.values, scales.value_center)
+        keys, values = self._linear(to_keys, encoded), self._linear(to_values, encoded)
+        operands, heads = (turn(op, keys) if turn else keys, values), config.heads // config.groups
+        return list(op.Int8Memory(*operands, heads=heads, domain=KERNEL_DOMAIN, outputs=2))
 
-    def forward(self, x: Tensor, view: Viewpoint) -> tuple[Tensor, None]:
-        mixed = self.attention(*self.project(x, view.rotation), view.bias)
-        return self.after(self.linear(mixed, x)), None
+    def cross_attention(
+        self, sublayer: Any, x: Value, memory: Sequence[Value], bias: Value, turn: Rotation | None
+    ) -> Value:
+        scales = static_scales(sublayer, self._config, self._statistics)
+        branch, to_queries = self._open(sublayer, x, [sublayer.W_Q])
+        to_queries.rescale(scales.queries)
+        queries = self._linear(to_queries, branch)
+        if turn:
+            queries = turn(self.op(sublayer), queries)
+        return self._attend(sublayer, x, queries, memory, bias, scales)[0]
 
+    def _attend(
+        self,
+        sublayer: Any,
+        x: Value,
+        queries: Value,
+        context: Sequence[Value],
+        bias: Value,
+        scales: Scales | None,
+        update: Sequence[Value | None] = (),  # new keys, new values, and their slots in `context`
+    ) -> list[Value]:
+        config, op = self._config, self.op(sublayer.attention)
+        last = self._projection([sublayer.linear])
+        if config.groups > 1:  # as in `FusedAttention`
+            queries, bias = op.Reshape(queries, [0, -1, config.d_cache]), self._by_group(op, bias)
+        attributes = {"heads": config.heads // config.groups, "domain": KERNEL_DOMAIN}
+        if scales is None:
+            mixed, written = op.FloatAttention(queries, *context, bias, **attributes), []
+        else:
+            score_scale = (scales.queries[: config.d_cache] * scales.keys).mean()
+            operands = queries, *context, bias, score_scale, scales.values / PROBABILITY_RANGE
+            made = op.Int8Attention(*operands, *update, **attributes, outputs=3 if update else 1)
+            mixed, *written = made if update else [made]
+            if last.bias is not None:
+                last.bias += sublayer.linear.weight @ scales.value_center.repeat(config.groups)
+        if config.groups > 1:
+            mixed = op.Reshape(mixed, [0, -1, config.d_attention])
+        return [self._close(sublayer, x, last, mixed), *written]
 
-class CachedSelfAttention(SelfAttention):
-    def __init__(self, eager: Any, config: Config, statistics: Statistics) -> None:
-        scales = static_scales(eager, config, statistics)
-        super().__init__(eager, config, statistics, scales)
-        self.attention = Int8Attention(config, scales)
+    def _by_group(self, op: Builder, bias: Value) -> Any:
+        """[batch, 1 or heads, queries, keys] -> [batch, 1 or key heads, queries * group, keys]"""
+        groups = self._config.groups
+        bias = op.Expand(bias, op.Max(op.Shape(bias), [1, groups, 1, 1]))
+        split = op.Reshape(bias, op.Concat([0, -1, groups], op.Shape(bias, start=2), axis=0))
+        joined = op.Concat([0, 0, -1], op.Shape(bias, start=3), axis=0)
+        return op.Reshape(op.Transpose(split, perm=[0, 1, 3, 2, 4]), joined)
 
-    def forward(  # type: ignore[override]
-        self, x: Tensor, view: Viewpoint, cache: KeyValue, slots: Tensor
-    ) -> tuple[Tensor, KeyValue]:
-        queries, keys, values = self.project(x, view.rotation)
-        mixed, *written = self.attention(queries, *cache, view.bias, keys, values, slots)
-        return self.after(self.linear(mixed, x)), KeyValue(*written)
+    def _open(self, sublayer: Any, x: Value, layers: list[nn.Linear]) -> tuple[Value, Projection]:
+        """Return a branch's input and its first product, which takes in a norm if it can."""
+        if sublayer.norm_first and can_absorb(sublayer.norm):
+            return x, self._projection(layers, sublayer.norm)
+        return self.norm(sublayer.norm, x) if sublayer.norm_first else x, self._projection(layers)
 
+    def _close(self, sublayer: Any, x: Value, last: Projection, branch: Value) -> Value:
+        total = self._linear(last, branch, residual=x)
+        return total if sublayer.norm_first else self.norm(sublayer.norm, total)
 
-class CrossAttention(Sublayer):
-    def __init__(self, eager: Any, config: Config, statistics: Statistics) -> None:
-        super().__init__(eager)
-        self.scales = scales = static_scales(eager, config, statistics)
-        queries = self.first_product(eager, statistics, eager.W_Q)
-        keys, values = (_alone(each, statistics) for each in (eager.W_K, eager.W_V))
-        self.W_Q = QuantizedLinear(queries.rescaled(scales.queries))
-        self.W_K = QuantizedLinear(keys.rescaled(scales.keys, scales.key_center))
-        self.W_V = QuantizedLinear(values.rescaled(scales.values, scales.value_center))
-        self.linear = _output_product(eager.linear, config, statistics, scales)
-        self.attention = Int8Attention(config, scales)
+    def _projection(self, layers: list[nn.Linear], norm: nn.Module | None = None) -> Projection:
+        return Projection(layers, self._statistics.inputs[layers[0]].rms, norm)
 
-    def project(self, encoded: Tensor, rotation: Rotation | None) -> KeyValue:
-        return self.attention.to_memory(_rotated(self.W_K(encoded), rotation), self.W_V(encoded))
-
-    def forward(self, x: Tensor, memory: KeyValue, view: Viewpoint) -> Tensor:
-        queries = _rotated(self.W_Q(self.before(x)), view.rotation)
-        return self.after(self.linear(self.attention(queries, *memory, view.bias), x))
-
-
-def _alone(layer: nn.Linear, statistics: Statistics) -> Projection:
-    return Projection([layer], statistics.inputs[layer].rms)
-
-
-def _output_product(
-    layer: nn.Linear, config: Config, statistics: Statistics, scales: Scales | None
-) -> QuantizedLinear:
-    projection = _alone(layer, statistics)
-    if scales is not None and projection.bias is not None:
-        projection.bias += layer.weight @ scales.value_center.repeat(config.groups)
-    return QuantizedLinear(projection)
-
-
-def _rotated(x: Tensor, rotation: Rotation | None) -> Tensor:
-    return rotation.apply(x) if rotation else x
+    def _linear(self, projection: Projection, x: Value, residual: Value | None = None) -> Any:
+        op = self.op(projection.layers[0])
+        operands = x, op.constant(projection.panels(), "weight"), *projection.vectors
+        y = op.Linear(
+            *operands, residual, self._mask, **projection.attributes, domain=KERNEL_DOMAIN
+        )
+        # Shape inference cannot follow the body, and without a width it gets attention's wrong.
+        y.dtype, y.shape = ir.DataType.FLOAT, ir.Shape([None, None, len(projection.scales)])
+        return y

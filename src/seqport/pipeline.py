@@ -122,7 +122,7 @@ def _export(
             (staged / name).write_bytes(content)
         probes, heads = _run_eagerly(checkpoint, manifest)
         verifier = Verifier(checkpoint.model, probes, heads, list(devices), threads)
-        log.info("tracing %s parameters to %s", f"{origin.parameters:,}", precision)
+        log.info("converting %s parameters to %s", f"{origin.parameters:,}", precision)
         one_call = _one_call_graphs(dataclasses.replace(manifest, **chosen))  # type: ignore[arg-type]
         write_graphs(checkpoint.model, manifest, staged, probes.calibration, heads, one_call)
         _seal(manifest, staged)

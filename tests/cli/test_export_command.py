@@ -23,7 +23,7 @@ def test_it_replaces_a_bundle_and_reports(cli, bundle, tmp_path):
     target = altering.copy(bundle, tmp_path)
     notes = "--note", "run=lr=3e-4", "--note", "名=", "--note", "licence=a\nb"
     outcome = cli("export", TINY, "--heads", 4, "-o", target, "--max-source-tokens", 30, *notes)
-    assert {"loading", "tracing", "verifying"} < {s.split()[0] for s in outcome.err.splitlines()}
+    assert {"loading", "converting", "verifying"} < {s.split()[0] for s in outcome.err.splitlines()}
     assert outcome.status == 0
     assert [line.split()[0] for line in outcome.out.splitlines()][:2] == ["bundle", "parity"]
     assert "--start-id" in outcome.err

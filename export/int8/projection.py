@@ -1,14 +1,15 @@
-"""A linear layer in int8, with the norm or activation before it and the residual sum after it."""
+"""A linear layer's operands in int8, with the norm or the activation before it."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from seqport.export.int8.functions import ROTATION, in_panels
 from seqport.export.int8.weights import quantize_weight, smoothing_factors
-from seqport.export.operators import fused
 
 # A layer with fewer inputs spends little time in its product, so it keeps all 8 bits.
 _FEWEST_SEVEN_BIT_INPUTS = 256
@@ -30,6 +31,7 @@ class Projection:
         activation: str = "none",
         gated: bool = False,
     ) -> None:
+        self.layers = layers
         factors = smoothing_factors(input_rms, [layer.weight for layer in layers])
         # A rotation would end a ReLU's sparsity, which the kernels gain more from.
         is_sparse = activation == "relu" and not gated
@@ -51,25 +53,16 @@ class Projection:
             "rounding": "positive" if is_sparse else "seven_bit" if is_wide else "rows",
         }
 
-    def rescaled(self, scales: Tensor, center: Tensor | float = 0) -> Self:
+    @property
+    def vectors(self) -> tuple[Tensor | None, ...]:
+        """The operands that follow the weight, in `Linear` and in `Rank`."""
+        return self.scales, self.bias, self.gain, self.shift
+
+    def panels(self) -> NDArray[np.int8]:
+        return in_panels(self.matrix.numpy())
+
+    def rescale(self, scales: Tensor, center: Tensor | float = 0) -> None:
         """Make each output come measured from its center in its own scale, ready to be rounded."""
         self.scales = self.scales / scales
         if self.bias is not None:
             self.bias = (self.bias - center) / scales
-        return self
-
-
-class QuantizedLinear(nn.Module):
-    def __init__(self, projection: Projection) -> None:
-        super().__init__()
-        self.register_buffer("weight", torch.from_numpy(in_panels(projection.matrix.numpy())))
-        self.register_buffer("scales", projection.scales)
-        self.register_buffer("bias", projection.bias)
-        self.register_buffer("gain", projection.gain)
-        self.register_buffer("shift", projection.shift)
-        self.attributes, self.width = projection.attributes, len(projection.scales)
-
-    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
-        operands = x, self.weight, self.scales, self.bias, self.gain, self.shift, residual
-        [y] = fused("Linear", operands, [(x.dtype, (*x.shape[:2], self.width))], **self.attributes)
-        return y

@@ -1,4 +1,4 @@
-"""Attention for int8 bundles: in floats in the encoder, and in integers in the decoder.
+"""The static scales of the decoder's attention, which is in integers.
 
 A step on a CPU waits for the memory and the cache to arrive, so they are bytes, laid out as
 [batch, heads, length, size]. Keys are unsigned and values signed, as x86 multiplies them.
@@ -10,10 +10,8 @@ import torch
 from torch import Tensor
 
 from seqport.export.int8.calibration import Statistics
-from seqport.export.int8.functions import PROBABILITY_RANGE
-from seqport.export.operators import FusedAttention, fused
 from seqport.model.config import Config
-from seqport.model.layers import KeyValue, MultiHeadAttention
+from seqport.model.layers import MultiHeadAttention
 from seqport.model.positions import rotary_pairs
 
 _MARGIN = 1.15  # a static scale lies 15% above the calibrated maximum
@@ -58,34 +56,3 @@ def _after_rotation(peaks: Tensor, config: Config) -> Tensor:
     first, second = rotary_pairs(config.rotary_pairing, config.d_rotary)
     heads[:, first] = heads[:, second] = torch.hypot(heads[:, first], heads[:, second])
     return heads.flatten()
-
-
-class FloatAttention(FusedAttention):
-    def attend(self, queries: Tensor, *operands: Tensor) -> list[Tensor]:
-        outputs = [(queries.dtype, queries.shape)]
-        return fused("FloatAttention", (queries, *operands), outputs, heads=self.heads)
-
-
-class Int8Attention(FusedAttention):
-    """Given new keys, new values and their slots, it also returns the cache with them written."""
-
-    score_scale: Tensor
-    value_scales: Tensor
-
-    def __init__(self, config: Config, scales: Scales) -> None:
-        super().__init__(config)
-        self.register_buffer("score_scale", (scales.queries[: self.width] * scales.keys).mean())
-        self.register_buffer("value_scales", scales.values / PROBABILITY_RANGE)
-
-    def attend(self, queries: Tensor, *operands: Tensor) -> list[Tensor]:
-        keys, values, bias, *update = operands
-        given = queries, keys, values, bias, self.score_scale, self.value_scales, *update
-        results = (queries, keys, values) if update else (queries,)
-        outputs = [(each.dtype, each.shape) for each in results]
-        return fused("Int8Attention", given, outputs, heads=self.heads)
-
-    def to_memory(self, keys: Tensor, values: Tensor) -> KeyValue:
-        batch, length, _ = keys.shape
-        shape = batch, self.heads, length, self.width // self.heads
-        outputs = (torch.uint8, shape), (torch.int8, shape)
-        return KeyValue(*fused("Int8Memory", (keys, values), outputs, heads=self.heads))
