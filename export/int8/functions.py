@@ -20,7 +20,7 @@ HADAMARD = functools.reduce(np.kron, [np.array([[1, 1], [1, -1]], np.float32)] *
 PANEL_COLUMNS, QUAD, _COLUMN_BLOCK = 16, 4, 64
 KEY_ZERO, VALUE_ZERO = np.uint8(128), np.int8(0)
 _ONE = np.float32(1)
-_RANGES = {"seven_bit": 63, "rows": 127, "positive": 255}  # what a row's peak is quantized to
+_SEVEN_BIT_RMS = 21  # a third of 63, so that few Gaussian values need the eighth bit
 
 Value = ir.Value
 Absent = Value | None
@@ -68,11 +68,13 @@ def linear(
             x, inputs = op.Pad(x, [0, spare], None, [-1]), inputs + spare
         x = op.Reshape(op.MatMul(op.Reshape(x, [-1, rotation]), HADAMARD), op.Shape(x))
     # A peak of zero divides to some integer, which is multiplied back to zero.
-    is_positive, unit = rounding == "positive", _ONE / _RANGES[rounding]
-    if is_positive:  # clipping at zero does a ReLU's work
-        peaks, zero = op.Relu(op.ReduceMax(x, [-1])), np.uint8(0)
+    if rounding == "positive":  # clipping at zero does a ReLU's work
+        peaks, unit, zero = op.Relu(op.ReduceMax(x, [-1])), _ONE / 255, np.uint8(0)
     else:
-        peaks, zero = op.ReduceMax(op.Abs(x), [-1]), np.uint8(128)
+        peaks, unit, zero = op.ReduceMax(op.Abs(x), [-1]), _ONE / 127, np.uint8(128)
+    if rounding == "seven_bit":
+        factor = np.float32(127 / _SEVEN_BIT_RMS / inputs**0.5)
+        peaks = op.Max(peaks, op.Mul(op.ReduceL2(x, [-1]), factor))
     quantized = op.QuantizeLinear(op.Div(x, peaks), unit, zero)
     # ONNX Runtime folds these into constants when it opens the graph.
     padded = op.Reshape(op.Transpose(weight, perm=[1, 3, 0, 2]), [inputs + -inputs % QUAD, -1])
@@ -111,7 +113,7 @@ def int8_attention(
     keys: Value,
     values: Value,
     bias: Value,
-    score_scale: Value,
+    score_scale: Value,  # for each head, or for all
     value_scales: Value,
     new_keys: Absent = None,
     new_values: Absent = None,
@@ -134,9 +136,8 @@ def int8_attention(
 def int8_weights(op: Builder, queries: Any, keys: Any, bias: Any, scale: Any, heads: int) -> Value:
     """The keys' zero point adds the same to all of a query's scores, which a softmax ignores."""
     queries = op.Reshape(op.QuantizeLinear(queries, _ONE, np.int8(0)), [0, 0, heads, -1])
-    scores = op.MatMulIntegerToFloat(
-        keys, op.Transpose(queries, perm=[0, 2, 3, 1]), _ONE, scale, domain=RUNTIME_DOMAIN
-    )
+    sums = op.MatMulInteger(keys, op.Transpose(queries, perm=[0, 2, 3, 1]))
+    scores = op.Mul(op.Cast(sums, to=ir.DataType.FLOAT), op.Reshape(scale, [-1, 1, 1]))
     return op.Softmax(op.Add(op.Transpose(scores, perm=[0, 1, 3, 2]), bias))
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from seqport.export.int8.functions import ROTATION, in_panels
 from seqport.export.int8.weights import quantize_weight, smoothing_factors
 
-# A layer with fewer inputs spends little time in its product, so it keeps all 8 bits.
+# A layer with fewer inputs spends little time in its product, so it uses all 8 bits.
 _FEWEST_SEVEN_BIT_INPUTS = 256
 _NORMS = {nn.RMSNorm: "rms", nn.LayerNorm: "layer"}
 

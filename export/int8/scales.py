@@ -19,35 +19,32 @@ _QUERY_RANGE = 64  # without VNNI, two products of a key and a query must add up
 
 
 class Scales(NamedTuple):
-    """Each channel's static scale. A query's times a key's is the same in all channels.
-
-    Keys and values are measured from a center. That of the keys shifts all of a query's scores
-    alike, and that of the values is added back by the next layer's bias.
-    """
+    """Each channel's static scale. Within a head, a query's times a key's is that of the scores."""
 
     queries: Tensor
     keys: Tensor
     values: Tensor
-    key_center: Tensor
-    value_center: Tensor
+    scores: Tensor  # [key heads]
+    key_center: Tensor  # keys are measured from it, which shifts all of a query's scores alike
 
 
 def static_scales(sublayer: MultiHeadAttention, config: Config, statistics: Statistics) -> Scales:
     q, k, v = (statistics.outputs[each] for each in (sublayer.W_Q, sublayer.W_K, sublayer.W_V))
-    key_center, value_center = ((each.lowest + each.highest) / 2 for each in (k, v))
-    if not config.attention_bias:  # without biases, the channels lie around zero
-        key_center, value_center = torch.zeros(2, config.d_cache)
+    center = torch.zeros(config.d_cache)
+    if config.attention_bias and config.positions != "rotary":
+        center = (k.lowest + k.highest) / 2
     # The queries of a group meet the same keys, so they share their scales.
-    peaks = [q.peaks().view(-1, config.d_cache).amax(0), k.peaks(key_center), v.peaks(value_center)]
+    peaks = [q.peaks().view(-1, config.d_cache).amax(0), k.peaks(center), v.peaks()]
     if config.positions == "rotary":
-        key_center = torch.zeros(config.d_cache)
-        peaks[:2] = (_after_rotation(each, config) for each in (peaks[0], k.peaks()))
+        peaks[:2] = (_after_rotation(each, config) for each in peaks[:2])
+    by_head = (each.view(-1, config.d_head) for each in peaks)
     # A channel that was small in the samples may not stay so.
-    queries, keys, values = (each + 0.2 * each.mean() + 1e-12 for each in peaks)
+    queries, keys, values = (each + 0.2 * each.mean(1, keepdim=True) + 1e-12 for each in by_head)
     queries, keys, values = queries / _QUERY_RANGE, keys * _MARGIN / 127, values * _MARGIN / 127
-    slack = ((queries * keys).max() / (queries * keys)).sqrt()
-    queries = (queries * slack).repeat(config.groups)
-    return Scales(queries, keys * slack, values, key_center, value_center)
+    scores = (queries * keys).amax(1)
+    slack = (scores[:, None] / (queries * keys)).sqrt()
+    queries = (queries * slack).flatten().repeat(config.groups)
+    return Scales(queries, (keys * slack).flatten(), values.flatten(), scores, center)
 
 
 def _after_rotation(peaks: Tensor, config: Config) -> Tensor:

@@ -112,7 +112,7 @@ def _memory_notes(layer: int, scales: Scales) -> dict[str, str]:
         )
         for part, zero, own, center in (
             ("keys", KEY_ZERO, scales.keys, scales.key_center),
-            ("values", VALUE_ZERO, scales.values, scales.value_center),
+            ("values", VALUE_ZERO, scales.values, 0),
         )
     }
 

@@ -73,8 +73,8 @@ class Sublayers:
         branch, merged = self._open(sublayer, x, [sublayer.W_Q, sublayer.W_K, sublayer.W_V])
         scales = static_scales(sublayer, config, self._statistics) if cache else None
         if scales is not None:
-            centers = torch.zeros(config.d_attention), scales.key_center, scales.value_center
-            merged.rescale(torch.cat(scales[:3]), torch.cat(centers))
+            center = nn.functional.pad(scales.key_center, (config.d_attention, config.d_cache))
+            merged.rescale(torch.cat([scales.queries, scales.keys, scales.values]), center)
         widths = [config.d_attention, config.d_cache, config.d_cache]
         queries, keys, values = op.Split(self._linear(merged, branch), widths, axis=-1, outputs=3)
         if turn:
@@ -88,7 +88,7 @@ class Sublayers:
         scales = static_scales(sublayer, config, self._statistics)
         to_keys, to_values = self._projection([sublayer.W_K]), self._projection([sublayer.W_V])
         to_keys.rescale(scales.keys, scales.key_center)
-        to_values.rescale(scales.values, scales.value_center)
+        to_values.rescale(scales.values)
         keys, values = self._linear(to_keys, encoded), self._linear(to_values, encoded)
         operands, heads = (turn(op, keys) if turn else keys, values), config.heads // config.groups
         return list(op.Int8Memory(*operands, heads=heads, domain=KERNEL_DOMAIN, outputs=2))
@@ -122,12 +122,9 @@ class Sublayers:
         if scales is None:
             mixed, written = op.FloatAttention(queries, *context, bias, **attributes), []
         else:
-            score_scale = (scales.queries[: config.d_cache] * scales.keys).mean()
-            operands = queries, *context, bias, score_scale, scales.values / PROBABILITY_RANGE
+            operands = queries, *context, bias, scales.scores, scales.values / PROBABILITY_RANGE
             made = op.Int8Attention(*operands, *update, **attributes, outputs=3 if update else 1)
             mixed, *written = made if update else [made]
-            if last.bias is not None:
-                last.bias += sublayer.linear.weight @ scales.value_center.repeat(config.groups)
         if config.groups > 1:
             mixed = op.Reshape(mixed, [0, -1, config.d_attention])
         return [self._close(sublayer, x, last, mixed), *written]

@@ -18,12 +18,12 @@ def smoothing_factors(input_rms: Tensor, weights: Sequence[Tensor]) -> Tensor:
     """
     squares = [torch.linalg.vector_norm(weight, dim=0).square() for weight in weights]
     norms = torch.stack([each / each.sum().clamp(min=1e-30) for each in squares]).sum(0).sqrt()
-    return _with_floor(input_rms) ** _ALPHA / _with_floor(norms) ** (1 - _ALPHA)
+    # A channel that was small in the samples may not stay so. The weights' sizes are certain.
+    return _with_floor(input_rms, 0.25) ** _ALPHA / _with_floor(norms, 0.01) ** (1 - _ALPHA)
 
 
-def _with_floor(sizes: Tensor) -> Tensor:
-    """A channel that was small in the samples may not stay so."""
-    return sizes + sizes.median() / 4 + 1e-6 * sizes.max() + 1e-12
+def _with_floor(sizes: Tensor, share_of_median: float) -> Tensor:
+    return sizes + share_of_median * sizes.median() + 1e-6 * sizes.max() + 1e-12
 
 
 def rotate(x: Tensor) -> Tensor:

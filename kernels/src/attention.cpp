@@ -117,14 +117,15 @@ void Int8Attention::compute(Ort::KernelContext& context) const {
   const Layout layout(queries, bias, keys[1], keys[2]);
   check(keys[0] == layout.batch && keys[3] == layout.size, "the keys do not fit the queries");
   check(layout.size <= kLargestInt8Head, "the heads are too large");
-  check(score_scale.size == 1 && value_scales.size == layout.width,
+  check((score_scale.size == 1 || score_scale.size == layout.heads) &&
+            value_scales.size == layout.width,
         "the scales do not fit the heads");
   const CacheWriter<uint8_t> key_cache(context, 1, keys, new_keys, starts, layout);
   const CacheWriter<int8_t> value_cache(context, 2, values, new_values, starts, layout);
   float* y = output<float>(context, 0, queries.shape);
   layout.each_head<uint8_t, int8_t>(y, [&](size_t row, size_t number, auto& head, float* space) {
     head.keys = key_cache.write(row, number), head.values = value_cache.write(row, number);
-    head.slot_stride = layout.size, head.score_scale = *score_scale.data;
+    head.slot_stride = layout.size, head.score_scale = score_scale.data[number % score_scale.size];
     head.value_scales = value_scales.data + number * layout.size;
     head.fetch_ahead = layout.slots * layout.size;  // to the next head
     simd().attend_int8(head, space);

@@ -13,11 +13,11 @@ constexpr float kMasked = -1e29f;    // a bias below this hides its slot
 
 enum class Norm { none, rms, layer };
 enum class Activation { none, relu, gelu, gelu_tanh, silu };
-// A row's scale takes its peak to 127, to 63 for `seven_bit`, or to 255 for a ReLU's `positive`
-// part. Only version 1 of the operators has `fixed`, a scale of 1, and `split`, which adds a second
-// row of bytes for the remainders.
+// A row's scale takes its peak to 127, or to 255 for a ReLU's `positive` part. `seven_bit` also
+// holds its root mean square to kSevenBitRms. Only version 1 of the operators has `fixed`, a scale
+// of 1, and `split`, which adds a second row of bytes for the remainders.
 enum class Rounding { fixed, rows, positive, split, seven_bit };
-constexpr float kRemainderRange = 126;
+constexpr float kSevenBitRms = 21, kRemainderRange = 126;
 constexpr size_t kRotation = 64;  // inputs in a block of the Hadamard transform
 
 // What is done to a row of floats on its way to bytes, in this order.

@@ -52,7 +52,7 @@ void test_quantization(size_t width, Activation activation, bool is_gated, bool 
   for (size_t i = 0; i < width; ++i)
     x[i] = activated(activation, row[i]) * (is_gated ? row[width + i] : 1);
   const double mean = std::accumulate(x.begin(), x.end(), 0.0) / width;
-  double variance = 0.1, peak = 0;
+  double variance = 0.1, peak = 0, mean_square = 0;
   for (size_t i = 0; i < width; ++i) variance += (x[i] - mean) * (x[i] - mean) / width;
   for (size_t i = 0; i < width; ++i) x[i] = (x[i] - mean) / std::sqrt(variance) * gain[i];
   for (size_t i = 0; i < depth; ++i) {
@@ -60,9 +60,11 @@ void test_quantization(size_t width, Activation activation, bool is_gated, bool 
     for (size_t j = 0; is_rotated && j < kRotation; ++j)
       expected += x[i - i % kRotation + j] * (__builtin_parity(i & j) ? -1 : 1);
     peak = std::max(peak, std::abs(expected));
+    mean_square += expected * expected / depth;
     expect_near((quantized[i] - 128) * scale, expected, 0.501 * scale + 1e-6, "quantize_row");
   }
-  expect_near(scale * (is_rotated ? 63 : 127), peak, 1e-4 * peak + 1e-6, "a row's scale");
+  const double wanted = std::max(peak / 127, is_rotated ? std::sqrt(mean_square) / 21 : 0);
+  expect_near(scale, wanted, 1e-4 * wanted + 1e-8, "a row's scale");
 }
 
 void test_rows(size_t width) {

@@ -91,6 +91,19 @@ HWY_INLINE void quantize(const float* row, size_t count, float factor, int zero,
   });
 }
 
+HWY_INLINE float row_scale(const Quantization& how, const float* row) {
+  const bool is_positive = how.rounding == Rounding::positive;
+  auto peaks = hn::Zero(f32), squares = peaks;
+  each_vector(how.depth, [&](size_t at, size_t n) HWY_ATTR {
+    const auto x = load(f32, row + at, n);
+    peaks = hn::Max(peaks, is_positive ? x : hn::Abs(x));
+    squares = hn::MulAdd(x, x, squares);
+  });
+  const float scale = hn::ReduceMax(f32, peaks) * (is_positive ? 1 / 255.f : 1 / 127.f);
+  if (how.rounding != Rounding::seven_bit) return scale;
+  return std::max(scale, std::sqrt(hn::ReduceSum(f32, squares) / how.depth) / kSevenBitRms);
+}
+
 float quantize_row(const Quantization& given, const float* row, float* scratch,
                    uint8_t* quantized) {
   const Quantization how = given;  // a copy, which stores cannot alias
@@ -113,15 +126,7 @@ float quantize_row(const Quantization& given, const float* row, float* scratch,
   std::fill(scratch + how.width, scratch + how.depth, 0.f);
   for (size_t at = 0; how.is_rotated && at < how.depth; at += kRotation) rotate(scratch + at);
   const bool is_positive = how.rounding == Rounding::positive;
-  float scale = 1;
-  if (auto peak = hn::Zero(f32); how.rounding != Rounding::fixed) {
-    each_vector(how.depth, [&](size_t at, size_t n) HWY_ATTR {
-      const auto x = load(f32, scratch + at, n);
-      peak = hn::Max(peak, is_positive ? x : hn::Abs(x));
-    });
-    const float range = is_positive ? 255 : how.rounding == Rounding::seven_bit ? 63 : 127;
-    scale = hn::ReduceMax(f32, peak) * (1 / range);
-  }
+  const float scale = how.rounding == Rounding::fixed ? 1 : row_scale(how, scratch);
   const float inverse = scale > 1e-30f ? 1 / scale : 0;
   quantize(scratch, how.depth, inverse, is_positive ? 0 : 128, 0, quantized);
   if (how.rounding != Rounding::split) return scale;
