@@ -44,6 +44,9 @@ def assert_as_the_driver(translator, session, sources, options):
         assert others <= (manifest.precision != "fp32")
 
 
+IN_EVERY_PRECISION = "t5", "bart", "marian"
+
+
 @pytest.mark.parametrize(
     ("model", "precision"),
     [
@@ -52,13 +55,13 @@ def assert_as_the_driver(translator, session, sources, options):
             pytest.param(family, precision, marks=pytest.mark.exhaustive)
             for family in FAMILIES
             for precision in ("fp32", "fp16", "int8")
-            if precision == "fp32" or family == "t5"
+            if precision == "fp32" or family in IN_EVERY_PRECISION
         ),
         *(
             pytest.param(family, precision, marks=pytest.mark.full)
             for family in FAMILIES
             for precision in ("fp16", "int8")
-            if family != "t5"
+            if family not in IN_EVERY_PRECISION
         ),
     ],
 )

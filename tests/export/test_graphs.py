@@ -12,6 +12,7 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from seqport import Translator
+from seqport.bundle.manifest import Manifest
 from seqport.pipeline import export
 from tests.support.engines import backend_of
 from tests.support.paths import EXAMPLE, ROOT, SAMPLE, TINY
@@ -125,12 +126,12 @@ def test_int8_ignores_its_neighbours_in_each_kind_of_layer(bundles, family):
     assert alone == batched
 
 
-@pytest.mark.parametrize(("model", "kind"), [("en-zh", "UINT8"), ("bart", "FLOAT")])
-def test_the_cache_is_narrow_only_where_the_model_bears_it(bundles, model, kind):
-    """This BART's random weights are large, and its quick form would fail verification."""
+@pytest.mark.parametrize("model", ["en-zh", "bart"])
+def test_int8_has_no_product_or_cache_in_floats(bundles, model):
     graph = onnx.load(bundles(model, "int8") / "decoder.onnx", load_external_data=False).graph
     [cache] = [value for value in graph.input if value.name == "cache_keys_0"]
-    assert onnx.TensorProto.DataType.Name(cache.type.tensor_type.elem_type) == kind
+    assert onnx.TensorProto.DataType.Name(cache.type.tensor_type.elem_type) == "UINT8"
+    assert not {"MatMul", "Gemm", "Attention"} & {node.op_type for node in graph.node}
 
 
 @pytest.mark.full
@@ -165,7 +166,7 @@ def test_int8_keeps_attention_that_is_spread_over_a_long_source(tmp_path):
 
 @pytest.mark.exhaustive
 def test_int8_takes_biases_that_are_all_zero(tmp_path):
-    """As BART's last one is. The optimizer removes them, and replaces their nodes."""
+    """As BART's last one is."""
     weights = {k: v * (not k.endswith("bias")) for k, v in load_file(TINY).items()}
     save_file(weights, tmp_path / "model.safetensors")
     made = export(tmp_path / "model.safetensors", tmp_path / "bundle", heads=4, precision="int8")
@@ -173,20 +174,19 @@ def test_int8_takes_biases_that_are_all_zero(tmp_path):
 
 
 @pytest.mark.exhaustive
-def test_outlying_channels_stay_in_fp32(tmp_path):
+def test_outlying_channels_do_no_harm(bundles, tmp_path):
     model = shutil.copytree(EXAMPLE, tmp_path / "model")
     weights = {k: v.float() for k, v in load_file(model / "model.safetensors").items()}
     for name in (
         "w1.weight",
         "w1.bias",
-    ):  # the same function, through a few channels 500 times as loud
+    ):  # the same function, through a few channels 500 times as large
         weights[f"decoder.layers.1.ffn.{name}"][:64] *= 500
     weights["decoder.layers.1.ffn.w2.weight"][:, :64] /= 500
     save_file(weights, model / "model.safetensors")
-    export(model, tmp_path / "bundle", precision="int8")
-    graph = onnx.load(tmp_path / "bundle/decoder.onnx", load_external_data=False).graph
-    floats = [n.name for n in graph.node if n.op_type == "MatMul" and "attention" not in n.name]
-    assert floats == ["decoder.layers.1.ffn.w2/MatMul"]
+    made = export(model, tmp_path / "bundle", precision="int8")
+    without = Manifest.read(bundles("en-zh", "int8")).parity["cpu"].mean_error
+    assert made.parity["cpu"].mean_error < 1.5 * without
 
 
 @pytest.mark.full

@@ -5,11 +5,14 @@ import onnx
 import onnx_ir as ir
 import onnxruntime
 import pytest
+import torch
 
+from seqport.export import functions
 from seqport.export.builder import KERNEL_DOMAIN, Builder
 from seqport.export.functions import define_functions
 from seqport.export.int8.functions import in_panels
-from seqport.export.int8.rounding import to_paired_levels
+from seqport.export.int8.weights import round_columns
+from tests.kernels import first_version
 
 pytestmark = pytest.mark.kernels
 
@@ -67,18 +70,25 @@ def normal(rng, *shape, scale=1):
     return (scale * rng.normal(size=shape)).astype("f")
 
 
-def projection(rng, shape, columns, norm="none", rounding="rows"):
-    matrix, scales = to_paired_levels(normal(rng, shape[-1], columns))
-    loud = 20 if rounding == "fixed" else 1
+def rounded(weight):
+    return (each.numpy() for each in round_columns(torch.from_numpy(weight)))
+
+
+def projection(rng, shape, columns, norm="none", rounding="rows", **more):
+    attributes = {"inputs": shape[-1], "norm": norm, "epsilon": 0.01, "rounding": rounding}
+    attributes |= {"activation": "none", "gated": 0, "rotation": 0} | more
+    depth = shape[-1] + -shape[-1] % (attributes["rotation"] or 1)
+    matrix, scales = rounded(normal(rng, depth, columns))
+    factor = 20 if rounding == "fixed" else 1
     operands = {
-        "x": normal(rng, *shape),
+        "x": normal(rng, *shape[:-1], shape[-1] * (1 + attributes["gated"])),
         "weight": in_panels(matrix),
-        "scales": scales / np.float32(loud),
+        "scales": scales / np.float32(factor * (8 if attributes["rotation"] else 1)),
         "bias": normal(rng, columns) if columns % 2 else None,
-        "gain": normal(rng, shape[-1], scale=loud),
+        "gain": normal(rng, shape[-1], scale=factor),
         "shift": normal(rng, shape[-1]) if norm == "layer" else None,
     }
-    return operands, {"inputs": shape[-1], "norm": norm, "epsilon": 0.01, "rounding": rounding}
+    return operands, attributes
 
 
 def assert_alike(got, expected, tolerance):
@@ -88,26 +98,56 @@ def assert_alike(got, expected, tolerance):
     assert (errors > 1e-3).mean() <= 0.1 or (errors > 1e-3).sum() <= 1
 
 
-@pytest.mark.parametrize("rounding", ["fixed", "rows", "positive", "split"])
-@pytest.mark.parametrize("norm", ["none", "rms", "layer"])
-@pytest.mark.parametrize(
+LINEAR_SIZES = pytest.mark.parametrize(
     ("shape", "columns"),
     [((1, 1, 3), 1), ((2, 3, 24), 40), ((2, 9, 272), 70), ((3, 7, 131), 83), ((2, 140, 1030), 130)],
 )
-def test_linear(both, shape, columns, norm, rounding):
-    rng = np.random.default_rng(columns)
-    operands, attributes = projection(rng, shape, columns, norm, rounding)
-    operands["residual"] = normal(rng, *shape[:2], columns)
-    operands["mask"] = mask = np.arange(shape[1]) <= rng.integers(shape[1], size=(shape[0], 1))
+
+
+def assert_linear_is_its_body(both, operands, attributes):
+    rng, (batch, length, _) = np.random.default_rng(0), operands["x"].shape
+    operands["residual"] = normal(rng, batch, length, len(operands["scales"]))
+    operands["mask"] = mask = np.arange(length) <= rng.integers(length, size=(batch, 1))
     [got], [expected] = both("Linear", operands, ["x", "residual", "mask"], **attributes)
     assert_alike(got[mask], expected[mask], 0.5)
     assert not got[~mask].any()
 
 
+@LINEAR_SIZES
+@pytest.mark.parametrize(
+    ("rounding", "rotation"), [("rows", 64), ("seven_bit", 64), ("positive", 0)]
+)
+@pytest.mark.parametrize("norm", ["none", "rms", "layer"])
+def test_linear(both, shape, columns, norm, rounding, rotation):
+    rng = np.random.default_rng(columns)
+    made = projection(rng, shape, columns, norm, rounding, rotation=rotation)
+    assert_linear_is_its_body(both, *made)
+
+
+@LINEAR_SIZES
+@pytest.mark.parametrize("gated", [0, 1])
+@pytest.mark.parametrize("activation", ["relu", "gelu", "gelu_tanh", "silu"])
+def test_linear_after_an_activation(both, shape, columns, activation, gated):
+    rng, more = np.random.default_rng(columns), {"activation": activation, "gated": gated}
+    made = projection(rng, shape, columns, rounding="seven_bit", rotation=64, **more)
+    assert_linear_is_its_body(both, *made)
+
+
+@LINEAR_SIZES
+@pytest.mark.parametrize("rounding", ["fixed", "rows", "positive", "split"])
+@pytest.mark.parametrize("norm", ["none", "rms", "layer"])
+def test_linear_of_version_1(both, monkeypatch, shape, columns, norm, rounding):
+    monkeypatch.setitem(functions._BODIES, "Linear", first_version.linear)
+    rng = np.random.default_rng(columns)
+    operands, attributes = projection(rng, shape, columns, norm, rounding)
+    attributes = {name: attributes[name] for name in ("inputs", "norm", "epsilon", "rounding")}
+    assert_linear_is_its_body(both, operands, attributes)
+
+
 def test_the_largest_sums_do_not_saturate(both):
     rng = np.random.default_rng(0)
     operands, attributes = projection(rng, (5, 512), 64, rounding="positive")
-    matrix, scales = to_paired_levels(np.ones((512, 64), "f"))
+    matrix, scales = rounded(np.ones((512, 64), "f"))
     operands |= {
         "x": np.ones((5, 512), "f"),
         "weight": in_panels(matrix),
@@ -174,14 +214,26 @@ WITH_CACHE = FLOAT, ir.DataType.UINT8, ir.DataType.INT8
 
 @SIZES
 @pytest.mark.parametrize("writes", [False, True])
-def test_int8_attention(both, count, slots, heads, size, writes):
+@pytest.mark.parametrize("by_head", [False, True])
+def test_int8_attention(both, count, slots, heads, size, writes, by_head):
     operands = int8_attention(np.random.default_rng(size), count, slots, heads, size)
+    if by_head:
+        operands["score_scale"] = np.linspace(1e-4, 3e-4, heads, dtype="f")
     operands = dict(list(operands.items())[: 9 if writes else 6])
     fed, types = [n for n in operands if "scale" not in n], WITH_CACHE[: 1 + 2 * writes]
     got, expected = both("Int8Attention", operands, fed, types, heads=heads)
     assert_alike(got[0], expected[0], 0.1)
     for ours, theirs in zip(got[1:], expected[1:], strict=True):
         np.testing.assert_array_equal(ours, theirs)
+
+
+@SIZES
+def test_int8_memory(both, count, slots, heads, size):
+    rng = np.random.default_rng(size)
+    operands = {name: normal(rng, count, slots, heads * size, scale=70) for name in ("k", "v")}
+    got, expected = both("Int8Memory", operands, operands, WITH_CACHE[1:], heads=heads)
+    for ours, theirs in zip(got, expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -194,6 +246,7 @@ def test_int8_attention(both, count, slots, heads, size, writes):
         ({"bias": np.zeros((2, 1, 3, 11), "f")}, "the bias"),
         ({"values": np.zeros((2, 3, 11, 6), np.int8)}, "alike"),
         ({"queries": np.zeros((2, 3, 21), "f")}, "do not fit"),
+        ({"score_scale": np.zeros(2, "f")}, "scales"),
         ({"value_scales": np.zeros(3, "f")}, "scales"),
     ],
 )

@@ -41,6 +41,7 @@ class Generator:
         operands = {"x": x, "weight": self.matrix, "scales": self.scales, "bias": self.bias}
         operands |= {"gain": None, "shift": None} | feed | self.screen._asdict() | changes
         attributes = {"norm": "none", "epsilon": 0.0, "rounding": "rows"}
+        attributes |= {"activation": "none", "gated": 0, "rotation": 0}
         attributes |= {"inputs": x.shape[1], "vocabulary": len(self.scales)}
         model = model_of("Rank", operands, feed, (INT64, FLOAT, FLOAT, FLOAT), **attributes)
         return run_here(model, feed, LIBRARY if kernels else None)

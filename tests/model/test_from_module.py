@@ -55,7 +55,6 @@ def test_a_module_exports_and_gives_its_own_greedy_tokens(bundles, style):
 @pytest.mark.parametrize("style", ["llama", "einsum"])
 def test_rotary_grouped_attention_in_narrow_precisions(bundles, style, precision):
     translator = Translator(bundles(style, precision), "cpu")
-    assert translator.manifest.int8_form in (None, "quick")
     [memory, *_] = translator.workers.engine.backends[0].graphs.encoder.get_outputs()
     width = math.prod(axis for axis in memory.shape if isinstance(axis, int))
     assert width == 8 * CONFIGS[style]["kv_heads"]
