@@ -41,7 +41,8 @@ def encoder_graph(twin: Transformer, statistics: Statistics, generator: Generato
     for number, layer in enumerate(encoder.layers):
         [x] = build.self_attention(layer.mha, x, biases[number % len(biases)], turn)
         x = build.feed_forward(layer.ffn, x)
-    x, memory, notes = build.norm(encoder.norm, x), [], {}
+    x = build.norm(encoder.norm, x)
+    memory, notes = [], dict[str, str]()
     decoder: Any = twin.decoder
     for number, layer in enumerate(decoder.layers):
         memory += build.memory(layer.cross_mha, x, turn if config.rotary_cross else None)

@@ -176,7 +176,7 @@ def _clear_frames(error: BaseException | None) -> None:
 
 
 def _pool_size(manifest: Manifest, threads: int, workers: int, is_fused: bool) -> int:
-    """Count ONNX Runtime's threads. With the kernels, only the careful form's fp32 needs more."""
+    """Count ONNX Runtime's threads. With the kernels, only format 3's careful int8 needs more."""
     if is_fused:
         return threads if manifest.int8_form == "careful" else 1
     return threads - workers + 1  # each worker computes too, as one of them

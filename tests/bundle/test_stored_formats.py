@@ -21,9 +21,10 @@ def test_a_bundle_passes_its_own_check(cli, stored, precision):
     assert json.loads((stored / precision / "selftest.json").read_bytes())["cases"]
 
 
-def test_a_low_latency_bundle_passes_its_own_check(cli):
-    stored = FIXTURES / "formats/3/low-latency-int8"
-    assert json.loads((stored / "manifest.json").read_bytes())["int8_form"] == "low-latency"
+@pytest.mark.parametrize("form", ["careful", "low-latency"])
+def test_a_form_of_int8_that_export_no_longer_writes_passes_its_own_check(cli, form):
+    stored = FIXTURES / f"formats/3/{form}-int8"
+    assert json.loads((stored / "manifest.json").read_bytes())["int8_form"] == form
     assert cli("check", stored, "--device", "cpu").status == 0
 
 

@@ -7,7 +7,7 @@ export class Model {
 
   /** Open one from what `openBundle` returns. If `threads` is undefined, the runtime chooses. */
   static async open({ manifest, read }, runtime, threads) {
-    if (manifest.int8_form === "low-latency") throw new Error("export this bundle again, without --low-latency");
+    if (manifest.int8_form === "low-latency") throw new Error("JavaScript cannot run int8's low-latency form; export this bundle again");
     const isByRow = Object.hasOwn(manifest.files, BY_ROW);
     const [graph, data] = await Promise.all([read(isByRow ? BY_ROW : "generate.onnx"), read("weights.bin")]);
     const options = { externalData: [{ path: "weights.bin", data }] };

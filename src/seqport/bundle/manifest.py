@@ -216,7 +216,7 @@ class Manifest:
     format_version: int = FORMAT_VERSION
     notes: dict[str, str] = field(default_factory=dict)  # the user's own text
     precision: Precision
-    int8_form: Int8Form | None = None
+    int8_form: Int8Form | None = None  # only in formats 2 and 3
     operators: int | None = None  # the version of the kernels that may run its functions
     source_lang: str | None = None
     target_lang: str | None = None
