@@ -239,6 +239,7 @@ def test_noise_passes(gate, bundle, tmp_path):
 def test_a_fault_in_the_search_itself_is_no_near_tie(gate, bundles, monkeypatch, precision, beams):
     bundle = bundles("en-zh", precision)
     ends = HypothesisSearch._ends
+    monkeypatch.setattr(HypothesisSearch, "_may_end", lambda *_: True)
     monkeypatch.setattr(
         HypothesisSearch, "_ends", lambda self, t, n: ends(self, t, n) | (n == 5)[:, None]
     )
