@@ -25,7 +25,7 @@ jobs:
           python-version: "3.11"
       - run: sudo apt-get update && sudo apt-get install -y libjna-java
       - run: make dist kernels
-      - run: .venv/bin/python -m pytest -q -m full tests/full/test_dist.py -k "not actionlint"
+      - run: .venv/bin/python -m pytest -q -m full tests/full/test_dist.py
       - uses: actions/upload-artifact@v7
         with:
           name: dist

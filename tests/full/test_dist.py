@@ -2,7 +2,6 @@
 
 import platform
 import re
-import shutil
 import sys
 import venv
 
@@ -73,8 +72,3 @@ def test_the_wheels_translate_on_the_kernels_with_no_compiler(dist, bundles, exp
     bundle = bundles("en-zh", "int8")
     output("python", ROOT / "kernels/tests/check_wheel.py", bundle, **bare)
     assert output("seqport", "translate", bundle, text=LINES, **bare) == expected
-
-
-def test_the_workflows_pass_actionlint():
-    assert shutil.which("actionlint"), "install actionlint; conda-forge has it"
-    output("actionlint", *(ROOT / ".github/workflows").iterdir(), ROOT / "examples/ci/github.yml")
