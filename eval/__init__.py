@@ -2,7 +2,8 @@
 
 from seqport.eval.compare import compare
 from seqport.eval.gate import evaluate
+from seqport.eval.quality.user_metrics import batch_metric
 from seqport.eval.reports.comparison import Comparison
 from seqport.eval.reports.report import Report
 
-__all__ = ["Comparison", "Report", "compare", "evaluate"]
+__all__ = ["Comparison", "Report", "batch_metric", "compare", "evaluate"]

@@ -12,13 +12,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from seqport.errors import CheckFailed, SeqportError
+from seqport.eval.evidence import Evidence
+from seqport.eval.history import History
 from seqport.eval.quality import drops, sanity, symptoms
 from seqport.eval.quality.baseline import Baseline, Conditions
-from seqport.eval.quality.corpus import Corpus
+from seqport.eval.quality.corpus import Corpus, spread
 from seqport.eval.quality.line_warnings import Inspector, LineWarnings
-from seqport.eval.quality.metrics import MetricChoice, Quality, Scorer
+from seqport.eval.quality.metrics import MetricChoice, Quality, Scorer, chosen_metrics
 from seqport.eval.reports.report import ChangedLine, Check, Parity, Report, Scores
+from seqport.eval.reports.tested import PastRun, Tested
 from seqport.options import SearchOptions
+from seqport.progress import progress_bar
 from seqport.runtime import Result, SelfTest, Translator
 
 if TYPE_CHECKING:
@@ -36,25 +40,32 @@ def evaluate(
     options: SearchOptions | None = None,
     model: Model | None = None,
     eager: bool = True,
+    parity_lines: int | None = None,
     cache: bool = True,
     baseline: str | os.PathLike[str] | None = None,
     update_baseline: bool = False,
     accept_drop: bool = False,
     metric: MetricChoice | Sequence[MetricChoice] | None = None,
+    metric_command: str | Sequence[str] | None = None,
     max_drop: float | None = None,
     min_bleu: float | None = None,
     strict: bool = False,
     tokenize: str | None = None,
     truncate: bool = False,
+    history: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Run the gate. `references` has a list of lines for each reference set.
 
-    `model` defaults to the one that the bundle was made from. A `metric` is a name, or a function
-    of a source, an output and its references. The baseline is updated only if every check passes.
+    `model` defaults to the one that the bundle was made from. A `metric` is a name, a function of
+    a source, an output and its references, or a `batch_metric`. The baseline is updated only if
+    every check passes.
     """
     drops.require_sane(max_drop, min_bleu)
     if (update_baseline and baseline is None) or (accept_drop and not update_baseline):
         raise SeqportError("--accept-drop needs --update-baseline, which needs --baseline FILE")
+    if parity_lines is not None and not (eager and parity_lines > 0):
+        raise SeqportError("--parity-lines must be 1 or more, and cannot be used with --no-eager")
+    metrics = chosen_metrics(metric, metric_command)
     corpus, path = Corpus.of(sources, references), Path(baseline) if baseline else None
     if not corpus.references:
         raise SeqportError("give a list of lines for each reference set; only compare needs none")
@@ -66,30 +77,56 @@ def evaluate(
         if stored and not update_baseline:  # the usual choice may have changed since it was written
             tokenize = tokenize or stored.tokenize
         scorer = Scorer(
-            corpus, options.target_lang or translator.manifest.target_lang, tokenize, metric
+            corpus, options.target_lang or translator.manifest.target_lang, tokenize, metrics
         )
         sanity.require_text(corpus, scorer.tokenize)
         gate = _Gate(translator, corpus, options, scorer, max_drop, truncate)
         earlier = gate.read_baseline(stored, path, update_baseline) if stored and path else None
+        past = History(history) if history else None
         checkpoint = gate.load(model) if eager else None
+        given = {
+            "metrics": " ".join(scorer.gating),
+            "model": None if model is None else str(model),
+            "no_eager": not eager,
+            "parity_lines": parity_lines,
+            "baseline": str(path) if path else None,
+            "accept_drop": accept_drop,
+            "max_drop": max_drop,
+            "min_bleu": min_bleu,
+            "strict": strict,
+        }
+        evidence = Evidence.of(corpus, given, ["torch", "transformers"] if eager else [])
+        tested = evidence.for_bundle(translator, gate.options, raw=True, truncate=truncate)
         gate.translate()
         if checkpoint:
-            gate.compare_with_eager(checkpoint, cache)
+            gate.compare_with_eager(checkpoint, parity_lines or len(corpus.sources), cache)
         else:
             gate.run_self_test()
         if earlier:
-            gate.compare_quality("baseline", earlier, is_accepted=accept_drop)
+            gate.compare_with_baseline(earlier, accept_drop)
         gate.hold_to_floor(min_bleu, update_baseline)
         if strict:
             gate.checks.append(drops.strict_check(gate.warnings))
-        report = gate.report()
+        report = gate.report(tested)
     if path and update_baseline and report.passed:
         Baseline.of(gate.quality, gate.conditions, report.precision).write(path)
-    return report
+    if past is None:
+        return report
+    run = PastRun(
+        command="eval",
+        passed=report.passed,
+        lines=report.lines,
+        scores=report.bundle.by_metric,
+        signatures=report.signatures,
+        lines_per_second=report.lines / gate.seconds,
+        tested=tested,
+    )
+    return dataclasses.replace(report, history=past.append(run))
 
 
 class _Gate:
     results: list[Result]
+    seconds: float
     quality: Quality
     line_warnings: LineWarnings
 
@@ -104,7 +141,8 @@ class _Gate:
     ) -> None:
         self.translator, self.corpus = translator, corpus
         self.scorer, self.max_drop = scorer, max_drop
-        self.processor = translator.processor(options.deterministic(), raw=True, truncate=truncate)
+        self.options = options.deterministic()
+        self.processor = translator.processor(self.options, raw=True, truncate=truncate)
         self.sources = list(map(self.processor.encode, corpus.sources, corpus.numbers))
         self.conditions = Conditions(corpus.digest, scorer.signatures, self.processor.options)
         self.checks: list[Check] = []
@@ -115,6 +153,7 @@ class _Gate:
         self.lost: tuple[ChangedLine, ...] = ()
         self.parity: Parity | None = None
         self.first_layer: str | None = None
+        self._unmeasured: list[str] = []  # metrics that only the baseline has
 
     @property
     def outputs(self) -> list[str]:
@@ -128,6 +167,7 @@ class _Gate:
             return None
         if not updating and (differences := self.conditions.differences(stored.conditions)):
             raise SeqportError(f"{path} was made with {'; '.join(differences)}")
+        self._unmeasured = [name for name in stored.line_scores if name not in self.scorer.metrics]
         return stored.quality(self.scorer, len(self.sources), path)
 
     def load(self, model: Model | None) -> Checkpoint:
@@ -136,11 +176,11 @@ class _Gate:
         return load_source_model(self.translator, model, self.processor.options)
 
     def translate(self) -> None:
-        began = time.perf_counter()
-        results = self.translator.translate(
-            [s.ids for s in self.sources], self.processor.options, raw=True
-        )
-        seconds = time.perf_counter() - began
+        ids, options = [source.ids for source in self.sources], self.processor.options
+        with progress_bar(len(ids), "lines", label="bundle") as progress:
+            began = time.perf_counter()
+            results = self.translator.translate(ids, options, raw=True, progress=progress)
+            self.seconds = time.perf_counter() - began
         tokens = sum(len(result.token_ids) + (not result.truncated) for result in results)
         self.results = [
             dataclasses.replace(result, truncated=True, source_truncated=True)
@@ -149,7 +189,7 @@ class _Gate:
             for result, source in zip(results, self.sources, strict=True)
         ]
         self.quality = self.scorer.measure(self.outputs)
-        self.scores["bundle"] = _scores(self.quality, tokens / seconds)
+        self.scores["bundle"] = _scores(self.quality, tokens / self.seconds)
         inspector = Inspector.for_bundle(self.processor.codec, self.processor.languages)
         self.line_warnings = inspector.of_unchecked(
             self.corpus.sources, self.results, self.processor.options
@@ -157,39 +197,29 @@ class _Gate:
         self.warnings += symptoms.in_the_set(self.corpus, self.quality)
         self.warnings += symptoms.in_the_outputs(self.corpus, self.results, self.line_warnings)
 
-    def compare_with_eager(self, checkpoint: Checkpoint, cache: bool) -> None:
-        from seqport.eval.parity.cache import run_eagerly
-        from seqport.eval.parity.differences import find_differences, search_check
-        from seqport.eval.parity.stages import Stages, eager_codec
+    def compare_with_eager(self, checkpoint: Checkpoint, most_lines: int, cache: bool) -> None:
+        from seqport.eval.parity.run import check_parity
 
-        run = run_eagerly(checkpoint, [s.ids for s in self.sources], self.processor.options, cache)
-        codec = eager_codec(self.translator, checkpoint)
-        stages = Stages(
-            self.translator,
-            self.processor.codec,
-            self.processor.options,
-            checkpoint,
-            codec,
-            self.corpus,
-            self.sources,
-            self.results,
-            run.lines,
+        corpus, results = self.corpus.sample(most_lines), spread(self.results, most_lines)
+        sources = spread(self.sources, most_lines)
+        outcome = check_parity(
+            self.translator, self.options, checkpoint, corpus.sources, sources, results, cache
         )
-        differences, lines = find_differences(stages), len(self.sources)
-        self.checks += [*stages.checks(), search_check(stages, differences)]
-        if self._failed_stage() in ("encoder", "decoder"):
-            self.first_layer = stages.first_layer()
-        self.parity = Parity(
-            identical_fraction=1 - len(differences) / lines,
-            max_error=stages.errors.max_error,
-            mean_error=stages.errors.mean_error,
-            max_error_limit=stages.tolerance.max_error,
-            max_error_by_step=stages.errors.max_by_step,
-            differences=tuple(differences),
-        )
-        texts = [codec.target.decode(line.ids) for line in run.lines]
-        rate = sum(len(line.ids) for line in run.lines) / run.seconds
-        self.compare_quality("eager", self.scorer.measure(texts), rate, texts)
+        self.checks += outcome.checks
+        self.parity, self.first_layer = outcome.parity, outcome.first_layer
+        scorer, ours, against = self.scorer, self.quality, "eager"
+        if len(results) < len(self.results):
+            scorer, against = scorer.on(corpus), f"eager, on {len(results):,} lines"
+            ours = scorer.total(ours.statistics, spread(range(len(self.results)), most_lines))
+            self.scores["sample"] = _scores(ours, None)
+        theirs = scorer.measure(outcome.eager_texts)
+        self.scores["eager"] = _scores(theirs, outcome.eager_tokens_per_second)
+        found = drops.judge(scorer, theirs, ours, self.max_drop, "eager")
+        self.checks.append(Check("quality", found.passed, f"{found.summary} against {against}"))
+        self.warnings += found.warnings
+        if not found.passed:
+            texts = outcome.eager_texts, [result.text for result in results]
+            self.lost, _ = drops.changed_lines(corpus, scorer, (theirs, ours), *texts)
 
     def run_self_test(self) -> None:
         selftest = SelfTest.of(self.translator.bundle)
@@ -198,26 +228,22 @@ class _Gate:
             self.checks.append(Check("self-test", True, f"{len(selftest.cases)} cases pass"))
         except CheckFailed as failure:
             self.checks.append(Check("self-test", False, str(failure)))
+        self.checks.append(Check.skip("parity", "the eager model was not run"))
 
-    def compare_quality(
-        self,
-        name: str,
-        other: Quality,
-        rate: float | None = None,
-        texts: list[str] | None = None,
-        is_accepted: bool = False,
-    ) -> None:
-        self.scores[name] = _scores(other, rate)
-        found = drops.judge(self.scorer, other, self.quality, self.max_drop, name)
-        detail = f"{', '.join(check.detail for check in found.checks)} against {name}"
+    def compare_with_baseline(self, stored: Quality, is_accepted: bool) -> None:
+        self.scores["baseline"] = _scores(stored, None)
+        found = drops.judge(self.scorer, stored, self.quality, self.max_drop, "baseline")
+        detail = f"{found.summary} against baseline"
         if is_accepted and not found.passed:
             detail += "; the drop is accepted"
-        stage = "quality" if name == "eager" else name
-        self.checks.append(Check(stage, found.passed or is_accepted, detail))
-        self.warnings += [] if is_accepted else found.warnings
-        if (name == "baseline" or not found.passed) and self.scorer.ranking in other.statistics:
-            pair = other, self.quality
-            self.lost = drops.changed_lines(self.corpus, self.scorer, pair, texts, self.outputs)[0]
+        self.checks.append(Check("baseline", found.passed or is_accepted, detail))
+        for name in self._unmeasured:
+            self.checks.append(Check.skip(name, "the baseline has it, but this run does not"))
+        if not is_accepted:
+            self.warnings += found.warnings
+        if self.scorer.ranking in stored.statistics:
+            pair = stored, self.quality
+            self.lost, _ = drops.changed_lines(self.corpus, self.scorer, pair, None, self.outputs)
 
     def hold_to_floor(self, floor: float | None, storing: bool) -> None:
         """A score near zero fails too, unless the floor is given as 0."""
@@ -246,13 +272,12 @@ class _Gate:
         passed = bleu >= (floor or 0) and not mistake
         self.checks.append(Check("floor", passed, "; ".join(filter(None, [*parts, mistake]))))
 
-    def report(self) -> Report:
+    def report(self, tested: Tested) -> Report:
         return Report(
             passed=self._failed_stage() is None,
             failed_stage=self._failed_stage(),
             first_layer=self.first_layer,
-            name=self.translator.location,
-            notes=self.translator.manifest.notes,
+            tested=tested,
             precision=self.translator.manifest.precision,
             device=self.translator.device,
             lines=len(self.sources),
@@ -262,6 +287,7 @@ class _Gate:
             ranked_by=self.scorer.ranking,
             bundle=self.scores["bundle"],
             eager=self.scores.get("eager"),
+            sample=self.scores.get("sample"),
             baseline=self.scores.get("baseline"),
             parity=self.parity,
             line_warnings=self.line_warnings.counted(self.corpus),

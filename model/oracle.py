@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -16,6 +16,8 @@ from seqport.options import SearchOptions
 
 # (source ids, target ids, source mask) -> [batch, target, vocabulary] logits or log-probabilities
 Forward = Callable[[Tensor, Tensor, Tensor], Tensor]
+# (a step's [rows, vocabulary] logits, the [rows] tokens that it chose) -> whether to stop early
+Watch = Callable[[Tensor, Tensor], bool]
 
 
 class LibraryText(Protocol):
@@ -26,8 +28,9 @@ class LibraryText(Protocol):
 
     def detokenize(self, ids: Ids) -> str: ...
 
-    def excuse(self, text: str, ours: Ids, theirs: Ids) -> str | None:
-        """Name the documented kind of difference that two lists of ids show, if there is one."""
+    @property
+    def control_tokens(self) -> Sequence[str]:
+        """The spellings, such as `</s>`, that the library takes for control ids in a text."""
 
 
 class Oracle(ABC):
@@ -47,6 +50,15 @@ class Oracle(ABC):
 
     def unload(self) -> None:  # noqa: B027 (most oracles hold no weights of their own)
         """Free any weights that it can load again."""
+
+
+@runtime_checkable
+class Watchable(Protocol):
+    """An oracle whose greedy search can show each of its steps."""
+
+    def generate_watched(
+        self, sources: Sequence[Ids], options: SearchOptions, watch: Watch
+    ) -> list[list[int]]: ...
 
 
 def as_tensors(sequences: Sequence[Ids], pad_id: int | None = None) -> tuple[Tensor, Tensor]:

@@ -23,6 +23,7 @@ from seqport.runtime.search.alignment import Alignment
 from seqport.runtime.search.base import Task
 from seqport.runtime.search.generation import Generation
 from seqport.runtime.search.teacher_forcing import ForcedTarget, StepScores
+from seqport.runtime.settings import available_cores
 from seqport.runtime.translator import Translator
 
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "platform_in_use",
     "state_width",
     "teacher_force",
+    "threads_in_use",
     "trace_bundle",
     "trace_folder",
 ]
@@ -74,6 +76,10 @@ def cross_attention(translator: Translator, source: Ids, inputs: Ids) -> Floats:
 
 def platform_in_use(translator: Translator) -> Platform:
     return platform_of(translator.workers.devices[0], translator.workers.kernels)
+
+
+def threads_in_use(translator: Translator) -> int:
+    return translator.workers.settings.threads or available_cores()
 
 
 def memory_names(translator: Translator) -> list[str]:

@@ -33,11 +33,15 @@ _LAYOUT = 1
 
 class EagerRun(NamedTuple):
     lines: list[Expected]
-    seconds: float  # of the search alone
+    seconds: float
 
 
 def run_eagerly(
-    checkpoint: Checkpoint, sources: Sequence[Ids], options: SearchOptions, cache: bool
+    checkpoint: Checkpoint,
+    sources: Sequence[Ids],
+    options: SearchOptions,
+    likely_lengths: Sequence[int],
+    cache: bool,
 ) -> EagerRun:
     oracle = checkpoint.oracle
     path = _path(checkpoint, sources, options) if cache and oracle.identity else None
@@ -45,11 +49,10 @@ def run_eagerly(
         with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
             return _read(path)
     oracle.logits([[oracle.special.end[0]]], [[oracle.special.start]])  # loading is not timed
-    with progress_bar(len(sources), "lines", desc="eager", leave=False) as progress:
+    with progress_bar(len(sources), "lines", label="eager") as progress:
         began = time.perf_counter()
-        outputs = eager.generate(oracle, sources, options, progress)
-        seconds = time.perf_counter() - began
-    run = EagerRun(eager.score(oracle, sources, outputs), seconds)
+        lines = eager.search_and_score(oracle, sources, options, likely_lengths, progress)
+        run = EagerRun(lines, time.perf_counter() - began)
     try:
         if path:
             _write(path, run)

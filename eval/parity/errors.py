@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqport.arrays import Floats, Ids
-from seqport.bundle.manifest import Manifest, Precision
+from seqport.bundle.manifest import Precision
 from seqport.eval.parity.eager import Expected
 from seqport.runtime import Translator
 from seqport.runtime.diagnostics import ForcedTarget, StepScores, teacher_force
@@ -31,13 +31,6 @@ TOLERANCES: dict[Precision, Tolerance] = {
     "fp16": Tolerance(0.5, 0.02, near_tie=0.25, layer_error=0.02, batch_changes=0.15, strays=0.02),
     "int8": Tolerance(4.0, 0.12, near_tie=2.0, layer_error=0.15, batch_changes=0.02, strays=0.03),
 }
-_FIRST_INT8 = Tolerance(12.0, 0.12, near_tie=5.0, layer_error=0.25, batch_changes=0.06, strays=0.03)
-
-
-def tolerance_of(manifest: Manifest) -> Tolerance:
-    """The int8 of format 1 was far coarser than today's forms."""
-    is_first = (manifest.precision, manifest.format_version) == ("int8", 1)
-    return _FIRST_INT8 if is_first else TOLERANCES[manifest.precision]
 
 
 @dataclass(frozen=True)

@@ -24,13 +24,21 @@ def load_source_model(
     )
     if origin.location not in (str(location), os.path.abspath(str(location))):
         given = dataclasses.replace(given, revision=None, adapter=None)  # they were that model's
-    checkpoint = load_checkpoint(location, given)
+    try:
+        checkpoint = load_checkpoint(location, given)
+    except SeqportError as error:
+        if model is not None:
+            raise
+        raise SeqportError(
+            f"this bundle's checkpoint cannot be loaded from where export found it ({error}); "
+            "give its place here as --model, or skip parity with --no-eager"
+        ) from error
     if model is None and origin.sha256 not in (None, checkpoint.sha256):
         moved = origin.revision not in (None, checkpoint.revision)
+        revision = f" from revision {origin.revision}" if moved else ""
         raise SeqportError(
-            f"{location} has changed since this bundle was exported"
-            + f" from revision {origin.revision}" * moved
-            + "; export it again, or give it as --model to compare them anyway"
+            f"{location} has changed since this bundle was exported{revision}; "
+            "export it again, or give it as --model to compare them anyway"
         )
     config, sizes = (
         checkpoint.model.config,

@@ -11,7 +11,7 @@ import numpy as np
 from seqport.bundle import records
 from seqport.bundle.files import replacing_file
 from seqport.errors import SeqportError
-from seqport.eval.quality.metrics import Quality, Scorer
+from seqport.eval.quality.metrics import Quality, Scorer, without_version
 from seqport.options import SearchOptions
 
 FORMAT_VERSION = 2
@@ -30,10 +30,7 @@ class Conditions:
     def scoring_differences(self, stored: "Conditions") -> list[str]:
         if self.test_set_sha256 != stored.test_set_sha256:
             return ["another test set"]
-        ours, theirs = (
-            {name: re.sub(r"\|version:.*", "", text) for name, text in each.signatures.items()}
-            for each in (self, stored)
-        )
+        ours, theirs = without_version(self.signatures), without_version(stored.signatures)
         differing = (name for name in ours if theirs.get(name, ours[name]) != ours[name])
         return [f"the {name} signature {theirs[name]}, not {ours[name]}" for name in differing]
 

@@ -8,7 +8,7 @@ from seqport.errors import SeqportError
 from seqport.eval.quality.corpus import Corpus
 from seqport.eval.quality.metrics import Quality, Scorer
 from seqport.eval.quality.significance import Paired, bootstrap
-from seqport.eval.reports.report import ChangedLine, Check
+from seqport.eval.reports.report import ChangedLine, Check, figure
 
 _CHANCE = 0.05
 _LINES_SHOWN = 25
@@ -23,6 +23,10 @@ class Judgement:
     @property
     def passed(self) -> bool:
         return all(check.passed for check in self.checks)
+
+    @property
+    def summary(self) -> str:
+        return ", ".join(check.detail for check in self.checks)
 
 
 def require_sane(max_drop: float | None, min_bleu: float | None = None) -> None:
@@ -50,7 +54,8 @@ def judge(
             warnings.append(
                 f"the set is too small to decide if {metric.label}'s drop from {against} is noise"
             )
-        detail = f"{metric.label} {round(change.value, 2) + 0.0:+.2f} (p = {change.p_value:.2g})"
+        amount = figure(change.value, paired[name].before.value, "+")
+        detail = f"{metric.label} {amount} (p = {change.p_value:.2g})"
         checks.append(Check(name, not is_large or change.p_value > chance, detail))
     return Judgement(paired, checks, warnings)
 

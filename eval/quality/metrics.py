@@ -4,7 +4,7 @@ import importlib.util
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from types import SimpleNamespace
@@ -17,10 +17,10 @@ from sacrebleu.metrics.chrf import CHRF
 
 from seqport.errors import SeqportError, first_line
 from seqport.eval.quality.corpus import Corpus
+from seqport.eval.quality.user_metrics import BatchMetric, LineScore, command_metric, line_metric
 from seqport.text.languages import identify
 
-LineScore = Callable[[str, str, list[str]], float]  # (source, output, references); higher is better
-MetricChoice = str | LineScore
+MetricChoice = str | LineScore | BatchMetric
 Statistics = NDArray[np.float64]  # a row for each line
 
 NAMES = "bleu", "chrf", "rouge"
@@ -31,6 +31,22 @@ _SCRIPTS = {
     "zh": "[\u4e00-\u9fff]",
     "unspaced": "[\u0e00-\u109f\u1780-\u17ff]",  # Thai, Lao, Tibetan, Myanmar and Khmer
 }
+
+
+def without_version(signatures: Mapping[str, str]) -> dict[str, str]:
+    return {name: re.sub(r"\|version:.*", "", text) for name, text in signatures.items()}
+
+
+def chosen_metrics(
+    metric: MetricChoice | Sequence[MetricChoice] | None, commands: str | Sequence[str] | None
+) -> list[MetricChoice]:
+    """List the metrics that gate. `metric` replaces the default ones, and commands add to them."""
+    is_one = isinstance(metric, str | BatchMetric) or callable(metric)
+    named: Any = [metric] if is_one else metric or ("bleu", "chrf")
+    return [
+        *named,
+        *map(command_metric, [commands] if isinstance(commands, str) else commands or ()),
+    ]
 
 
 class Metric(ABC):
@@ -58,23 +74,24 @@ class Sacrebleu(Metric):
 
 
 class MeanOfLines(Metric):
-    def __init__(self, label: str, signature: str, function: LineScore, corpus: Corpus) -> None:
-        self.label, self.signature, self._function, self._corpus = (
-            label,
-            signature,
-            function,
-            corpus,
-        )
+    def __init__(self, metric: BatchMetric, corpus: Corpus) -> None:
+        self.label, self.signature = metric.name, metric.signature
+        self._function, self._corpus = metric.function, corpus
 
     def measure(self, outputs: Sequence[str]) -> Statistics:
-        corpus, scores = self._corpus, []
-        lines = zip(corpus.numbers, corpus.sources, outputs, *corpus.references, strict=True)
-        for number, source, output, *references in lines:
-            scores.append(
-                float(self._function(source, output, [*filter(None, references)] or [""]))
+        corpus = self._corpus
+        references = [[*filter(None, row)] or [""] for row in zip(*corpus.references, strict=True)]
+        given = self._function(list(corpus.sources), list(outputs), references)
+        if not isinstance(given, Iterable):
+            raise SeqportError(f"{self.label} must give a score for each line")
+        scores = list(map(float, given))
+        if len(scores) != len(outputs):
+            raise SeqportError(
+                f"{self.label} gives {len(scores):,} scores for {len(outputs):,} lines"
             )
-            if not math.isfinite(scores[-1]):
-                raise SeqportError(f"{self.label} gives {scores[-1]} for line {number}")
+        for number, score in zip(corpus.numbers, scores, strict=True):
+            if not math.isfinite(score):
+                raise SeqportError(f"{self.label} gives {score} for line {number}")
         return np.column_stack([scores, np.ones(len(scores))])
 
     def score(self, totals: Iterable[float]) -> float:
@@ -115,9 +132,12 @@ class Scorer:
             "bleu": Sacrebleu("BLEU", self._bleu),
             "chrf": Sacrebleu("chrF", CHRF(references=references)),
         }
-        choices = [chosen] if isinstance(chosen, str) or callable(chosen) else chosen
-        names = (name for each in choices or ("bleu", "chrf") for name in self._add(each))
-        self.gating = list(dict.fromkeys(names))
+        self._chosen = chosen_metrics(chosen, None)
+        self.gating = list(dict.fromkeys(name for each in self._chosen for name in self._add(each)))
+
+    def on(self, corpus: Corpus) -> "Scorer":
+        """Score another test set in the same way."""
+        return Scorer(corpus, None, self.tokenize, self._chosen)
 
     @property
     def signatures(self) -> dict[str, str]:
@@ -140,17 +160,18 @@ class Scorer:
         kept = {name: statistics[name][lines] for name in self.metrics if name in statistics}
         return Quality(kept, {name: self.metrics[name].score(kept[name].sum(0)) for name in kept})
 
-    def by_line(self, quality: Quality) -> list[float]:
-        return list(map(self.metrics[self.ranking].score, quality.statistics[self.ranking]))
+    def by_line(self, quality: Quality, name: str | None = None) -> list[float]:
+        name = name or self.ranking
+        return list(map(self.metrics[name].score, quality.statistics[name]))
 
     def _add(self, choice: MetricChoice) -> list[str]:
-        if callable(choice):
-            name = getattr(choice, "__name__", type(choice).__name__)
-            if name in self.metrics:
-                raise SeqportError(f"two metrics are called {name}; rename the function")
-            self.metrics[name] = MeanOfLines(name, "the mean of the lines", choice, self._corpus)
-            self.metrics[name].usual_max_drop = 0  # its scale is unknown
-            return [name]
+        if not isinstance(choice, str):
+            own = choice if isinstance(choice, BatchMetric) else line_metric(choice)
+            if own.name in (*self.metrics, *_ROUGES):
+                raise SeqportError(f"two metrics are called {own.name}; rename yours")
+            self.metrics[own.name] = MeanOfLines(own, self._corpus)
+            self.metrics[own.name].usual_max_drop = 0  # its scale is unknown
+            return [own.name]
         if choice.lower() not in NAMES:
             raise SeqportError(
                 f"a metric is a function or one of {', '.join(NAMES)}, not {choice!r:.40}"
@@ -161,7 +182,8 @@ class Scorer:
             f"f-measure|tok:{self.tokenize}|stem:no|version:{metadata.version('rouge-score')}"
         )
         for name, label in _ROUGES.items():
-            self.metrics[name] = MeanOfLines(label, signature, self._rouge(name), self._corpus)
+            rouge = BatchMetric(label, line_metric(self._rouge(name)).function, signature)
+            self.metrics[name] = MeanOfLines(rouge, self._corpus)
         return list(_ROUGES)
 
     def _rouge(self, kind: str) -> LineScore:

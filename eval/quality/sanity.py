@@ -45,20 +45,25 @@ def find_mistake(
     corpus: Corpus, scorer: Scorer, outputs: Sequence[str], quality: Quality, languages: Languages
 ) -> str | None:
     """Name the likely cause if the scores are too low to show a regression."""
-    if quality.scores["bleu"] < _SUSPECT_BLEU and _is_swapped(corpus, languages):
+    is_low = quality.scores["bleu"] < _SUSPECT_BLEU
+    if is_low and _is_swapped(corpus, languages):
         names = (identify(str(code))[1] for code in languages)
         return "the columns look swapped: the references are {}, and the sources {}".format(*names)
-    if len(outputs) < FEWEST_LINES or not is_near_zero(quality):
+    if len(outputs) < FEWEST_LINES:
         return None
-    shifted = [*outputs[1:], ""], ["", *outputs[:-1]]
-    if any(
-        scorer.metrics["bleu"].score(scorer.metrics["bleu"].measure(s).sum(0)) > 5 for s in shifted
-    ):
-        return "the score is near zero, because the references are out of step by one line"
+    if is_low and _best_when_shifted(scorer, outputs) > max(5, 2 * quality.scores["bleu"]):
+        return "the score is low, because the outputs and references are out of step by one line"
+    if not is_near_zero(quality):
+        return None
     return (
         "the score is near zero, so no drop could show: the columns may be swapped or out of "
         "order, the references in another language, or the model unfit for this text"
     )
+
+
+def _best_when_shifted(scorer: Scorer, outputs: Sequence[str]) -> float:
+    bleu, shifted = scorer.metrics["bleu"], ([*outputs[1:], ""], ["", *outputs[:-1]])
+    return max(bleu.score(bleu.measure(each).sum(0)) for each in shifted)
 
 
 def _is_unrelated(texts: list[str], others: list[str], tokenize: str) -> bool:

@@ -1,6 +1,7 @@
-"""Whether a change is more than chance: sacrebleu's paired bootstrap, and exact tests of counts."""
+"""Whether a change is more than chance: sacrebleu's paired bootstrap, and tests of a few lines."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,16 @@ def bootstrap(metric: Metric, before: Statistics, after: Statistics) -> Paired:
     return Paired(
         Estimate(*_estimate(old, old_samples)), Estimate(*_estimate(new, new_samples)), change
     )
+
+
+def sign_flip(changes: Sequence[float]) -> float:
+    """The one-sided p-value for a drop, if each line's change could as well have the other sign.
+
+    This is the paired permutation test in its normal approximation. The bootstrap's 1,000 draws
+    cannot give a p-value small enough for many groups, and understate the noise of a few lines.
+    """
+    deviation = math.hypot(*changes)
+    return math.erfc(-math.fsum(changes) / deviation / math.sqrt(2)) / 2 if deviation else 1.0
 
 
 def mcnemar(only_before: int, only_after: int) -> float:

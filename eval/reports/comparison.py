@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field
 
 from seqport.eval.reports.report import Change, ChangedLine, Check, Estimate, WarningCounts
+from seqport.eval.reports.tested import PastRun, Tested
 
 
 @dataclass(frozen=True)
 class System:
     name: str
     description: str
-    notes: dict[str, str]  # the bundle's
+    tested: Tested
     scores: dict[str, Estimate]  # by metric; none without references
     line_warnings: WarningCounts
     lines_per_second: float | None  # a file of outputs has no speed or size
@@ -87,6 +88,7 @@ class Comparison:
     by_length: tuple[Slice, ...]
     by_group: tuple[Slice, ...]  # the one that lost most first
     changed: tuple[LinePair, ...]  # in text or in warnings; the newly flagged first
+    history: tuple[PastRun, ...] = field(default=(), repr=False)  # only for the charts
 
     @property
     def has_references(self) -> bool:
@@ -102,9 +104,13 @@ class Comparison:
         return {"old": self.old.line_warnings, "new": self.new.line_warnings}
 
     @property
-    def releases_by_side(self) -> dict[str, tuple[str, dict[str, str]]]:
-        """Each side's name and notes."""
-        return {"old": (self.old.name, self.old.notes), "new": (self.new.name, self.new.notes)}
+    def tested_by_side(self) -> dict[str, Tested]:
+        return {"old": self.old.tested, "new": self.new.tested}
+
+    @property
+    def run_rows(self) -> dict[str, str]:
+        """A file of outputs needs no ONNX Runtime, so a bundle's rows say more."""
+        return (self.new if self.new.tested.bundle_sha256 else self.old).tested.run_rows
 
     @property
     def verdict(self) -> str:

@@ -3,23 +3,22 @@
 import dataclasses
 import difflib
 import json
-import math
 import re
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
 from seqport.bundle.files import replacing_file
+from seqport.eval.reports import charts
 from seqport.eval.reports.comparison import Comparison
-from seqport.eval.reports.report import FORMAT_VERSION, Parity, Report, WarningCounts
+from seqport.eval.reports.report import FORMAT_VERSION, Estimate, Report, WarningCounts, figure
 from seqport.runtime import ALL_WARNINGS, WARNINGS
 from seqport.text.lines import one_line, printable
 
 _FILES = "junit.xml", "report.md", "report.html"
 _WORDS = re.compile(r"[^\W\u2e80-\ud7ff]+|.", re.DOTALL)  # or single characters, as in Chinese
 _MOST_MARKED = 2000  # words; difflib is quadratic
-_CHART = 720, 160
+_NOT_IN_JSON = "outputs", "history"
 
 
 def render(report: Report | Comparison, template: str) -> str:
@@ -35,7 +34,14 @@ def render(report: Report | Comparison, template: str) -> str:
     )
     environment.filters["cell"] = lambda text: re.sub(r"([\\|`*_<>\[\]@&#~$!])", r"\\\1", text)
     environment.globals.update(
-        marked=_marked, chart=_chart, warning_rows=_warning_rows, meanings=WARNINGS
+        figure=figure,
+        interval=_interval,
+        marked=_marked,
+        errors_chart=charts.errors_chart,
+        trends=charts.trends,
+        most_runs=charts.MOST_RUNS,
+        warning_rows=_warning_rows,
+        meanings=WARNINGS,
     )
     return environment.get_template(template).render(report=report)
 
@@ -43,7 +49,7 @@ def render(report: Report | Comparison, template: str) -> str:
 def write_reports(report: Report | Comparison, folder: Path) -> None:
     """The outputs go in files of their own, a line for each sentence."""
     fields = dataclasses.asdict(
-        report, dict_factory=lambda p: {k: v for k, v in p if k != "outputs"}
+        report, dict_factory=lambda p: {k: v for k, v in p if k not in _NOT_IN_JSON}
     )
     contents = {name: render(report, name) for name in _FILES}
     contents["report.json"] = (
@@ -54,11 +60,16 @@ def write_reports(report: Report | Comparison, folder: Path) -> None:
         contents[name] = "".join(f"{one_line(text)}\n" for text in outputs)
     for name, content in contents.items():
         with replacing_file(folder / name) as stream:
-            stream.write(content)
+            # A path that is not UTF-8 holds surrogates, which JSON can spell as escapes.
+            stream.write(content.encode(errors="backslashreplace").decode())
 
 
 def _printable(value: object) -> object:
     return printable(value) if type(value) is str else value
+
+
+def _interval(estimate: Estimate, score: float, sign: str = "") -> str:
+    return f"{figure(estimate.low, score, sign)} to {figure(estimate.high, score, sign)}"
 
 
 def _warning_rows(sides: dict[str, WarningCounts]) -> list[tuple[str, list[str]]]:
@@ -78,23 +89,3 @@ def _marked(left: str, right: str) -> list[list[tuple[bool, str]]]:
         [(tag != "equal", "".join(a[i:j])) for tag, i, j, _, _ in edits if j > i],
         [(tag != "equal", "".join(b[i:j])) for tag, _, _, i, j in edits if j > i],
     ]
-
-
-def _chart(parity: Parity) -> dict[str, Any]:
-    """Place the errors by step, their limit and the powers of ten on a logarithmic axis."""
-    errors, (width, height) = [max(e, 1e-8) for e in parity.max_error_by_step or [0]], _CHART
-    low = math.floor(math.log10(min(*errors, parity.max_error_limit / 10)))
-    high = math.ceil(math.log10(max(*errors, parity.max_error_limit)))
-
-    def y(value: float) -> float:
-        return round(height * (high - math.log10(value)) / (high - low), 1)
-
-    bar = width / len(errors)
-    return {
-        "width": width,
-        "height": height,
-        "bar": round(0.8 * bar, 2),
-        "steps": [(round(i * bar, 2), y(error), error) for i, error in enumerate(errors)],
-        "decades": [(y(10.0**n), f"1e{n}") for n in range(low, high + 1)],
-        "limit": y(parity.max_error_limit),
-    }

@@ -3,16 +3,34 @@
 import math
 from dataclasses import dataclass, field
 
+from seqport.eval.reports.tested import PastRun, Tested
 from seqport.options import SearchOptions
 
 FORMAT_VERSION = 1
 
 
+def figure(value: float, score: float, sign: str = "") -> str:
+    """Write a score or its change, with more decimals if `score` is on a scale of 1."""
+    decimals = 4 if 0 < abs(score) <= 1 else 2
+    return f"{round(value, decimals) + 0.0:{sign}.{decimals}f}"  # the sum drops a zero's sign
+
+
 @dataclass(frozen=True)
 class Check:
     stage: str
-    passed: bool
+    passed: bool  # whether it lets the run pass
     detail: str
+    skipped: bool = False  # then it checked nothing, and `detail` says why
+
+    @classmethod
+    def skip(cls, stage: str, reason: str) -> "Check":
+        return cls(stage, True, reason, skipped=True)
+
+    @property
+    def result(self) -> str:
+        if self.skipped:
+            return "skip"
+        return "pass" if self.passed else "FAIL"
 
 
 @dataclass(frozen=True)
@@ -22,8 +40,12 @@ class Scores:
     tokens_per_second: float | None = None
     others: dict[str, float] = field(default_factory=dict)  # by metric
 
+    @property
+    def by_metric(self) -> dict[str, float]:
+        return {"bleu": self.bleu, "chrf": self.chrf, **self.others}
+
     def __getitem__(self, metric: str) -> float:
-        return {"bleu": self.bleu, "chrf": self.chrf, **self.others}.get(metric, math.nan)
+        return self.by_metric.get(metric, math.nan)
 
 
 @dataclass(frozen=True)
@@ -75,6 +97,7 @@ class Difference:
 
 @dataclass(frozen=True)
 class Parity:
+    lines: int  # that were compared with eager
     identical_fraction: float
     max_error: float
     mean_error: float
@@ -88,8 +111,7 @@ class Report:
     passed: bool
     failed_stage: str | None  # the first, which is the likely cause of the others
     first_layer: str | None  # the first module that departs from the eager model's
-    name: str  # the bundle's folder or address, as it was given
-    notes: dict[str, str]  # the bundle's
+    tested: Tested
     precision: str
     device: str
     lines: int
@@ -98,7 +120,8 @@ class Report:
     labels: dict[str, str]  # the metrics' names for people
     ranked_by: str  # the metric of the lines' scores
     bundle: Scores
-    eager: Scores | None
+    eager: Scores | None  # on the parity lines
+    sample: Scores | None  # the bundle's on those lines, if they are not all of them
     baseline: Scores | None
     parity: Parity | None
     line_warnings: WarningCounts
@@ -106,6 +129,7 @@ class Report:
     warnings: tuple[str, ...]
     lost: tuple[ChangedLine, ...]  # most, against the baseline or else a failed quality stage
     outputs: tuple[str, ...] = field(repr=False)  # saved beside the report
+    history: tuple[PastRun, ...] = field(default=(), repr=False)  # only for the charts
 
     @property
     def texts(self) -> dict[str, tuple[str, ...]]:
@@ -116,9 +140,12 @@ class Report:
         return {"bundle": self.line_warnings}
 
     @property
-    def releases_by_side(self) -> dict[str, tuple[str, dict[str, str]]]:
-        """The bundle's name and notes, in the shape that a comparison gives them."""
-        return {"bundle": (self.name, self.notes)}
+    def tested_by_side(self) -> dict[str, Tested]:
+        return {"bundle": self.tested}
+
+    @property
+    def run_rows(self) -> dict[str, str]:
+        return self.tested.run_rows
 
     @property
     def title(self) -> str:
@@ -128,11 +155,13 @@ class Report:
     def verdict(self) -> str:
         if self.passed:
             return "passed"
-        return f"failed at {self.failed_stage}" + (
-            f", first in {self.first_layer}" if self.first_layer else ""
-        )
+        place = f", first in {self.first_layer}" if self.first_layer else ""
+        return f"failed at {self.failed_stage}{place}"
 
     @property
     def systems(self) -> dict[str, Scores]:
         named = {"bundle": self.bundle, "eager": self.eager, "baseline": self.baseline}
+        if self.sample:
+            on_sample = {"bundle, sample": self.sample, "eager, sample": named.pop("eager")}
+            named |= on_sample
         return {name: scores for name, scores in named.items() if scores}

@@ -71,10 +71,11 @@ class _VocabularyText:
         assert self.target.decode is not None
         return self.target.decode([i for i in ids if i not in self.target.roles.values()])
 
-    def excuse(self, text: str, ours: Ids, theirs: Ids) -> str | None:
-        reserved = set(self.source.roles.values())
-        counts = [sum(i in reserved for i in ids) for ids in (ours, theirs)]
-        return "a control token as text" if counts[0] < counts[1] else None
+    @property
+    def control_tokens(self) -> list[str]:
+        reserved = {*self.source.roles.values(), *self.special.before_source}
+        reserved.update(self.special.after_source)
+        return [token.text for token in self.source.added_tokens if token.id in reserved]
 
 
 def _side(side: str, path: str | None, size: int, given: dict[str, int]) -> VocabularyFile:

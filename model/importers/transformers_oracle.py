@@ -1,6 +1,5 @@
 """Transformers' own model, search and tokenizer as the oracle, with any adapter unmerged."""
 
-import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 from importlib import metadata
@@ -14,7 +13,8 @@ from seqport.bundle.manifest import SpecialIds
 from seqport.model.importers import generation
 from seqport.model.importers.pretrained import Pretrained
 from seqport.model.importers.tokenization import TextSide
-from seqport.model.oracle import Oracle, as_tensors
+from seqport.model.onednn import linear_on_onednn
+from seqport.model.oracle import Oracle, Watch, as_tensors
 from seqport.options import SearchOptions
 
 
@@ -25,7 +25,7 @@ class TransformersText:
         self._tokenizer, self._side, self._target_lang = tokenizer, side, target_lang
         self._source_lang, vocabulary = source_lang, side.source.vocabulary
         reserved = [i for i in (*vocabulary.control_ids, vocabulary.unknown_id) if i is not None]
-        self._reserved = list(filter(None, tokenizer.convert_ids_to_tokens(reserved)))
+        self.control_tokens = list(filter(None, tokenizer.convert_ids_to_tokens(reserved)))
 
     def tokenize(self, text: str) -> list[int]:
         tokenizer, code, (tag, text) = self._tokenizer, self._source_lang, self._split_tag(text)
@@ -43,16 +43,6 @@ class TransformersText:
         tags = set(self._side.languages.ids.values() if self._side.languages else ())
         known = [i for i in ids if i not in tags and i < self._known_ids]
         return str(self._tokenizer.decode(known, skip_special_tokens=True))
-
-    def excuse(self, text: str, ours: Ids, theirs: Ids) -> str | None:
-        text = self._split_tag(text)[1]
-        if any(token in text for token in self._reserved):
-            return "a control token as text"
-        if any(
-            unicodedata.category(c) in ("Cc", "Cf", "Mn", "Mc", "Me") and c != "\t" for c in text
-        ):
-            return "a combining or invisible character"
-        return "a tie between two segmentations" if sorted(ours) == sorted(theirs) else None
 
     @cached_property
     def _known_ids(self) -> int:
@@ -96,15 +86,37 @@ class TransformersOracle(Oracle):
     def logits(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> Tensor:
         source, mask = as_tensors(sources)
         target = as_tensors(targets)[0]
-        return self.model(source, mask.long(), decoder_input_ids=target, use_cache=False).logits
+        model = self.model
+        with linear_on_onednn():
+            return model(source, mask.long(), decoder_input_ids=target, use_cache=False).logits
 
     def generate(self, sources: Sequence[Ids], options: SearchOptions) -> list[list[int]]:
-        source, mask = as_tensors(sources)
+        return self._generate(sources, options)
+
+    def generate_watched(
+        self, sources: Sequence[Ids], options: SearchOptions, watch: Watch
+    ) -> list[list[int]]:
+        latest: list[Tensor] = []
+
+        def keep_logits(module: Any, inputs: Any, output: Any) -> None:
+            latest.append(output.logits[:, -1])
+
+        def should_stop(ids: Tensor, scores: Any) -> Tensor:
+            return torch.full((len(ids),), watch(latest.pop(), ids[:, -1]))
+
+        with self.model.register_forward_hook(keep_logits):
+            return self._generate(sources, options, stopping_criteria=[should_stop])
+
+    def _generate(
+        self, sources: Sequence[Ids], options: SearchOptions, **more: Any
+    ) -> list[list[int]]:
+        model, (source, mask) = self.model, as_tensors(sources)
         arguments = generation.generation_arguments(options, self.special)
         if options.opening:
             opening = torch.tensor([self.special.start, *options.opening])
             arguments["decoder_input_ids"] = opening.expand(len(sources), -1)
-        rows = self.model.generate(source, attention_mask=mask.long(), **arguments)
+        with linear_on_onednn():
+            rows = model.generate(source, attention_mask=mask.long(), **arguments, **more)
         return [self._without_padding(row[1:], len(options.opening)) for row in rows.tolist()]
 
     def _without_padding(self, ids: list[int], given: int) -> list[int]:

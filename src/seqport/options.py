@@ -16,6 +16,8 @@ _BARE, _TORCH_NN = "For a bare state dict", "For torch.nn.Transformer weights"
 _IF_TRANSLATING = "if the bundle translates"
 _HUB = "For a Hugging Face checkpoint"
 NOT_WITH_RAW = "split_sentences", "protect", "checks", "glossary", "markup"  # of `TextOptions`
+# Export takes the languages as import options, and a prefix belongs to one call.
+NOT_STORED = "source_lang", "target_lang", "target_prefix"  # of `SearchOptions`
 
 Markers = Literal["end", "both", "none"]
 
@@ -84,6 +86,15 @@ class SearchOptions:
     def deterministic(self, **changes: Any) -> "SearchOptions":
         """Return these options without sampling or an n-best list."""
         return self.replace(sample=False, n_best=1, **changes)
+
+    @property
+    def notable(self) -> dict[str, Any]:
+        """The beams, the limit, and each other option that is not at its default."""
+        usual = vars(SearchOptions()) | {"beams": None, "max_new_tokens": None}
+        return {name: value for name, value in vars(self).items() if value != usual[name]}
+
+    def describe(self) -> str:
+        return ", ".join(f"{name} {value}" for name, value in self.notable.items())
 
     @property
     def opening(self) -> tuple[int, ...]:

@@ -33,9 +33,10 @@ from seqport.eval.parity.probes import Probes
 from seqport.export.alignment_heads import choose_heads, swap_words
 from seqport.export.generate.graph import unsupported_default
 from seqport.export.graphs import write_graphs
+from seqport.fields import settings_of
 from seqport.model.checkpoint import Checkpoint
 from seqport.model.importers import Model, load_checkpoint
-from seqport.options import ImportOptions
+from seqport.options import NOT_STORED, ImportOptions, SearchOptions
 from seqport.progress import silenced_libraries
 from seqport.runtime import RunSettings, available_cores
 from seqport.runtime.diagnostics import choose_devices, onnxruntime
@@ -60,9 +61,12 @@ def export(
     threads: int | None = None,
     max_source_tokens: int | None = None,
     notes: Mapping[str, str] | None = None,
-    **import_options: Any,
+    **options: Any,
 ) -> Exported:
-    """Write a verified bundle. Other keywords are the fields of `ImportOptions`, such as `heads`.
+    """Write a verified bundle.
+
+    Other keywords are the fields of `ImportOptions`, such as `heads`, or those of `SearchOptions`,
+    such as `beams`, which replace the checkpoint's defaults.
 
     It is verified on the CPU, and also on `device` if that is or finds a GPU. `threads` bounds
     PyTorch and ONNX Runtime. `notes` go in the manifest, and from there into reports.
@@ -73,6 +77,10 @@ def export(
     if precision not in get_args(Precision):
         raise SeqportError(f"the precision is one of {', '.join(get_args(Precision))}")
     settings = RunSettings(device=device, threads=threads)
+    search = {k: options[k] for k in settings_of(SearchOptions) if k in options.keys() - NOT_STORED}
+    import_options = {name: value for name, value in options.items() if name not in search}
+    if unknown := import_options.keys() - settings_of(ImportOptions):
+        raise SeqportError(f"export has no option {', '.join(sorted(unknown))}")
     for name in "source_vocab", "target_vocab":
         import_options[name] = import_options.get(name) and os.path.abspath(import_options[name])
     for name in "adapter", "tokenizer":
@@ -80,28 +88,21 @@ def export(
     given = ImportOptions(**import_options)
     threads = threads or min(available_cores(), torch.get_num_threads())
     with silenced_libraries(), _torch_threads(threads):
-        return _export(
-            model,
-            given,
-            Path(bundle),
-            precision,
-            max_source_tokens,
-            notes,
-            settings.device,
-            threads,
-        )
+        request = _Request(precision, max_source_tokens, search, notes, settings.device, threads)
+        return _export(model, given, Path(bundle), request)
 
 
-def _export(
-    model: Model,
-    given: ImportOptions,
-    bundle: Path,
-    precision: Precision,
-    max_source_tokens: int | None,
-    notes: dict[str, str],
-    device: str,
-    threads: int,
-) -> Exported:
+@dataclasses.dataclass(frozen=True)
+class _Request:
+    precision: Precision
+    max_source_tokens: int | None
+    search: dict[str, Any]  # changes to the checkpoint's options
+    notes: dict[str, str]
+    device: str
+    threads: int
+
+
+def _export(model: Model, given: ImportOptions, bundle: Path, request: _Request) -> Exported:
     log.info("loading %s", model)
     checkpoint, chosen = _load(model, given)
     origin = Origin(
@@ -112,21 +113,20 @@ def _export(
         sha256=checkpoint.sha256,
         revision=checkpoint.revision,
     )
-    manifest = _describe(checkpoint, origin, precision, max_source_tokens)
-    manifest = dataclasses.replace(manifest, notes=notes)
-    if precision != "fp32":
-        manifest = dataclasses.replace(manifest, operators=OPERATORS_VERSION)
-    devices = dict.fromkeys(["cpu", str(choose_devices(device, manifest)[0])])
+    manifest = _describe(checkpoint, origin, request)
+    devices = dict.fromkeys(["cpu", str(choose_devices(request.device, manifest)[0])])
     with replacing_folder(bundle) as staged:
         for name, content in checkpoint.files.items():
             (staged / name).write_bytes(content)
         probes, heads = _run_eagerly(checkpoint, manifest)
-        verifier = Verifier(checkpoint.model, probes, heads, list(devices), threads)
-        log.info("converting %s parameters to %s", f"{origin.parameters:,}", precision)
+        verifier = Verifier(checkpoint.model, probes, heads, list(devices), request.threads)
+        log.info("converting %s parameters to %s", f"{origin.parameters:,}", request.precision)
         one_call = _one_call_graphs(dataclasses.replace(manifest, **chosen))  # type: ignore[arg-type]
         write_graphs(checkpoint.model, manifest, staged, probes.calibration, heads, one_call)
         _seal(manifest, staged)
         exported = verifier.verify(staged)
+        if request.search:
+            verifier.verify_search(staged, checkpoint.oracle)
         usual = None if None in chosen.values() else exported.manifest.usual
         manifest = _seal(dataclasses.replace(exported.manifest, usual=usual, **chosen), staged)  # type: ignore[arg-type]
         _require_replaceable(bundle)
@@ -175,10 +175,8 @@ def _anchored(location: str | os.PathLike[str]) -> str:
     return os.path.abspath(name) if is_path else name
 
 
-def _describe(
-    checkpoint: Checkpoint, origin: Origin, precision: Precision, source_tokens: int | None
-) -> Manifest:
-    config = checkpoint.model.config
+def _describe(checkpoint: Checkpoint, origin: Origin, request: _Request) -> Manifest:
+    config, source_tokens = checkpoint.model.config, request.max_source_tokens
     positions = min(config.max_positions or HIGHEST_LIMIT, HIGHEST_LIMIT)
     special = checkpoint.special_ids
     fewest = len(special.before_source) + len(special.after_source) + 1
@@ -186,14 +184,19 @@ def _describe(
         raise SeqportError(
             f"--max-source-tokens must be from {fewest} to {positions} for this model"
         )
+    new_tokens = min(positions, max(DEFAULT_LIMIT, source_tokens or 0))
+    usual_length = min(checkpoint.search.max_new_tokens, new_tokens)
+    search = _changed(checkpoint.search.replace(max_new_tokens=usual_length), request.search)
     limits = Limits(
         source_tokens=source_tokens or min(positions, DEFAULT_LIMIT),
-        new_tokens=min(positions, max(DEFAULT_LIMIT, source_tokens or 0)),
+        new_tokens=min(positions, max(new_tokens, search.max_new_tokens)),
     )
     tools = {name: metadata.version(name) for name in ("torch", "onnx", "onnxscript")}
     manifest = Manifest(
         model=origin,
-        precision=precision,
+        notes=request.notes,
+        precision=request.precision,
+        operators=None if request.precision == "fp32" else OPERATORS_VERSION,
         source_lang=checkpoint.source_lang,
         target_lang=checkpoint.target_lang,
         languages=checkpoint.languages,
@@ -203,13 +206,18 @@ def _describe(
         special_ids=special,
         limits=limits,
         widths=Widths(config.heads, config.widest_activation),
-        search=checkpoint.search.replace(
-            max_new_tokens=min(checkpoint.search.max_new_tokens, limits.new_tokens)
-        ),
+        search=search,
         tools={"seqport": seqport.__version__, **tools, "onnxruntime": onnxruntime().__version__},
     )
     table = manifest.language_table
     return dataclasses.replace(manifest, language_aliases=aliases_of(table.source, table.target))
+
+
+def _changed(own: SearchOptions, changes: dict[str, Any]) -> SearchOptions:
+    search = own.replace(**changes)
+    if not search.sample and changes.keys() & {"temperature", "top_k", "top_p", "seed"}:
+        raise SeqportError("temperature, top_k, top_p and seed do nothing without sample")
+    return search
 
 
 def _one_call_graphs(manifest: Manifest) -> list[str]:

@@ -11,10 +11,13 @@ import numpy as np
 from seqport.arrays import Floats
 from seqport.bundle.manifest import GENERATE, GENERATE_BY_ROW, Manifest, MeasuredParity
 from seqport.errors import CheckFailed
-from seqport.eval.parity.errors import Errors
+from seqport.eval.parity import eager
+from seqport.eval.parity.differences import Line, SearchStage
+from seqport.eval.parity.errors import TOLERANCES, Errors
 from seqport.eval.parity.probes import Probes
 from seqport.export.alignment_heads import eager_cross_attention
 from seqport.export.usual import measure_usual
+from seqport.model.oracle import Oracle
 from seqport.model.transformer import Transformer
 from seqport.runtime import SelfTest, Translator
 from seqport.runtime.diagnostics import cross_attention, platform_in_use
@@ -79,6 +82,24 @@ class Verifier:
             usual=usual,
         )
         return Exported(manifest, errors, (self.probes.texts[0], result.text))
+
+    def verify_search(self, staged: Path, oracle: Oracle) -> None:
+        """Hold the bundle's stored search to the eager model's, with the same options."""
+        with self._open(staged, self.devices[0]) as translator:
+            log.info("verifying the search")
+            processor = translator.processor(translator.options.deterministic(), raw=True)
+            texts, options = self.probes.texts, processor.options
+            sources = [processor.codec.encode(text, truncate=True) for text in texts]
+            ids = [source.ids for source in sources]
+            results = translator.translate(ids, options, raw=True)
+            expected = eager.score(oracle, ids, eager.generate(oracle, ids, options))
+            tolerance = TOLERANCES[translator.manifest.precision]
+            stage = SearchStage(oracle, processor.codec.target, options, tolerance)
+            check, _ = stage.run(list(map(Line, texts, sources, results, expected)))
+        if not check.passed:
+            raise CheckFailed(
+                f"with {options.describe()}, the search is not eager's: {check.detail}"
+            )
 
     def _open(self, staged: Path, device: str, kernels: bool = True) -> Translator:
         return Translator(staged, device, self.threads, workers=1, kernels=kernels)

@@ -76,9 +76,9 @@ def test_every_report_shows_them_as_text(cli, noted, tmp_path, side):
     outcome = cli(*command, "--source", text, "--report", tmp_path, "--max-new-tokens", 2)
     assert f" note {SHOWN}\n" in outcome.out
     report = json.loads((tmp_path / "report.json").read_bytes())
-    assert (report if side == "bundle" else report[side])["notes"] == NOTES
+    assert (report if side == "bundle" else report[side])["tested"]["notes"] == NOTES
     markdown = (tmp_path / "report.md").read_text(encoding="utf-8")
-    assert f":\n\n    licence: CC BY 4.0 © 茶\n    {SHOWN}\n\n" in markdown
+    assert f"\n      note licence: CC BY 4.0 © 茶\n      note {SHOWN}\n" in markdown
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert ("&lt;script&gt;&amp; #" in page, "<script" in page, "<b " in page) == (
         True,

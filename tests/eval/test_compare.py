@@ -102,3 +102,41 @@ def test_sentences_and_groups_stay_text(outputs, tmp_path):
     assert all(line.startswith("    ") for line in markdown.splitlines() if "<script>" in line)
     assert "</td><script>" in ElementTree.parse(tmp_path / "junit.xml").find(".//failure").text
     assert "\x1b" not in render.render(found, "terminal.txt")
+
+
+def saved(path, lines):
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return path
+
+
+@pytest.mark.parametrize("form", ["{}", "{}\n", "{}\n \n\n", "zh\n{}", "zh\n{}\n", "\n{}"])
+def test_a_blank_line_hides_no_drop_under_a_header(cli, outputs, tmp_path, form):
+    rows = ["en\tzh", *map("\t".join, zip(SAMPLE, REFERENCES, strict=True))]
+    old = saved(tmp_path / "old", [form.format("\n".join(REFERENCES))])
+    flags = "--tsv", saved(tmp_path / "set", rows), "--header", "--report", tmp_path
+    assert cli("compare", old, saved(tmp_path / "new", outputs), *flags).status == 1
+    assert (tmp_path / "old.txt").read_text(encoding="utf-8").splitlines() == REFERENCES
+
+
+def test_outputs_that_fit_in_two_ways_are_refused():
+    sources = ["", "a", "b"]  # as under a header
+    assert compare(["", "A", "B"], ["A", "", ""], sources).new.outputs == ("A", "")
+    with pytest.raises(SeqportError, match="remove any blank line after its 2 outputs"):
+        compare(["", "B", ""], ["A", "B"], sources)
+
+
+def test_old_outputs_that_are_out_of_step_pass_nothing():
+    late = ["开头", *REFERENCES[:-1]]
+    late[::12] = REFERENCES[::12]  # so that the score is not near zero
+    found = compare(late, REFERENCES, SAMPLE, [REFERENCES])
+    assert (found.old.scores["bleu"].value > 1, found.passed) == (True, False)
+    assert "out of step" in found.checks[-1].detail
+
+
+@pytest.mark.parametrize("key", ["source", "reference", "customer"])
+def test_half_a_surrogate_pair_names_its_row(cli, tmp_path, key):
+    row = {"source": "Go.", "reference": "走。", "customer": "acme", "unused": "\ud83d"}
+    table = saved(tmp_path / "set", map(json.dumps, [row, row | {key: "a \ud83d"}]))
+    sides = [saved(tmp_path / "outputs", ["走", "走"])] * 2
+    flags = "--jsonl", table, "--group-column", "customer", "--report", tmp_path
+    assert cli("compare", *sides, *flags).refused(table, "line 2", "surrogate")

@@ -191,8 +191,8 @@ def test_five_short_strings_are_too_few_for_bleu(translator):
 
 
 def test_eager_outputs_are_cached_by_model_data_and_options(translator, tmp_path, monkeypatch):
-    calls, generate = [], eager.generate
-    monkeypatch.setattr(eager, "generate", lambda *a: calls.append(1) or generate(*a))
+    calls, search = [], eager.search_and_score
+    monkeypatch.setattr(eager, "search_and_score", lambda *a: calls.append(1) or search(*a))
     monkeypatch.setenv("SEQPORT_CACHE", str(tmp_path / "cache"))
     model = shutil.copytree(EXAMPLE, tmp_path / "model")
 

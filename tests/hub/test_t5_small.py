@@ -2,8 +2,12 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 from seqport import Translator
+from seqport.eval.parity.text import check_text
+from seqport.model.importers import load_checkpoint
+from seqport.text.codec import Source
 from tests.support.corpora import T5_PREFIX, generated
 from tests.support.paths import SAMPLE
+from tests.support.tokenizing import random_texts
 
 pytestmark = pytest.mark.hub
 
@@ -28,3 +32,13 @@ def test_int8_translates_and_stores_its_tied_table_once(bundles):
     assert result.text == "Das Haus ist wunderbar."
     size = (translator.bundle.path / "weights.bin").stat().st_size
     assert size <= 1.1 * translator.manifest.model.parameters
+
+
+def test_every_difference_from_transformers_tokenizer_has_a_known_cause(bundles):
+    translator = Translator(bundles("t5-small", "int8"), "cpu")
+    origin, codec = translator.manifest.model, translator.codec
+    library = load_checkpoint(origin.location, origin.hints).oracle.text
+    texts = [text for text in random_texts(2000) if "\0" not in text]
+    lines = [(text, Source([], line=number), ()) for number, text in enumerate(texts, 1)]
+    check = check_text(codec, codec, library, lines)
+    assert (check.passed, "skipped" in check.detail) == (True, True), check

@@ -11,6 +11,8 @@ from seqport.cli.command import command
 from seqport.options import SearchOptions, TextOptions
 from seqport.runtime import RunSettings
 
+_KEYWORDS = "max_group_drop", "max_slowdown"
+
 
 @command("compare", example="seqport compare production candidate --tsv test.tsv --report report")
 @click.argument("old", type=flags.LOCATION)
@@ -20,6 +22,13 @@ from seqport.runtime import RunSettings
 @testset.file("--group", help="The same for --source, with a label on each line.")
 @testset.data(
     "--no-references", is_flag=True, help="Take none of a table's columns for references."
+)
+@testset.check("--max-group-drop", type=float, metavar="X", help="In any one group.  [default: 2]")
+@testset.check(
+    "--max-slowdown",
+    type=float,
+    metavar="X",
+    help="Time both in turns, and fail if NEW takes over X times as long, such as 1.2.",
 )
 @flags.derived_from(TextOptions, "Text", ["alignment"])
 @flags.search()
@@ -37,7 +46,7 @@ def run(old: str, new: str, **values: Any) -> int:
     manifests = [read_manifest(each)[1] for each in bundles]  # a mistake in either shows at once
     manifest = manifests[0] if manifests else None
     languages = (manifest.source_lang, manifest.target_lang) if manifest else (None, None)
-    keywords = {name: values[name] for name in testset.SCORING}
+    keywords = {name: values[name] for name in (*testset.KEYWORDS, *_KEYWORDS)}
     for kind in SearchOptions, TextOptions, RunSettings:
         keywords |= flags.given(values, kind)
     with testset.opened(values, languages, needs_references=False) as (sources, references, groups):

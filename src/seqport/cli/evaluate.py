@@ -11,7 +11,10 @@ from seqport.cli.testset import check
 
 log = logging.getLogger(__name__)
 
-_KEYWORDS = "model", "baseline", "update_baseline", "accept_drop", "min_bleu", "truncate"
+_KEYWORDS = (
+    *("model", "parity_lines", "truncate"),
+    *("baseline", "update_baseline", "accept_drop", "min_bleu"),
+)
 
 
 @command("eval", example="seqport eval en-de --source test.en --reference test.de --report report")
@@ -23,6 +26,12 @@ _KEYWORDS = "model", "baseline", "update_baseline", "accept_drop", "min_bleu", "
     type=flags.LOCATION,
     metavar="MODEL",
     help="The eager model.  [default: the bundle's own]",
+)
+@check(
+    "--parity-lines",
+    type=int,
+    metavar="N",
+    help="Run the eager model on only this many lines, spread over the set.  [default: all]",
 )
 @check("--no-eager", is_flag=True, help="Skip parity, and need no PyTorch.")
 @check("--no-cache", is_flag=True, help="Neither reuse nor keep the eager outputs.")
@@ -52,7 +61,7 @@ def run(bundle: str, no_eager: bool, no_cache: bool, **values: Any) -> int:
                 options=flags.search_options(translator, values),
                 eager=not no_eager,
                 cache=not no_cache,
-                **{name: values[name] for name in (*_KEYWORDS, *testset.SCORING)},
+                **{name: values[name] for name in (*_KEYWORDS, *testset.KEYWORDS)},
             )
     status = testset.conclude(outcome, values["report"])
     if values["update_baseline"]:

@@ -16,7 +16,8 @@ from seqport.bundle.notes import parse_notes
 from seqport.cli import flags
 from seqport.cli.command import command, option
 from seqport.cli.console import show
-from seqport.options import ImportOptions
+from seqport.fields import settings_of
+from seqport.options import NOT_STORED, ImportOptions, SearchOptions
 from seqport.progress import silenced_libraries
 from seqport.text.lines import one_line
 
@@ -61,24 +62,28 @@ log = logging.getLogger(__name__)
     help="Record a name, a licence or a training run; repeat it for several.",
 )
 @flags.derived_from(ImportOptions, "Text")
+@flags.derived_from(SearchOptions, "Search defaults", NOT_STORED, "the checkpoint's")
 def run(
     model: str, output: Path, precision: Precision, note: tuple[str, ...], **values: Any
 ) -> None:
     """Write a checkpoint as a bundle, verified against the eager model.
 
-    MODEL is a checkpoint file, a folder, a Hugging Face id, or my_model.py:build.
+    MODEL is a checkpoint file, a folder, a Hugging Face id, or my_model.py:build. The search flags
+    become the bundle's defaults.
     """
     refuse_upload(output)  # before PyTorch's slow import
-    notes = parse_notes(note)
+    notes, search = parse_notes(note), flags.given(values, SearchOptions)
+    keywords = {k: v for k, v in values.items() if k not in settings_of(SearchOptions)} | search
     with _rare_collections():
         log.info("importing PyTorch")
         with silenced_libraries():
             from seqport.eval.parity.errors import TOLERANCES
             from seqport.pipeline import export
 
-        exported = export(model, output, precision=precision, notes=notes, **values)
+        exported = export(model, output, precision=precision, notes=notes, **keywords)
     size = sum(record.bytes for record in exported.manifest.files.values())
     show(f"bundle  {output} ({precision}, {size / 1e6:.1f} MB)")
+    show(f"search  {exported.manifest.search.describe()}")
     for device, errors in exported.parity.items():
         show(f"parity  {device}: {errors.describe(TOLERANCES[precision])}")
     show("sample  {} -> {}".format(*map(one_line, exported.sample)))

@@ -1,6 +1,5 @@
 """`seqport inspect`"""
 
-import dataclasses
 import hashlib
 import json
 
@@ -9,7 +8,6 @@ from seqport.bundle.manifest import Manifest, Platform, Usual
 from seqport.cli import flags
 from seqport.cli.command import command, option
 from seqport.cli.console import show
-from seqport.options import SearchOptions
 from seqport.text.lines import CONTROLS, printable
 
 
@@ -36,8 +34,6 @@ def _escape_controls(line: str) -> str:
 def _rows(manifest: Manifest, sha256: str) -> list[tuple[str, str]]:
     model, limits, special = manifest.model, manifest.limits, manifest.special_ids
     source, target = manifest.source_vocabulary, manifest.target_vocabulary
-    defaults = dataclasses.asdict(SearchOptions()) | {"beams": None, "max_new_tokens": None}
-    search = {k: v for k, v in dataclasses.asdict(manifest.search).items() if v != defaults[k]}
     provenance = {
         "adapter": model.hints.adapter,
         "revision": model.revision,
@@ -59,7 +55,7 @@ def _rows(manifest: Manifest, sha256: str) -> list[tuple[str, str]]:
         *([("added tokens", f"{len(source.added_tokens):,}")] if source.added_tokens else []),
         ("special ids", f"start {special.start}, end {', '.join(map(str, special.end))}"),
         ("limits", f"{limits.source_tokens:,} source tokens, {limits.new_tokens:,} new tokens"),
-        ("search", ", ".join(f"{name} {value}" for name, value in search.items())),
+        ("search", manifest.search.describe()),
         *([("usual", _describe_usual(manifest.usual))] if manifest.usual else []),
         ("verified on", ", ".join(manifest.verified_on)),
         *(("platform", _describe(platform)) for platform in manifest.platforms),

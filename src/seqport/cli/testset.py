@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-SCORING = "metric", "max_drop", "strict", "tokenize"
+KEYWORDS = "metric", "metric_command", "max_drop", "strict", "tokenize", "history"
 _ORIGINS = "source", "tsv", "csv", "jsonl", "test_set"
 _COLUMN_FLAGS = "source_column", "reference_column", "group_column", "header"
 _TOKENIZERS = "13a", "zh", "char", "intl", "ja-mecab", "ko-mecab", "none"
@@ -60,6 +60,13 @@ _OPTIONS = (
         multiple=True,
         help="What gates; repeat it for several.  [default: bleu and chrf]",
     ),
+    check(
+        "--metric-command",
+        multiple=True,
+        metavar="NAME=COMMAND",
+        help="Also gate on a program that reads {source}, {output} and {reference}, which are "
+        "files, and prints each line's score.",
+    ),
     check("--tokenize", type=click.Choice(_TOKENIZERS), help="For BLEU.  [default: by language]"),
     check("--max-drop", type=float, metavar="X", help="In each metric that gates.  [default: 0.5]"),
     check(
@@ -72,6 +79,12 @@ _OPTIONS = (
         type=flags.PATH,
         metavar="DIR",
         help="Write JSON, JUnit, Markdown, HTML and the outputs here.",
+    ),
+    check(
+        "--history",
+        type=flags.PATH,
+        metavar="FILE",
+        help="Append this run, and chart the earlier ones in the HTML report.",
     ),
 )
 
