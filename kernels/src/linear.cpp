@@ -97,7 +97,8 @@ Product Projection::prepare(const Ort::KernelContext& context, const Tensor<floa
   for (size_t row = 0; row < all * parts; ++row) {
     if (!mask || mask[row / parts]) places[count++] = row / parts;
   }
-  const bool is_positive = how_.rounding == Rounding::positive;
+  const bool may_be_sparse =
+      how_.rounding == Rounding::positive && count <= simd().most_sparse_rows;
   auto *quantized = scratch<uint8_t, Projection>(2 * count * depth),
        *clipped = quantized + count * depth;
   auto* row_scales = scratch<float, Projection>(count);
@@ -113,7 +114,7 @@ Product Projection::prepare(const Ort::KernelContext& context, const Tensor<floa
                             ? row_scales[row - 1] / kRemainderRange
                             : simd().quantize_row(how, x.data + places[row] * inputs_, space, own);
       Quad* list = quads + row * quad_room(depth);
-      listed[row] = is_positive ? simd().list_sparse(own, depth, list)
+      listed[row] = may_be_sparse ? simd().list_sparse(own, depth, list)
                     : allows_seven_bits_
                         ? simd().list_clipped(own, depth, list, clipped + row * depth)
                         : 0;
@@ -121,7 +122,7 @@ Product Projection::prepare(const Ort::KernelContext& context, const Tensor<floa
   });
   const float share = std::accumulate(listed, listed + count, 0.f) / (count * depth / kQuad + 1);
   Product product{};
-  product.method = is_positive && share < simd().most_sparse           ? Method::sparse
+  product.method = may_be_sparse && share < simd().most_sparse         ? Method::sparse
                    : allows_seven_bits_ && share < simd().most_clipped ? Method::seven_bit
                                                                        : Method::dense;
   product.rows = product.method == Method::seven_bit ? clipped : quantized;

@@ -11,7 +11,7 @@ namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr size_t kPoints = kCodes / 2;  // of the codebook; the other codes are their negatives
-constexpr size_t kRowBlock = 16;        // rows that share a pass over the codes
+constexpr size_t kRowBlock = 8;         // rows that share a pass over the codes
 // The first round settles this many ranks, and each later one kGrowth times as many in all.
 constexpr size_t kFirstRanks = 64, kGrowth = 4;
 constexpr size_t kCandidatesPerRank = 4, kGroupsPerCandidate = 4;

@@ -103,6 +103,8 @@ struct Simd {
   uint32_t (*list_clipped)(const uint8_t* quantized, size_t depth, Quad* quads, uint8_t* clipped);
   // The share of all quads that may be listed, before the dense method is quicker.
   float most_sparse, most_clipped;
+  // With more rows, the dense method's reuse of its weights is worth more than any sparsity.
+  size_t most_sparse_rows;
   // Adds up each column of one panel.
   Headroom (*sum_panel)(const int8_t* panel, size_t depth, int32_t* sums);
   // `first` is a multiple of kColumnBlock.

@@ -9,7 +9,7 @@ from seqport.runtime.backends.sessions import Device
 from seqport.runtime.settings import RunSettings
 
 _SLOTS_PER_HYPOTHESIS = 640  # a long sentence, and the 512 tokens that many checkpoints allow
-_FUSED_HYPOTHESES = 64  # twice as many are 3% quicker, and take a third more memory
+_FUSED_HYPOTHESES = 64  # twice as many are no quicker, and take a third more memory
 
 
 @dataclass(slots=True)
@@ -39,7 +39,8 @@ class Budget:
     workers: int = 1
     batch_size: int | None = None
     batch_tokens: int | None = None
-    hypotheses: int = 128  # in a default batch; half as many if it is greedy
+    hypotheses: int = 128  # in a default batch
+    greedy_sentences: int = 64  # in a default batch with one beam
     tokens_per_sentence: int = 48
     step_cost: int = 8  # of reading the weights, as the number of hypotheses that take as long
     first_window: int = 16  # batches to tokenize before work begins; a GPU should not wait
@@ -64,6 +65,7 @@ class Budget:
         return budget(
             first_window=1,
             hypotheses=1024,
+            greedy_sentences=512,
             tokens_per_sentence=32,
             step_cost=256,
             merged_hypotheses=1024,
@@ -71,7 +73,8 @@ class Budget:
         )
 
     def sentences(self, beams: int) -> int:
-        return self.batch_size or max(1, self.hypotheses // max(2, beams))
+        usual = self.hypotheses // beams
+        return self.batch_size or max(1, min(usual, self.greedy_sentences))
 
     def source_tokens(self, beams: int) -> int:
         """The most in a batch, padding included."""

@@ -1,6 +1,7 @@
 // Listing the few values of a row that its method leaves out of the dense loop.
 
 constexpr float kMostSparse = HWY_ARCH_X86 && kHasDotProduct ? 0.25f : 0.6f;
+constexpr size_t kMostSparseRows = HWY_ARCH_X86 && kHasDotProduct ? 8 : SIZE_MAX;
 constexpr float kMostClipped = kAddsPairs ? 0.12f : 0;
 constexpr int32_t kPlus = 0x00010001, kMinus = -1;
 

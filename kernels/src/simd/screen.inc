@@ -8,7 +8,9 @@ constexpr hn::Repartition<int16_t, decltype(u8)> i16;
 constexpr hn::Repartition<int32_t, decltype(u8)> i32;
 constexpr hn::Repartition<float, decltype(u8)> floats;
 constexpr size_t kByteLanes = hn::MaxLanes(u8), kFloatLanes = hn::MaxLanes(floats);
-constexpr size_t kVectors = kScreenBlock / kByteLanes, kTileRows = 4;
+constexpr size_t kVectorsInBlock = kScreenBlock / kByteLanes, kTileRows = 4;
+// Loading a table takes longer than a look-up, so each load must serve several vectors of ids.
+constexpr size_t kTileBlocks = kVectorsInBlock == 1 ? 4 : 1;
 constexpr size_t kFetchAhead = 2048;  // in bytes of codes
 using Bytes = hn::Vec<decltype(u8)>;
 
@@ -38,13 +40,15 @@ HWY_INLINE void write_estimates(const Scan& scan, size_t row, size_t id, const u
   }
 }
 
-// One block of ids, for up to kRows rows.
-template <size_t kRows = kTileRows>
+// Some neighbouring blocks of ids, for up to kRows rows.
+template <size_t kBlocks, size_t kRows = kTileRows>
 HWY_NOINLINE void estimate_tile(const Scan& scan, size_t row, size_t id) {
   if constexpr (kRows > 1) {
-    if (scan.count - row < kRows) return estimate_tile<kRows - 1>(scan, row, id);
+    if (scan.count - row < kRows) return estimate_tile<kBlocks, kRows - 1>(scan, row, id);
   }
+  constexpr size_t kVectors = kBlocks * kVectorsInBlock;
   const size_t row_bytes = scan.inputs / 2 * kCodes;
+  const size_t block_bytes = scan.inputs / kQuad * kScreenBlock;
   const uint8_t *tables = scan.tables + row * row_bytes, *end = tables + row_bytes;
   const uint8_t* codes = scan.codes + id * (scan.inputs / kQuad);
   // A 16-bit lane spans two ids. `both` adds up whole lanes, and `odd` their high bytes.
@@ -57,11 +61,17 @@ HWY_NOINLINE void estimate_tile(const Scan& scan, size_t row, size_t id) {
     UNROLLED for (auto& own : sums) { UNROLLED for (auto& sum : own) sum = hn::Zero(u8); }
     UNROLLED for (size_t line = 0; line < kTableRun / 2; ++line, codes += kScreenBlock) {
       // The address may lie past the codes.
-      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(codes) + kFetchAhead));
+      const uintptr_t later =
+          reinterpret_cast<uintptr_t>(codes) + (kBlocks > 1 ? kBlocks * block_bytes : kFetchAhead);
+      UNROLLED for (size_t block = 0; block < kBlocks; ++block) {
+        __builtin_prefetch(reinterpret_cast<void*>(later + block * block_bytes), 0,
+                           kBlocks > 1 ? 2 : 3);
+      }
       UNROLLED for (size_t half = 0; half < 2; ++half, tables += kCodes) {
         Bytes indices[kVectors];
         UNROLLED for (size_t v = 0; v < kVectors; ++v) {
-          const auto packed = hn::LoadU(u8, codes + v * kByteLanes);
+          const auto packed = hn::LoadU(
+              u8, codes + v / kVectorsInBlock * block_bytes + v % kVectorsInBlock * kByteLanes);
           indices[v] = half ? hn::ShiftRight<4>(packed) : hn::And(packed, hn::Set(u8, 15));
         }
         UNROLLED for (size_t r = 0; r < kRows; ++r) {
@@ -80,20 +90,26 @@ HWY_NOINLINE void estimate_tile(const Scan& scan, size_t row, size_t id) {
       }
     }
   }
-  alignas(64) uint16_t totals[kRows][kScreenBlock];
+  alignas(64) uint16_t totals[kRows][kBlocks * kScreenBlock];
   UNROLLED for (size_t r = 0; r < kRows; ++r) {
     UNROLLED for (size_t v = 0; v < kVectors; ++v) {
       const auto even = hn::Sub(both[r][v], hn::ShiftLeft<8>(odd[r][v]));
       hn::StoreInterleaved2(even, odd[r][v], u16, totals[r] + v * kByteLanes);
     }
   }
-  for (size_t r = 0; r < kRows; ++r) write_estimates(scan, row + r, id, totals[r]);
+  for (size_t r = 0; r < kRows; ++r) {
+    for (size_t at = 0; at < kBlocks * kScreenBlock; at += kScreenBlock)
+      write_estimates(scan, row + r, id + at, totals[r] + at);
+  }
 }
 
+template <size_t kBlocks = kTileBlocks>
 void estimate(const Scan& scan, size_t first, size_t last) {
-  for (size_t id = first; id < last; id += kScreenBlock) {
-    for (size_t row = 0; row < scan.count; row += kTileRows) estimate_tile(scan, row, id);
+  for (; first + kBlocks * kScreenBlock <= last; first += kBlocks * kScreenBlock) {
+    for (size_t row = 0; row < scan.count; row += kTileRows)
+      estimate_tile<kBlocks>(scan, row, first);
   }
+  if constexpr (kBlocks > 1) estimate<1>(scan, first, last);
 }
 
 void group_maxima(const float* values, size_t count, size_t groups, float* maxima) {
@@ -205,7 +221,7 @@ void exact_logits(const Product& p, size_t row, const uint32_t* ids, size_t id_c
   }
 }
 
-constexpr ScreenLoops kLoops{estimate,      group_maxima, nth_largest,
+constexpr ScreenLoops kLoops{estimate<>,    group_maxima, nth_largest,
                              list_reaching, tail,         exact_logits};
 
 }  // namespace screen
