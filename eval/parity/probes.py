@@ -35,7 +35,7 @@ HELD_OUT = (
 )
 # Source lengths, a batch a row: 1 x 1, 3 x 5, 5 x 61, and a short one beside a long one.
 _BATCHES = (1,), (5, 5, 4), (61, 47, 30, 12, 9), (3, 200)
-_STEPS = 40
+_STEPS, _PAIR_STEPS = 40, 20
 _BEAMS = 1, 4
 
 
@@ -60,6 +60,12 @@ class Probes:
             (source, [self._start, *target[:-1]])
             for source, target in zip(samples, targets, strict=True)
         ]
+
+    @property
+    def pair(self) -> tuple[Ids, Ids]:
+        """One source of a sentence's length, with the decoder's first inputs."""
+        sources, scored = self._batches[2]
+        return sources[2], [self._start, *scored[2].ids][: min(_PAIR_STEPS, len(scored[2].ids))]
 
     def measure(self, translator: Translator) -> Errors:
         """Compare every step of the cached decoder with an uncached eager pass."""

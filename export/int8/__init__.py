@@ -15,6 +15,7 @@ from seqport.bundle.manifest import DECODER, ENCODER
 from seqport.export.int8.calibration import calibrate
 from seqport.export.int8.generator import Generator
 from seqport.export.int8.stacks import decoder_graph, encoder_graph
+from seqport.model.onednn import linear_on_onednn
 from seqport.model.transformer import Transformer
 
 
@@ -23,7 +24,8 @@ def int8_graphs(
     twin: Transformer, pairs: Sequence[tuple[Ids, Ids]], positions: int
 ) -> tuple[dict[str, ir.Model], Generator]:
     """The decoder ends with the generator's input, and takes up to `positions` steps."""
-    statistics = calibrate(twin, pairs)
+    with linear_on_onednn():
+        statistics = calibrate(twin, pairs)
     generator = Generator(twin, statistics)
     return {
         ENCODER: encoder_graph(twin, statistics, generator),

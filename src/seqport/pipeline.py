@@ -1,6 +1,7 @@
 """Export, verify, publish. Only what matched the eager model reaches the target folder."""
 
 import dataclasses
+import gc
 import logging
 import os
 from collections.abc import Iterator, Mapping
@@ -9,6 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, get_args
 
+import numpy as np
 import torch
 
 import seqport
@@ -30,12 +32,13 @@ from seqport.bundle.manifest import (
 from seqport.bundle.notes import checked_notes
 from seqport.errors import SeqportError
 from seqport.eval.parity.probes import Probes
-from seqport.export.alignment_heads import choose_heads, swap_words
+from seqport.export.alignment_heads import choose_heads, eager_cross_attention, swap_words
 from seqport.export.generate.graph import unsupported_default
 from seqport.export.graphs import write_graphs
 from seqport.fields import settings_of
 from seqport.model.checkpoint import Checkpoint
 from seqport.model.importers import Model, load_checkpoint
+from seqport.model.onednn import linear_on_onednn
 from seqport.options import NOT_STORED, ImportOptions, SearchOptions
 from seqport.progress import silenced_libraries
 from seqport.runtime import RunSettings, available_cores
@@ -119,14 +122,20 @@ def _export(model: Model, given: ImportOptions, bundle: Path, request: _Request)
         for name, content in checkpoint.files.items():
             (staged / name).write_bytes(content)
         probes, heads = _run_eagerly(checkpoint, manifest)
-        verifier = Verifier(checkpoint.model, probes, heads, list(devices), request.threads)
+        source, inputs = probes.pair
+        [by_head] = eager_cross_attention(checkpoint.model, [source], [inputs])
+        attention = np.einsum("lh,lhts->ts", heads, by_head)
+        verifier = Verifier(probes, attention, list(devices), request.threads)
         log.info("converting %s parameters to %s", f"{origin.parameters:,}", request.precision)
         one_call = _one_call_graphs(dataclasses.replace(manifest, **chosen))  # type: ignore[arg-type]
         write_graphs(checkpoint.model, manifest, staged, probes.calibration, heads, one_call)
         _seal(manifest, staged)
+        oracle = checkpoint.oracle
+        del checkpoint  # its weights would otherwise stay in memory beside the bundle's
+        gc.collect()
         exported = verifier.verify(staged)
         if request.search:
-            verifier.verify_search(staged, checkpoint.oracle)
+            verifier.verify_search(staged, oracle)
         usual = None if None in chosen.values() else exported.manifest.usual
         manifest = _seal(dataclasses.replace(exported.manifest, usual=usual, **chosen), staged)  # type: ignore[arg-type]
         _require_replaceable(bundle)
@@ -165,7 +174,8 @@ def _run_eagerly(checkpoint: Checkpoint, manifest: Manifest) -> tuple[Probes, Fl
     log.info("choosing the alignment heads")
     swaps = swap_words(oracle, codec)
     oracle.unload()
-    return probes, choose_heads(checkpoint.model, swaps)
+    with linear_on_onednn():
+        return probes, choose_heads(checkpoint.model, swaps)
 
 
 def _anchored(location: str | os.PathLike[str]) -> str:

@@ -9,16 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from seqport.arrays import Floats
-from seqport.bundle.manifest import GENERATE, GENERATE_BY_ROW, Manifest, MeasuredParity
+from seqport.bundle.manifest import GENERATE, GENERATE_BY_ROW, Manifest, MeasuredParity, Platform
 from seqport.errors import CheckFailed
 from seqport.eval.parity import eager
 from seqport.eval.parity.differences import Line, SearchStage
 from seqport.eval.parity.errors import TOLERANCES, Errors
 from seqport.eval.parity.probes import Probes
-from seqport.export.alignment_heads import eager_cross_attention
 from seqport.export.usual import measure_usual
 from seqport.model.oracle import Oracle
-from seqport.model.transformer import Transformer
 from seqport.runtime import SelfTest, Translator
 from seqport.runtime.diagnostics import cross_attention, platform_in_use
 
@@ -37,16 +35,15 @@ class Exported:
 
 @dataclasses.dataclass(frozen=True)
 class Verifier:
-    model: Transformer
     probes: Probes
-    heads: Floats  # [layers, heads]: the aligner's shares
+    attention: Floats  # [inputs, source]: what the aligner must give for the probes' `pair`
     devices: Sequence[str]  # the CPU first
     threads: int
 
     def verify(self, staged: Path) -> Exported:
         """Check a sealed bundle on each device, and write its self-test."""
         errors: dict[str, Errors] = {}
-        platforms = []
+        platforms: list[Platform] = []
         for device in self.devices:
             with self._open(staged, device) as translator:
                 log.info("verifying on %s", device)
@@ -62,9 +59,10 @@ class Verifier:
                         selftest = SelfTest.record(ways, self.probes.texts)
                         selftest.write(staged)
                     log.info("running the self-test")
-                    for way in ways:
+                    # Recording has just held the CPU's other way to each of the cases.
+                    for way in ways[:1] if device == "cpu" else ways:
                         selftest.run(way)
-                        platforms.append(platform_in_use(way))
+                    platforms += map(platform_in_use, ways)
                 if device == "cpu":
                     usual = measure_usual(translator)
                     [result] = translator.translate(self.probes.texts[:1], raw=True)
@@ -112,15 +110,8 @@ class Verifier:
 
     def _verify_aligner(self, translator: Translator) -> None:
         log.info("verifying the aligner")
-        special = translator.manifest.special_ids
-        source = translator.codec.encode(self.probes.texts[-1], truncate=True).ids
-        source = [i for i in source if i != special.pad]
-        steps = min(20, translator.options.max_new_tokens)
-        greedy = translator.options.deterministic(beams=1, max_new_tokens=steps)
-        inputs = [special.start, *translator.translate([source], greedy)[0].token_ids][:steps]
-        [by_head] = eager_cross_attention(self.model, [source], [inputs])
-        expected = np.einsum("lh,lhts->ts", self.heads, by_head)
-        error = np.abs(cross_attention(translator, source, inputs) - expected).sum(1).mean()
+        found = cross_attention(translator, *self.probes.pair)
+        error = np.abs(found - self.attention).sum(1).mean()
         if not error <= _ATTENTION_ERROR[translator.manifest.precision]:
             raise CheckFailed(
                 f"the aligner's attention is off from the eager model's by {error:.2g}"
