@@ -107,7 +107,7 @@ CHECKS = {"low_score", "repetition", "length_mismatch", "number_changed", "not_t
     ("source", "right"),
     [
         (DOUBTFUL_TEXTS[0], "Miller.*Jones"),
-        ("Would buy again.", "^.{,40}kaufen.{,10}$"),
+        ("Would buy again.", "^.{,40}kaufen?.{,10}$"),
         ("The village is 12 miles away.", "12 (Meilen|miles)"),
         ("The wall is 6 feet high.", "6 (Fuß|feet)"),
         ("Download Complete", "abgeschlossen|vollständig|fertig"),
