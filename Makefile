@@ -34,7 +34,7 @@ GPU_PY = $(shell [ ! -e $(ENV) ] && $(PYTHON) -c '$(READY)' 2>/dev/null && echo 
 ON_GPU = py=$(GPU_PY); [ $$py != $(PY) ] || $(MAKE) kernels || $(MAKE) $(ENV) && PYTHONPATH=src:$$PYTHONPATH $$py
 
 .PHONY: help export eval embed package dist jar page kernels test test-js test-kernels test-exhaustive test-hub test-cuda test-embed test-install test-full test-gpu
-.PHONY: gpu-report lint bench bench-serve bench-dist bench-command bench-host bench-text bench-checks
+.PHONY: gpu-report lint bench bench-serve bench-dist bench-command bench-host bench-text bench-files bench-checks
 .SILENT:
 MAKEFLAGS += --no-print-directory
 
@@ -135,6 +135,9 @@ bench-command: .venv/.bench ## the command's start-up, and a pipe beside a file;
 
 bench-text: .venv/.bench ## the text layer: its cost, tags, terms and worst cases; takes DATA
 	$(PY) -m benchmarks.text --data "$(DATA)" $(ARGS)
+
+bench-files: .venv/.bench kernels ## whole files beside their strings, and at ten times the size; takes DATA
+	$(PY) -m benchmarks.files --data "$(DATA)" $(ARGS)
 
 bench-checks: .venv/.bench kernels ## what the checks catch and mend, and their false alarms; takes DATA
 	$(PY) -m benchmarks.checks --data "$(DATA)" $(ARGS)

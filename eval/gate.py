@@ -21,7 +21,7 @@ from seqport.eval.quality.line_warnings import Inspector, LineWarnings
 from seqport.eval.quality.metrics import MetricChoice, Quality, Scorer, chosen_metrics
 from seqport.eval.reports.report import ChangedLine, Check, Parity, Report, Scores
 from seqport.eval.reports.tested import PastRun, Tested
-from seqport.options import SearchOptions
+from seqport.options import SearchOptions, Truncation
 from seqport.progress import progress_bar
 from seqport.runtime import Result, SelfTest, Translator
 
@@ -51,7 +51,7 @@ def evaluate(
     min_bleu: float | None = None,
     strict: bool = False,
     tokenize: str | None = None,
-    truncate: bool = False,
+    truncate: Truncation = False,
     history: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Run the gate. `references` has a list of lines for each reference set.
@@ -137,7 +137,7 @@ class _Gate:
         options: SearchOptions,
         scorer: Scorer,
         max_drop: float | None,
-        truncate: bool,
+        truncate: Truncation,
     ) -> None:
         self.translator, self.corpus = translator, corpus
         self.scorer, self.max_drop = scorer, max_drop

@@ -2,6 +2,14 @@
 
 import os
 
+from seqport.runtime.documents.files.formats import (
+    EXTENSIONS,
+    INPUT_FORMATS,
+    STREAMED,
+    choose_format,
+)
+from seqport.runtime.documents.files.job import FileJob, FileResult, Flagged
+from seqport.runtime.documents.files.whole import WholeFile
 from seqport.runtime.engine.budget import Work
 from seqport.runtime.jobs import Backlog, Job
 from seqport.runtime.results import ALL_WARNINGS, WARNINGS, Result, Score, Token
@@ -11,8 +19,14 @@ from seqport.runtime.translator import Translator
 
 __all__ = [
     "ALL_WARNINGS",
+    "EXTENSIONS",
+    "INPUT_FORMATS",
+    "STREAMED",
     "WARNINGS",
     "Backlog",
+    "FileJob",
+    "FileResult",
+    "Flagged",
     "Job",
     "Result",
     "RunSettings",
@@ -20,8 +34,10 @@ __all__ = [
     "SelfTest",
     "Token",
     "Translator",
+    "WholeFile",
     "Work",
     "available_cores",
+    "choose_format",
 ]
 
 # ONNX Runtime reads this when it is imported, which is at the first use of a bundle.

@@ -11,6 +11,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 from seqport.bundle import location
@@ -21,6 +22,9 @@ from seqport.runtime.backends.kernels import are_missing, kernels_for
 from seqport.runtime.backends.loading import choose_devices
 from seqport.runtime.backends.sessions import name_of
 from seqport.runtime.documents.document import translate_segment
+from seqport.runtime.documents.files.formats import STREAMED, choose_format
+from seqport.runtime.documents.files.job import FileJob, FileResult, Flagged
+from seqport.runtime.documents.files.whole import WholeFile
 from seqport.runtime.documents.processor import Processor
 from seqport.runtime.documents.scoring import score_pair
 from seqport.runtime.engine.workers import Workers
@@ -122,6 +126,31 @@ class Translator:
             translate_segment(processor, each, line) for line, each in enumerate(_many(segments), 1)
         )
         return run_in_order(self.workers, documents, processor.options.beams, progress, is_ready)
+
+    def translate_file(
+        self,
+        source: str | os.PathLike[str],
+        target: str | os.PathLike[str],
+        input_format: str | None = None,
+        options: SearchOptions | None = None,
+        *,
+        input_field: str | None = None,
+        resume: bool = False,
+        **changes: Any,
+    ) -> FileResult:
+        """Translate a file, whose extension chooses its format unless `input_format` does.
+
+        `target` is replaced only on success. Other keywords are those of `translate`.
+        """
+        job = FileJob(
+            source=Path(source),
+            target=Path(target),
+            input_format=choose_format(Path(source), input_format, changes.get("markup")),
+            input_field=input_field,
+            resume=resume,
+        )
+        flagged: list[Flagged] = []
+        return FileResult(self.run_job(job, flagged.append, options, **changes), flagged)
 
     def submit(
         self, segment: Segment, options: SearchOptions | None = None, **changes: Any
@@ -232,6 +261,27 @@ class Translator:
         search = (options or self.options).replace(**changes)
         return Processor(self.codec, search, TextOptions(**text))
 
+    def run_job(
+        self,
+        job: FileJob,
+        on_flagged: Callable[[Flagged], object],
+        options: SearchOptions | None = None,
+        **changes: Any,
+    ) -> int:
+        """Return the number of segments. A file that is read whole brings its own markup."""
+        if job.input_format not in STREAMED:
+            changes["markup"] = None
+        processor = self.processor(options, **changes)
+        return job.run(self.workers, processor, self.bundle.sha256, on_flagged)
+
+    def prepare_part(
+        self, file: WholeFile, processor: Processor, part: range, max_sentences: int
+    ) -> Job[list[Result]]:
+        """Tokenize some of a file's segments as one request, without starting it."""
+        count_sentence = _sentence_counter(max_sentences)
+        plans = (file.translate(processor, index, count_sentence) for index in part)
+        return Job(self.workers, together(plans))
+
     def prepare(
         self,
         segments: Iterable[Segment],
@@ -244,19 +294,25 @@ class Translator:
 
         `on_token` streams a single segment, and is called in order, on a text thread.
         """
-        processor, sentences = self.processor(options, **changes), itertools.count(1)
+        processor = self.processor(options, **changes)
         if on_token and processor.options.beams > 1:
             raise SeqportError("beams know their best only at the end; stream with beams=1")
-
-        def count_sentence() -> None:
-            if max_sentences is not None and next(sentences) > max_sentences:
-                raise TooLarge(f"more than {max_sentences:,} lines or sentences in one request")
-
+        count_sentence = _sentence_counter(max_sentences)
         plans = (
             translate_segment(processor, segment, line, count_sentence, on_token)
             for line, segment in enumerate(segments, 1)
         )
         return Job(self.workers, together(plans))
+
+
+def _sentence_counter(most: int | None) -> Callable[[], None]:
+    sentences = itertools.count(1)
+
+    def count_sentence() -> None:
+        if most is not None and next(sentences) > most:
+            raise TooLarge(f"more than {most:,} lines or sentences in one request")
+
+    return count_sentence
 
 
 def _many(segments: Iterable[Segment]) -> Iterable[Segment]:

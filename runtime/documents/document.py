@@ -3,8 +3,9 @@
 import dataclasses
 import re
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from seqport.errors import SegmentError, on_line
+from seqport.errors import SegmentError, SeqportError, on_line
 from seqport.runtime.documents.pieces import Piece, Translation
 from seqport.runtime.documents.processor import Processor
 from seqport.runtime.documents.sentences.passage import Reading
@@ -13,6 +14,9 @@ from seqport.runtime.documents.streaming import Stream
 from seqport.runtime.jobs import Plan
 from seqport.runtime.results import WARNINGS, Result, Token
 from seqport.text.codec import Segment, checked
+
+if TYPE_CHECKING:
+    from seqport.runtime.documents.markup.parsing import Parsed
 
 _MAY_HOLD_A_PAIR = re.compile(r"</|\][(\[]|\*|__?(?!\w)|~~")  # of tags, or of Markdown's marks
 
@@ -49,6 +53,25 @@ def translate_segment(
     return result
 
 
+def translate_parsed(
+    processor: Processor,
+    parsed: "Parsed",
+    line: int,
+    on_sentence: Callable[[], object],
+    is_html: bool,
+) -> Plan[Result]:
+    """Translate markup that a file's reader has parsed."""
+    from seqport.runtime.documents.markup import placement
+
+    with on_line(line):
+        checked("".join(item.text for item in parsed.items))
+        if not processor.can_align and any(item.kind != "text" for item in parsed.items):
+            raise SeqportError("this bundle is too old to place tags; export it again")
+    reading = Reading(processor, line, "", on_sentence, is_html)
+    [best] = yield from placement.translate_markup(reading, parsed)
+    return _result(best)
+
+
 def _translate_text(
     processor: Processor,
     segment: str,
@@ -59,10 +82,11 @@ def _translate_text(
     asked = processor.text
     with on_line(line):
         start = _end_of_opening(processor, checked(segment))
-        reading, text = Reading(processor, line, segment[:start], on_sentence), segment[start:]
+        reading = Reading(processor, line, segment[:start], on_sentence, asked.markup == "html")
+        text = segment[start:]
         parsed = None
         if asked.markup or _MAY_HOLD_A_PAIR.search(text):  # the parsers take a while to import
-            from seqport.runtime.documents.markup import parsing, placement, plain
+            from seqport.runtime.documents.markup import parsing, placement, plain, roles
 
             parsed = (
                 parsing.parse(text, asked.markup) if asked.markup else plain.parse(processor, text)
@@ -74,7 +98,9 @@ def _translate_text(
             Translation.of([p.nth_best(n) for p in pieces], asked.alignment) for n in range(count)
         ]
     else:
-        outputs = yield from placement.translate_markup(reading, parsed)
+        outputs = yield from placement.translate_markup(
+            reading, parsed._replace(items=list(roles.as_read(parsed.items)))
+        )
     best, *others = map(_result, outputs)
     result = dataclasses.replace(best, alternatives=tuple(others))
     if asked.alignment:

@@ -20,6 +20,7 @@ NOT_WITH_RAW = "split_sentences", "protect", "checks", "glossary", "markup"  # o
 NOT_STORED = "source_lang", "target_lang", "target_prefix"  # of `SearchOptions`
 
 Markers = Literal["end", "both", "none"]
+Truncation = bool | Literal["end", "start", "middle"]  # the part that is cut; True is the end
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,7 +131,9 @@ class TextOptions:
     glossary: Any = setting(None, "Required translations, in two columns.", metavar="FILE")
     markup: Literal["html", "xml"] | None = setting(None, "Put tags back around the right words.")
     alignment: bool = setting(False, "Give pairs of character spans, source and target.")
-    truncate: bool = setting(False, "Cut a source that is over the limit, and flag it.")
+    truncate: Truncation = setting(
+        False, "Cut a source that is over the limit, at its end unless told where, and flag it."
+    )
     keep_special_tokens: bool = setting(False, "Show added special tokens in the output.")
     from_strangers: bool = False  # then a token such as <formal> is text like any other
 

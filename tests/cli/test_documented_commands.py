@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 
 from seqport.cli import cli as root
-from tests.support.paths import EXAMPLE, ROOT, SAMPLE
+from tests.support.paths import EXAMPLE, FIXTURES, ROOT, SAMPLE
 from tests.support.serving import ask, server
 
 CODE = re.compile(r"^```\w*\n(.*?)^```|^ {4}([^\n]*)", re.MULTILINE | re.DOTALL)
@@ -46,6 +46,8 @@ def reader_folder(bundle, tmp_path, monkeypatch):
     files = {name: lines[:6] for name, lines in files.items()}
     for name, lines in (files | {"train.en": SAMPLE, "train.zh": chinese}).items():
         (tmp_path / name).write_text("\n".join(lines), encoding="utf-8")
+    shutil.copy(FIXTURES / "files/page.html", tmp_path)
+    (tmp_path / "posts.jsonl").write_text('{"body": "I like tea."}')
     torch.save(load_file(EXAMPLE / "model.safetensors"), tmp_path / "model.pt")
     shutil.copy(EXAMPLE / "source.model", tmp_path / "en.model")
     shutil.copy(EXAMPLE / "target.model", tmp_path / "de.model")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from seqport.runtime import WholeFile
 from seqport.runtime.documents.document import translate_segment
 from seqport.runtime.search.alignment import Alignment
 from seqport.runtime.search.hypotheses import Hypothesis
@@ -25,12 +26,32 @@ def searches_of(translator, model, text, seed=0, on_token=None, **keywords):
             Hypothesis([*codec.target.encode(model(*searches[-1])), codec.special.end[0]], -1.0)
         ]
 
-    plan, outcomes = translate_segment(processor, text, 1, on_token=on_token), None
+    return _driven(translate_segment(processor, text, 1, on_token=on_token), outcome), searches
+
+
+def _driven(plan, outcome):
+    outcomes = None
     try:
         while True:
             outcomes = list(map(outcome, plan.send(outcomes)))
     except StopIteration as end:
-        return end.value, searches
+        return end.value
+
+
+def translate_file_with(translator, model, text, input_format, target_lang="de"):
+    """For a bundle of bytes. Each byte of the output attends to the same place in the source."""
+    processor = translator.processor(split_sentences=True, protect=True, max_new_tokens=1000)
+    codec = processor.codec
+
+    def outcome(task):
+        if isinstance(task, Alignment):
+            return np.eye(len(task.inputs), len(task.source)) + 1e-3
+        written = codec.target.encode(model(codec.source.decode(task.source)))
+        return [Hypothesis([*written, codec.special.end[0]], -1.0)]
+
+    file = WholeFile(text.encode(), "file", input_format, ("en", target_lang))
+    results = (_driven(file.translate(processor, index), outcome) for index in range(len(file)))
+    return file.filled([result.text for result in results])
 
 
 def translate_with(translator, model, text, seed=0, checks=False, **keywords):

@@ -4,9 +4,10 @@ import bisect
 import html
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from html.parser import HTMLParser
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 from xml.parsers import expat
 
@@ -57,6 +58,7 @@ _UNTRANSLATED = {
     "codeph",
     "codeblock",
 }
+_NO_ATTRIBUTES: Mapping[str, str] = MappingProxyType({})
 _PROLOG = re.compile(r"\s*<(\?xml\s|!DOCTYPE)")
 _WRAPPER = '<!DOCTYPE _ SYSTEM ""><_>', "</_>"  # with a DTD unread, an unknown entity is no error
 
@@ -73,6 +75,7 @@ class Item:
     is_inline: bool = True
     partner: int = -1  # the index of an open tag's closing one
     is_unclosed: bool = False  # a start tag without a partner, and therefore "empty"
+    attributes: Mapping[str, str] = field(default_factory=lambda: _NO_ATTRIBUTES)
 
 
 class Parsed(NamedTuple):
@@ -83,33 +86,40 @@ class Parsed(NamedTuple):
 
 def parse(source: str, dialect: str) -> Parsed:
     if dialect == "html":
-        items = _with_implied_ends(_paired(_HtmlReader().read(source)))
+        items = _with_implied_ends(paired(read_html(source)))
     else:
-        items = _paired(_read_xml(source))
+        items = paired(_read_xml(source))
     _mark_inline(items, dialect)
-    return Parsed(items, _escaped)
+    return Parsed(items, escaped)
 
 
 def structured(items: list[Item], dialect: str) -> list[Item]:
     """Pair the tags, and tell inline elements from blocks."""
-    items = _paired(items)
+    items = paired(items)
     _mark_inline(items, dialect)
     return items
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return html.escape(re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "", text), quote=False)
 
 
-def opening(raw: str, name: str, attributes: dict[str, str], is_empty: bool) -> Item:
-    says_no = any(
+def says_not_to_translate(attributes: Mapping[str, str]) -> bool:
+    return "notranslate" in attributes.get("class", "").split() or any(
         (k.rpartition(":")[2], v.lower()) in (("translate", "no"), ("translatable", "false"))
         for k, v in attributes.items()
     )
-    is_kept = (
-        says_no or name in _UNTRANSLATED or "notranslate" in attributes.get("class", "").split()
-    )
-    return Item("empty" if is_empty else "open", raw, name=name, is_untranslated=is_kept)
+
+
+def opening(raw: str, name: str, attributes: dict[str, str], is_empty: bool) -> Item:
+    is_kept = name in _UNTRANSLATED or says_not_to_translate(attributes)
+    kind: Literal["empty", "open"] = "empty" if is_empty else "open"
+    return Item(kind, raw, name=name, is_untranslated=is_kept, attributes=attributes)
+
+
+def read_html(source: str) -> list[Item]:
+    """Return the items, whose tags are not paired yet."""
+    return _HtmlReader().read(source)
 
 
 class _HtmlReader(HTMLParser):
@@ -142,8 +152,8 @@ class _HtmlReader(HTMLParser):
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self._add(opening("", tag, {k: v or "" for k, v in attrs}, tag in _VOID_HTML))
 
-    def handle_startendtag(self, tag: str, attrs: object) -> None:
-        self._add(Item("empty", "", name=tag))
+    def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self._add(Item("empty", "", name=tag, attributes={k: v or "" for k, v in attrs}))
 
     def handle_endtag(self, tag: str) -> None:
         self._add(Item("close", "", name=tag))
@@ -186,7 +196,7 @@ def _with_implied_ends(items: list[Item]) -> list[Item]:
         items[start].kind = "open"
         closed += *items[at:end], Item("close", "", name=items[start].name)
         at = end
-    return _paired(closed + items[at:])
+    return paired(closed + items[at:])
 
 
 def _read_xml(source: str) -> list[Item]:
@@ -212,7 +222,9 @@ def _read_xml(source: str) -> list[Item]:
         parser.Parse(content, True)
     except expat.ExpatError as error:
         column = min(error.offset + 1 - len(before) * (error.lineno == 1), len(source))
-        where = f"line {error.lineno}, " * (error.lineno > 1) + f"character {column}"
+        where = f"character {column}"
+        if "\n" in source:
+            where = f"line {error.lineno}, {where}"
         raise SeqportError(
             f"not well-formed XML ({expat.ErrorString(error.code)}, at {where})"
         ) from None
@@ -225,7 +237,7 @@ def _read_xml(source: str) -> list[Item]:
             and (whole := items[-1].raw + item.raw).endswith("/>")
             and "</" not in item.raw
         ):
-            items[-1] = Item("empty", whole, name=item.name)
+            items[-1] = Item("empty", whole, name=item.name, attributes=items[-1].attributes)
         elif len(before) <= start < len(content) - len(after):
             items.append(item)
         elif not items:
@@ -233,7 +245,7 @@ def _read_xml(source: str) -> list[Item]:
     return items
 
 
-def _paired(items: list[Item]) -> list[Item]:
+def paired(items: list[Item]) -> list[Item]:
     """A tag that is never closed, or that closes what was never opened, stands alone."""
     stack, names = list[Item](), Counter[str]()
     for index, item in enumerate(items):
@@ -275,14 +287,18 @@ def _mark_inline(items: list[Item], dialect: str) -> None:
         if item.kind in ("open", "empty"):
             is_among_text = parent in has_text or (parent >= 0 and items[parent].is_inline)
             item.is_inline = item.name in inline or (is_among_text and item.name not in blocks)
-    for index in reversed(range(len(items))):  # and whatever holds a block is one itself
-        item, parent = items[index], parent_of[index]
+    with_blocks_spread(items)
+
+
+def with_blocks_spread(items: list[Item]) -> list[Item]:
+    """Make a block of each element that holds one. The items must be paired."""
+    parents: list[Item] = []
+    for item in items:
         if item.kind == "open":
-            items[item.partner].is_inline = item.is_inline
-        if (
-            item.kind in ("open", "empty")
-            and not item.is_inline
-            and parent >= 0
-            and not items[parent].is_untranslated
-        ):
-            items[parent].is_inline = False
+            parents.append(item)
+            continue
+        if item.kind == "close":
+            item.is_inline = parents.pop().is_inline
+        if not item.is_inline and parents and not parents[-1].is_untranslated:
+            parents[-1].is_inline = False
+    return items

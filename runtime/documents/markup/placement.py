@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from seqport.runtime.documents.markup.parsing import Item, Parsed
-from seqport.runtime.documents.markup.roles import as_read
 from seqport.runtime.documents.pieces import Piece, Rewriting, Translation
 from seqport.runtime.documents.sentences.passage import Reading
 from seqport.runtime.documents.sentences.text import translate_text
@@ -19,7 +18,8 @@ from seqport.text.rules import RULES, pattern
 # These stand in the text for an element that is not translated. The second keeps its order.
 _OBJECT, _ORDERED_OBJECT = "\ufffc", RULES["patterns"]["orderedObject"]
 _OBJECTS = re.compile(f"[{_OBJECT}{_ORDERED_OBJECT}]")
-_SPECIAL = re.compile(rf"[&<>\x00-\x1f\ufffe\uffff]|{_OBJECTS.pattern}")  # these may need escaping
+# Some format escapes each of these.
+_SPECIAL = re.compile(rf"""[&<>"'\\`*_~|\[\]\x00-\x1f\ufffe\uffff]|{_OBJECTS.pattern}""")
 _WORDLIKE = re.compile(rf"\w|{_OBJECTS.pattern}")
 
 
@@ -82,7 +82,8 @@ class _Run:
         edits = [(at, at, tag) for at, tag in _tags(self._root, whole, output)]
         markup = {at: self._objects[old] for at, old in output.objects() if old in self._objects}
         for special in _SPECIAL.finditer(plain.text):
-            edits.append((*special.span(), markup.get(special.start()) or escape(special[0])))
+            if (spelled := markup.get(special.start()) or escape(special[0])) != special[0]:
+                edits.append((*special.span(), spelled))
         rendered = Rewriting(plain.text, whole, sorted(edits, key=lambda edit: edit[:2]))
         typed = Rewriting(source, (0, len(source)), self._to_source)
         alignment = [
@@ -93,9 +94,9 @@ class _Run:
 
 
 def translate_markup(reading: Reading, parsed: Parsed) -> Plan[list[Translation]]:
-    """Return the best output, and then any others."""
+    """Return the best output, and then any others. The items are those of `as_read`."""
     runs, blocks, at = [_Run(0)], [], 0
-    for item in _keeping_order(list(as_read(parsed.items))):
+    for item in _keeping_order(parsed.items):
         at += len(item.raw)
         if item.is_inline:
             runs[-1].add(item)
@@ -105,6 +106,9 @@ def translate_markup(reading: Reading, parsed: Parsed) -> Plan[list[Translation]
     found = yield from together(run.translate(reading) for run in runs)
     for pieces in filter(None, found):
         pieces[0].warnings += parsed.warnings
+        for piece in pieces:
+            if piece.result and reading.is_html:  # a model's blank line would end a Markdown block
+                piece.text = piece.text.replace("\n", " ")
 
     def nth_best(n: int) -> Translation:
         parts, every, alignment, length = list[str](), list[Piece](), [], 0

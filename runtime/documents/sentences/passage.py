@@ -24,6 +24,7 @@ class Reading:
     line: int
     opening: str  # a language tag, or tokens such as `<formal>`, to go before each sentence
     on_sentence: Callable[[], object]  # it may raise, to set a limit
+    is_html: bool = False  # then a line break is only white space
     has_begun: bool = False  # whether a sentence has taken the target prefix
     passages: Iterator[int] = field(default_factory=itertools.count)
 

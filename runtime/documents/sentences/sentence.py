@@ -127,7 +127,7 @@ class _Sentence:
         for match in pattern("untidy").finditer(self._mask):
             unspaced_wrap, spaces, apostrophe = match.groups()
             if unspaced_wrap or spaces:
-                if processor.splits or processor.text.markup:
+                if processor.splits or processor.text.markup or self._reading.is_html:
                     yield *match.span(), " " if spaces else ""
             elif processor.protector and apostrophe:
                 yield *match.span(), "'"

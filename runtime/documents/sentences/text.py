@@ -27,7 +27,7 @@ def translate_text(
 ) -> Plan[list[Piece]]:
     """The pieces cover `text`. The character at each position in `objects` is copied as a word."""
     processor = reading.processor
-    find_paragraphs = partial(splitting.paragraphs, is_html=processor.text.markup == "html")
+    find_paragraphs = partial(splitting.paragraphs, is_html=reading.is_html)
     masked = mask_spans(text, processor.protector, processor.glossary, objects, find_paragraphs)
     warnings = ["copied_word"] if masked.has_copied_word else []
     arguments, has_prose = icu.arguments(masked)

@@ -3,13 +3,14 @@
 import hashlib
 import os
 import shutil
+import stat
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
+from seqport.bundle.scratch import OLD, scratch_beside
 from seqport.errors import SeqportError, writing
 
 _MOST_LINKS = 40
@@ -25,6 +26,19 @@ def sha256_of_all(paths: Iterable[Path]) -> str:
     return hashlib.sha256(" ".join(map(sha256, paths)).encode()).hexdigest()
 
 
+def same_file(one: Path | TextIO, other: Path | TextIO) -> bool:
+    """Compare the files themselves, since links and redirections give them other names."""
+    with suppress(OSError, ValueError):
+        a, b = (os.stat(f if isinstance(f, Path) else f.fileno()) for f in (one, other))
+        return stat.S_ISREG(a.st_mode) and os.path.samestat(a, b)
+    return False
+
+
+def is_replaced(target: Path) -> bool:
+    """Return whether `replacing_file` would replace it, and not write to it directly."""
+    return _descriptor_of(target) is None and (target.is_file() or not target.exists())
+
+
 @contextmanager
 def replacing_file(target: Path) -> Iterator[TextIO]:
     """Yield a text stream whose content becomes `target` if the block succeeds.
@@ -33,15 +47,15 @@ def replacing_file(target: Path) -> Iterator[TextIO]:
     /dev/stdout is written to directly.
     """
     with writing(target):
-        descriptor = _descriptor_of(target)
-        if descriptor is not None or (target.exists() and not target.is_file()):
+        if not is_replaced(target):
+            descriptor = _descriptor_of(target)
             with _open(target if descriptor is None else os.dup(descriptor)) as stream:
                 yield stream
             return
         if target.exists() and not os.access(target, os.W_OK):
             raise SeqportError(f"cannot write {target}: it is read-only")
         real = Path(os.path.realpath(target))
-        with _scratch_beside(real) as scratch:
+        with scratch_beside(real) as scratch:
             with _open(new := scratch / "new") as stream:
                 yield stream
             if real.exists() and (real.stat().st_nlink > 1 or not _inherit(real, new)):
@@ -54,8 +68,8 @@ def replacing_file(target: Path) -> Iterator[TextIO]:
 def replacing_folder(target: Path) -> Iterator[Path]:
     """Yield an empty folder that takes the place of `target` if the block succeeds."""
     real = Path(os.path.realpath(target))
-    with writing(target), _scratch_beside(real) as scratch:
-        new, old = scratch / "new", scratch / "old"
+    with writing(target), scratch_beside(real) as scratch:
+        new, old = scratch / "new", scratch / OLD
         new.mkdir()
         yield new
         try:
@@ -115,19 +129,3 @@ def _overwrite(target: Path, content: Path) -> None:
             source.seek(0)
             shutil.copyfileobj(source, stream)
             stream.truncate()
-
-
-@contextmanager
-def _scratch_beside(target: Path) -> Iterator[Path]:
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent)
-    except OSError as error:
-        raise SeqportError(f"cannot write {target}: {error.strerror}") from error
-    with scratch as name:
-        if sys.platform == "win32":
-            # Files keep a temporary folder's private access list when they are moved out of it.
-            # A plain folder has its parent's.
-            os.rmdir(name)
-            os.mkdir(name)
-        yield Path(name)

@@ -14,14 +14,22 @@ _GENERAL = "General"
 
 
 class Option(click.Option):
-    """A `variadic` option takes every value up to the next flag: `--reference A B`."""
+    """A `variadic` option takes every value up to the next flag: `--reference A B`.
+
+    One with an `implied` choice takes the next word only if that is one of its choices.
+    """
 
     def __init__(
-        self, *args: Any, group: str = "Options", variadic: bool = False, **kwargs: Any
+        self,
+        *args: Any,
+        group: str = "Options",
+        variadic: bool = False,
+        implied: str | None = None,
+        **kwargs: Any,
     ) -> None:
         kwargs.setdefault("multiple", variadic)
         super().__init__(*args, **kwargs)
-        self.group, self.variadic = group, variadic
+        self.group, self.variadic, self.implied = group, variadic, implied
 
 
 def option(*names: str, **attributes: Any) -> Callable[[Any], Any]:
@@ -44,7 +52,7 @@ class Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
             with writing(STDOUT):  # for --help
-                return super().parse_args(ctx, self._repeat_variadic_flags(args))
+                return super().parse_args(ctx, self._repeat_variadic_flags(self._imply(args)))
         except click.UsageError as error:
             error.ctx = error.ctx or ctx  # so that the message names this command's help
             raise
@@ -61,6 +69,16 @@ class Command(click.Command):
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Example"):
             formatter.write(f"  {self.example}\n")  # unwrapped, so that it can be copied
+
+    def _imply(self, args: list[str]) -> list[str]:
+        """click's own optional value would take the bundle in `--truncate BUNDLE`."""
+        args = list(args)
+        for each in self.params:
+            if isinstance(each, Option) and each.implied and isinstance(each.type, click.Choice):
+                for index, (word, following) in enumerate(itertools.pairwise([*args, ""])):
+                    if word in each.opts and following not in each.type.choices:
+                        args[index] = f"{word}={each.implied}"
+        return args
 
     def _repeat_variadic_flags(self, args: list[str]) -> list[str]:
         options = [each for each in self.params if isinstance(each, Option) and not each.is_flag]

@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from seqport.errors import writing
 from seqport.text.lines import one_line
@@ -16,7 +17,7 @@ STDOUT = "standard output"
 
 @contextmanager
 def console() -> Iterator[None]:
-    """Write UTF-8 and LF on every system, log to standard error, and unwind cleanly on SIGTERM."""
+    """Write UTF-8 and LF on every system, log to standard error, and unwind cleanly on a signal."""
     _stand_in_for_closed_streams()
     for stream, errors in (sys.stdout, "replace"), (sys.stderr, "backslashreplace"):
         if isinstance(stream, io.TextIOWrapper):
@@ -24,12 +25,13 @@ def console() -> Iterator[None]:
     log, handler = logging.getLogger("seqport"), logging.StreamHandler()
     handler.setFormatter(_Formatter())
     log.addHandler(handler)
-    level, previous = log.level, signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    level, handlers = log.level, _exit_on_signals()
     log.setLevel(logging.INFO)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, previous in handlers.items():
+            signal.signal(number, previous)
         log.removeHandler(handler)
         log.setLevel(level)
         try:
@@ -46,6 +48,14 @@ def show(text: str, end: str = "\n") -> None:
 def show_error(message: str) -> None:
     with suppress(OSError):
         print(f"seqport: error: {one_line(message)}", file=sys.stderr, flush=True)
+
+
+def _exit_on_signals() -> dict[int, Any]:
+    """Return the handlers that were replaced. Under `nohup`, SIGHUP stays ignored."""
+    numbers = [signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    return {n: signal.signal(n, lambda number, _: sys.exit(128 + number)) for n in numbers}
 
 
 def _stand_in_for_closed_streams() -> None:

@@ -12,7 +12,7 @@ from seqport.cli.testset import check
 log = logging.getLogger(__name__)
 
 _KEYWORDS = (
-    *("model", "parity_lines", "truncate"),
+    *("model", "parity_lines"),
     *("baseline", "update_baseline", "accept_drop", "min_bleu"),
 )
 
@@ -20,7 +20,9 @@ _KEYWORDS = (
 @command("eval", example="seqport eval en-de --source test.en --reference test.de --report report")
 @flags.bundle
 @testset.options
-@testset.data("--truncate", is_flag=True, help="Cut a source that is over the limit, and warn.")
+@testset.data(
+    "--truncate", **flags.TRUNCATION, help="Cut a source that is over the limit, and warn."
+)
 @check(
     "--model",
     type=flags.LOCATION,
@@ -61,6 +63,7 @@ def run(bundle: str, no_eager: bool, no_cache: bool, **values: Any) -> int:
                 options=flags.search_options(translator, values),
                 eager=not no_eager,
                 cache=not no_cache,
+                truncate=values["truncate"] or False,
                 **{name: values[name] for name in (*_KEYWORDS, *testset.KEYWORDS)},
             )
     status = testset.conclude(outcome, values["report"])

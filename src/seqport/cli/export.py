@@ -83,9 +83,9 @@ def run(
         exported = export(model, output, precision=precision, notes=notes, **keywords)
     size = sum(record.bytes for record in exported.manifest.files.values())
     show(f"bundle  {output} ({precision}, {size / 1e6:.1f} MB)")
-    show(f"search  {exported.manifest.search.describe()}")
     for device, errors in exported.parity.items():
         show(f"parity  {device}: {errors.describe(TOLERANCES[precision])}")
+    show(f"search  {exported.manifest.search.describe()}")
     show("sample  {} -> {}".format(*map(one_line, exported.sample)))
 
 

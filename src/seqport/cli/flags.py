@@ -10,11 +10,12 @@ import click
 
 from seqport.cli.command import option
 from seqport.fields import Setting, settings_of
-from seqport.options import VARIETY, SearchOptions
+from seqport.options import VARIETY, SearchOptions, Truncation
 from seqport.runtime import RunSettings, Translator
 
 Decorator = Callable[[Any], Any]
 _OFF_OR_MORE = bool | tuple[str, ...] | None  # a repeated flag, and another that turns it off
+TRUNCATION: dict[str, Any] = {"type": click.Choice(["end", "start", "middle"]), "implied": "end"}
 
 # Whoever opens a path reports what is wrong with it. These types give the shell's completion.
 PATH = click.Path(path_type=Path, readable=False)
@@ -79,7 +80,7 @@ def _flag(setting: Setting, group: str, default_text: str | None) -> Decorator:
     attributes |= {"type": LOCATION} if setting.metavar in ("FILE", "FOLDER", "MODEL") else {}
     help = f"{setting.help}  [{notes}]" if notes else setting.help
     flag = option(names, default=None, group=group, help=help, **attributes)
-    if setting.kind != _OFF_OR_MORE:
+    if setting.kind not in (_OFF_OR_MORE, Truncation):
         return flag
     name, help = f"--no-{setting.flag[2:]}", f"{setting.name.capitalize()} nothing."
     off = option(name, is_flag=True, group=group, help=help)
@@ -89,6 +90,8 @@ def _flag(setting: Setting, group: str, default_text: str | None) -> Decorator:
 def _parsing(kind: Any) -> dict[str, Any]:
     if kind == _OFF_OR_MORE:
         return {"multiple": True}
+    if kind == Truncation:
+        return dict(TRUNCATION)
     is_union = typing.get_origin(kind) in (types.UnionType, typing.Union)
     members = [m for m in (typing.get_args(kind) if is_union else [kind]) if m is not type(None)]
     words = [w for m in members if typing.get_origin(m) is Literal for w in typing.get_args(m)]

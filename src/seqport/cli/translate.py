@@ -1,37 +1,27 @@
 """`seqport translate`"""
 
-import dataclasses
-import json
 import logging
-import os
-import stat
 import sys
 import time
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import click
 
-from seqport.bundle.files import replacing_file
+from seqport.bundle.files import same_file
 from seqport.bundle.location import local_files, refuse_upload
 from seqport.cli import flags
 from seqport.cli.advice import suggest_kernels
 from seqport.cli.command import command, option
 from seqport.cli.console import STDOUT
-from seqport.errors import CheckFailed, SegmentError, SeqportError, writing
+from seqport.errors import CheckFailed, SeqportError, writing
 from seqport.options import TextOptions
-from seqport.progress import progress_bar
-from seqport.runtime import WARNINGS, Result
-from seqport.text.lines import count_lines, one_line, open_lines
+from seqport.runtime import INPUT_FORMATS, STREAMED, WARNINGS, FileJob, Flagged, choose_format
 
 log = logging.getLogger(__name__)
 
-_WARNINGS_SHOWN = 10
-# JSON allows these unescaped, but many readers would end a row at them.
-_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+_SHOWN = 10  # places for each warning
 _FILE: dict[str, Any] = {
     "type": flags.LOCATION,
     "metavar": "FILE",
@@ -42,7 +32,7 @@ _FILE: dict[str, Any] = {
 
 @command("translate", example="seqport translate en-de -i test.en -o out.de --beams 4")
 @flags.bundle
-@option("-i", "--input", "source", help="One segment a line.  [default: standard input]", **_FILE)
+@option("-i", "--input", "source", help="What to translate.  [default: standard input]", **_FILE)
 @option(
     "-o",
     "--output",
@@ -51,114 +41,98 @@ _FILE: dict[str, Any] = {
     **_FILE,
 )
 @option(
+    "--input-format",
+    type=click.Choice(INPUT_FORMATS),
+    metavar="F",
+    help=f"One of {', '.join(INPUT_FORMATS)}.  [default: by the extension, or else lines]",
+)
+@option("--input-field", metavar="NAME", help="For jsonl: the field to translate.  [default: text]")
+@option(
     "--format",
     "style",
     type=click.Choice(["text", "jsonl"]),
     default="text",
     show_default=True,
-    help="jsonl adds ids, scores and warnings.",
+    help="jsonl adds ids, scores and warnings to each line.",
 )
-@option("--strict", is_flag=True, help="Write every line, then exit with 1 if any has a warning.")
+@option("--resume", is_flag=True, help="Go on from where the same command was interrupted.")
+@option("--strict", is_flag=True, help="Write everything, then exit with 1 if there is a warning.")
 @flags.derived_from(TextOptions, "Text")
 @flags.search(variety=True)
 @flags.device()
-def run(
-    bundle: str, source: Path | None, target: Path | None, style: str, strict: bool, **values: Any
-) -> None:
-    """Translate a file or standard input, a line for a line.
+def run(bundle: str, source: Path | None, target: Path | None, **values: Any) -> None:
+    """Translate a file or standard input: lines, JSON Lines, a page, subtitles or a catalogue.
 
     BUNDLE is a folder, or hf://OWNER/NAME[@REVISION].
-    A pipe is answered as its lines arrive, and lines that arrive together share batches.
+    A pipe of lines is answered as they arrive, and lines that arrive together share batches.
     """
-    if style == "text" and (values["n_best"] or 1) > 1:
-        raise SeqportError("text has one line for each input, so --n-best needs --format jsonl")
-    if style == "text" and values["alignment"]:
-        raise SeqportError("--alignment needs --format jsonl")
     if target:
         refuse_upload(target)
-    _refuse_overwriting(bundle, source, target)
-    typed = source is None and sys.stdin.isatty()
-    total = count_lines(source) if source else None
-    has_bar = not typed and not (target is None and sys.stdout.isatty())
-    with (
-        flags.open_translator(bundle, values, workers=1 if typed else None) as translator,
-        open_lines(source) as lines,
-        _open_output(target) as output,
-        progress_bar(total, "lines", has_bar) as progress,
-    ):
+    if any(same_file(target or sys.stdout, path) for path in local_files(bundle)):
+        raise SeqportError(f"{target or STDOUT} is a file of the bundle; write to another file")
+    is_typed = source is None and sys.stdin.isatty()
+    job = FileJob(
+        source=source,
+        target=target or sys.stdout,
+        input_format=choose_format(source, values["input_format"], values["markup"]),
+        input_field=values["input_field"],
+        has_details=values["style"] == "jsonl",
+        resume=values["resume"],
+        shows_progress=_shows_progress(source, target),
+    )
+    warnings = _Warnings("line" if job.input_format in STREAMED else "segment")
+    with flags.open_translator(bundle, values, workers=1 if is_typed else None) as translator:
         suggest_kernels([translator])
         began, options = time.perf_counter(), flags.search_options(translator, values)
         log.debug("%s", options)
-        results = translator.translate_iter(
-            lines,
-            options,
-            progress=progress,
-            is_ready=lines.is_ready,
-            **flags.given(values, TextOptions),
+        with writing(target or STDOUT):
+            count = translator.run_job(
+                job, warnings.add, options, **flags.given(values, TextOptions)
+            )
+    warnings.sum_up()
+    log.debug("translated %d %s(s) in %.2f s", count, warnings.unit, time.perf_counter() - began)
+    if values["strict"] and warnings.flagged:
+        raise CheckFailed(
+            f"--strict: a warning on {warnings.flagged:,} of {count:,} {warnings.unit}(s)"
         )
-        try:
-            count, flagged = _write(results, output, style)
-        except SegmentError as error:
-            raise SeqportError(f"{source or 'standard input'}, {error}") from error
-    log.debug("translated %d line(s) in %.2f s", count, time.perf_counter() - began)
-    if strict and flagged:
-        raise CheckFailed(f"--strict: a warning on {flagged:,} of {count:,} line(s)")
 
 
-def _refuse_overwriting(bundle: str, source: Path | None, target: Path | None) -> None:
-    """Compare the files themselves, since links and redirections give them other names."""
-    output = _identity(target or sys.stdout)
-    if output and output == _identity(source or sys.stdin):
-        raise SeqportError(f"{target or STDOUT} is also the input; write to another file")
-    if output and output in map(_identity, local_files(bundle)):
-        raise SeqportError(f"{target or STDOUT} is a file of the bundle; write to another file")
+def _shows_progress(source: Path | None, target: Path | None) -> bool:
+    """Not among typed or shown lines, nor for a co-process, whose parent may read no log."""
+    if (source is None and sys.stdin.isatty()) or (target is None and sys.stdout.isatty()):
+        return False
+    return bool(source or target) or sys.stderr.isatty()
 
 
-def _identity(file: Path | TextIO) -> tuple[int, int] | None:
-    with suppress(OSError):
-        status = os.stat(file if isinstance(file, Path) else file.fileno())
-        if stat.S_ISREG(status.st_mode):
-            return status.st_dev, status.st_ino
-    return None
+class _Warnings:
+    """Logs a cut or divided text at once, and sums up the other warnings at the end."""
 
+    def __init__(self, unit: str) -> None:
+        self.unit, self.flagged = unit, 0
+        self._counts = Counter[str]()
+        self._places = defaultdict[str, list[str]](list)
 
-@contextmanager
-def _open_output(target: Path | None) -> Iterator[TextIO]:
-    if target:
-        with replacing_file(target) as stream:
-            yield stream
-    else:
-        with writing(STDOUT):
-            yield sys.stdout
+    def add(self, flagged: Flagged) -> None:
+        place, codes = flagged.place, flagged.warnings
+        self.flagged += 1
+        self._counts.update(codes)
+        log.debug("%s: %s", place, ", ".join(codes))
+        for code in codes:
+            if self._counts[code] <= _SHOWN:
+                self._places[code].append(place)
+        if "divided" in codes:
+            log.warning("%s: a sentence was over the limit, and was translated in parts", place)
+        if "truncated" in codes and self._counts["truncated"] <= _SHOWN:
+            part = "source" if flagged.source_truncated else "output"
+            log.warning("%s: the %s was truncated at its length limit", place, part)
 
-
-def _write(results: Iterable[Result], output: TextIO, style: str) -> tuple[int, int]:
-    """Return the number of lines, and of those that have a warning."""
-    line = cut = flagged = 0
-    counts = Counter[str]()
-    first_lines: dict[str, int] = {}
-    for line, result in enumerate(results, 1):
-        if style == "jsonl":
-            row = json.dumps(dataclasses.asdict(result), ensure_ascii=False).translate(_LINE_BREAKS)
-        else:
-            row = one_line(result.text)
-        output.write(row + "\n")
-        output.flush()
-        if result.all_warnings:
-            flagged += 1
-        if result.divided:
-            log.warning("line %d: a sentence was over the limit, and was translated in parts", line)
-        if result.truncated:
-            cut += 1
-        if result.truncated and cut <= _WARNINGS_SHOWN:
-            part = "source" if result.source_truncated else "output"
-            log.warning("line %d: the %s was truncated at its length limit", line, part)
-        counts.update(result.warnings)
-        first_lines = dict.fromkeys(result.warnings, line) | first_lines
-    if cut > _WARNINGS_SHOWN:
-        log.warning("%d lines were truncated in all", cut)
-    for code, count in counts.items():
-        log.warning(
-            "%s on %d line(s), first line %d: %s", code, count, first_lines[code], WARNINGS[code]
-        )
-    return line, flagged
+    def sum_up(self) -> None:
+        if self._counts["truncated"] > _SHOWN:
+            log.warning("%d %ss were truncated in all", self._counts["truncated"], self.unit)
+        for code, count in self._counts.items():
+            if code not in ("divided", "truncated"):
+                # `--format jsonl` gives each line's warnings, and a whole file has no such form.
+                places = ", ".join(self._places[code][: 1 if self.unit == "line" else _SHOWN])
+                log.warning(
+                    "%s on %d %s(s), first %s: %s", code, count, self.unit, places, WARNINGS[code]
+                )

@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 
 import seqport
 from seqport.errors import CheckFailed, DecodingFailed, SeqportError, TooLarge, Unavailable
-from seqport.serve import libretranslate, native
+from seqport.serve import files, libretranslate, native
 from seqport.serve.middleware import RequestMiddleware
 from seqport.serve.service import Service
 from seqport.serve.settings import Refusal
@@ -37,6 +37,7 @@ def create_app(service: Service) -> FastAPI:
     failures: dict[int | str, Any] = {status: {"model": Failure} for status in ("4XX", "5XX")}
     app = FastAPI(title="seqport", version=seqport.__version__, responses=failures)
     app.include_router(libretranslate.routes(service))
+    app.include_router(files.routes(service))
     app.include_router(native.routes(service))
     app.add_middleware(RequestMiddleware, bodies=service.bodies, metrics=service.metrics)
     if origins := [origin.rstrip("/") for origin in service.settings.cors_origin]:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from seqport.errors import on_line
 from seqport.runtime import Result
+from seqport.serve import files
 from seqport.serve.disconnects import while_connected
 from seqport.serve.service import Service
 from seqport.serve.settings import Refusal, ServerSettings
@@ -110,8 +111,8 @@ def routes(service: Service) -> APIRouter:
             "apiKeys": has_key,
             "keyRequired": has_key,
             "suggestions": False,
-            "filesTranslation": False,
-            "supportedFilesFormat": [],
+            "filesTranslation": True,
+            "supportedFilesFormat": list(files.FORMATS),
             "language": {
                 side: {key: each[key] for key in ("code", "name")} for side, each in pair.items()
             },

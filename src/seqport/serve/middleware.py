@@ -9,14 +9,14 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from seqport.serve.metrics import Metrics
-from seqport.serve.settings import ServerSettings
+from seqport.serve.settings import FILE_ROUTE, ServerSettings
 
 
 class BodyReads:
     """Reads bodies within the server's limits."""
 
     def __init__(self, settings: ServerSettings) -> None:
-        self._max_bytes, self._seconds = settings.max_body_bytes, settings.read_timeout
+        self._settings, self._seconds = settings, settings.read_timeout
         self._timeouts: set[asyncio.Timeout] = set()
         self._last_deadline = math.inf
 
@@ -30,17 +30,20 @@ class BodyReads:
     def limit(self, scope: Scope, receive: Receive) -> Receive:
         declared, read, is_whole = Headers(scope=scope).get("content-length", ""), 0, False
         deadline = asyncio.get_running_loop().time() + self._seconds
+        most = self._settings.max_body_bytes
+        if scope["path"].endswith(FILE_ROUTE):
+            most += self._settings.max_file_bytes
 
         async def limited() -> Message:
             nonlocal read, is_whole
             if is_whole:  # the caller is watching for a disconnect
                 return await receive()
-            if not declared.isdecimal() or int(declared) <= self._max_bytes:
+            if not declared.isdecimal() or int(declared) <= most:
                 message = await self._receive_by(deadline, receive)
                 is_whole = not message.get("more_body")
-                if (read := read + len(message.get("body", b""))) <= self._max_bytes:
+                if (read := read + len(message.get("body", b""))) <= most:
                     return message
-            raise HTTPException(413, f"the body is over {self._max_bytes:,} bytes")
+            raise HTTPException(413, f"the body is over {most:,} bytes")
 
         return limited
 
@@ -67,7 +70,8 @@ class RequestMiddleware:
 
         async def counted(message: Message) -> None:
             if message["type"] == "http.response.start":
-                route = scope["path"] if "route" in scope else "other"  # a stray path is user text
+                # A stray path is user text, and a download's is a secret.
+                route = scope["route"].path if "route" in scope else "other"
                 self._metrics.requests.labels(route, message["status"]).inc()
                 self._metrics.seconds.labels(route).observe(time.monotonic() - began)
             await send(message)

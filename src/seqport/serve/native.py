@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from seqport.errors import SeqportError, first_line
 from seqport.fields import settings_of
-from seqport.options import SearchOptions, TextOptions
+from seqport.options import SearchOptions, TextOptions, Truncation
 from seqport.runtime import Result, Token
 from seqport.serve.disconnects import EventStream, while_connected
 from seqport.serve.served import ServedBundle
@@ -45,7 +45,7 @@ class Generate(BaseModel):
     glossary: dict[str, str] | None = None
     markup: Literal["html", "xml"] | None = None
     alignment: bool | None = None
-    truncate: bool | None = None
+    truncate: Truncation | None = None
     keep_special_tokens: bool | None = None
     stream: bool = Field(False, description="server-sent events: each token, then the result")
 

@@ -1,23 +1,28 @@
 """One version of one bundle in service, and the requests that it has accepted."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi.concurrency import run_in_threadpool
 
+from seqport.errors import TooLarge
 from seqport.options import NOT_WITH_RAW, SearchOptions
-from seqport.runtime import Job, Result, Token, Translator, Work
+from seqport.runtime import Job, Result, Token, Translator, WholeFile, Work
 from seqport.serve.admission import Admission
 from seqport.serve.metrics import Metrics
-from seqport.serve.settings import ServerSettings
+from seqport.serve.settings import Refusal, ServerSettings
 from seqport.text.codec import Segment
 from seqport.text.glossary import Glossary
 from seqport.text.languages import identify
 
+T = TypeVar("T")
+
 _INLINE_CHARACTERS = 2000  # a longer request is tokenized off the event loop
 _CHARACTERS_AN_ITEM = 20  # preparing even an empty one takes time
+_SEGMENTS_A_PART = 128  # of a file, which goes through the queue a part at a time
+_WAIT_FOR_ROOM = 0.05  # seconds
 
 
 class ServedBundle:
@@ -38,7 +43,8 @@ class ServedBundle:
         manifest.check_options(options)
         slots = manifest.limits.source_tokens + options.beams * options.max_new_tokens
         self._default_work = Work(options.beams, slots)
-        self._accepted: set[asyncio.Task[list[Result]]] = set()
+        self._accepted: set[asyncio.Task[Any]] = set()
+        self._most_sentences = min(settings.max_lines, settings.max_queue)
         choices = list(manifest.languages.ids) if manifest.languages else []
         any_source = manifest.languages and manifest.languages.source_tag != "none"
         self.sources = _by_client_code(choices if any_source else [manifest.source_lang])
@@ -74,13 +80,18 @@ class ServedBundle:
         elif any(map(text.get, NOT_WITH_RAW)):
             text = {"raw": False} | text
         text = self._text_defaults(options) | text
-        most = min(self._settings.max_lines, self._settings.max_queue)
+        most = self._most_sentences
         prepare = partial(self.translator.prepare, segments, options, most, on_token, **text)
         size = sum(map(len, segments)) + _CHARACTERS_AN_ITEM * len(segments)
         is_small = size < _INLINE_CHARACTERS and text["glossary"] is None  # it may need building
-        self._accepted.add(task := asyncio.create_task(self._run(prepare, is_small)))
-        task.add_done_callback(self._accepted.discard)
-        return task
+        return self._accept(self._run(prepare, is_small))
+
+    def translate_file(
+        self, content: bytes, input_format: str, options: SearchOptions
+    ) -> asyncio.Task[tuple[WholeFile, list[Result]]]:
+        """Accept a file. From then on its parts wait for room in the queue, and are not refused."""
+        self.admission.require_room()
+        return self._accept(self._run_file(content, input_format, options))
 
     async def drain(self) -> None:
         if self._accepted:
@@ -93,6 +104,33 @@ class ServedBundle:
         target = options.target_lang or manifest.target_lang
         applies = glossary is not None and glossary.suits((source, target))
         return self._settings.text | {"glossary": glossary if applies else None}
+
+    def _accept(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        self._accepted.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._accepted.discard)
+        return task
+
+    async def _run_file(
+        self, content: bytes, input_format: str, options: SearchOptions
+    ) -> tuple[WholeFile, list[Result]]:
+        text = self._text_defaults(options) | {"raw": False, "from_strangers": True}
+        processor = await run_in_threadpool(partial(self.translator.processor, options, **text))
+        file = await run_in_threadpool(
+            WholeFile.for_processor, content, "the file", input_format, processor
+        )
+        results, size = list[Result](), _SEGMENTS_A_PART
+        while part := range(len(file))[len(results) :][:size]:
+            prepare = partial(
+                self.translator.prepare_part, file, processor, part, self._most_sentences
+            )
+            try:
+                results += await self._run(prepare, inline=False)
+            except TooLarge:
+                if not (size := len(part) // 2):
+                    raise
+            except Refusal:  # the queue is full
+                await asyncio.sleep(_WAIT_FOR_ROOM)
+        return file, results
 
     async def _run(self, prepare: Callable[[], Job[list[Result]]], inline: bool) -> list[Result]:
         job = prepare() if inline else await run_in_threadpool(prepare)

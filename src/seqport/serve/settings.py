@@ -6,6 +6,8 @@ from typing import Any
 from seqport.errors import SeqportError, TooLarge
 from seqport.fields import setting, validate
 
+FILE_ROUTE = "/translate_file"
+
 
 @dataclass(frozen=True, kw_only=True)
 class ServerSettings:
@@ -21,6 +23,9 @@ class ServerSettings:
         default_text="none",
     )
     max_body_bytes: int = setting(256 * 1024, "The largest request body.", above=0)
+    max_file_bytes: int = setting(4 * 2**20, "The largest file to translate.", above=0)
+    max_download_bytes: int = setting(128 * 2**20, "Translated files kept, in all.", above=0)
+    download_seconds: float = setting(1800, "How long a translated file is kept.", above=0)
     max_items: int = setting(4096, "Most items in a request's list.", above=0)
     max_lines: int = setting(512, "Most sentences that a request gives a model.", above=0)
     max_queue: int = setting(1024, "Most work for a bundle, in ordinary sentences.", above=0)

@@ -1,6 +1,7 @@
 """Turning a segment into source ids: the prefix, the tokenizer, the markers and the limits."""
 
 import copy
+import itertools
 import operator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 from seqport.arrays import Ids
 from seqport.bundle.manifest import Languages, Manifest
 from seqport.errors import SeqportError, on_line
-from seqport.options import SearchOptions
+from seqport.options import SearchOptions, Truncation
 from seqport.text.checks import UNMEASURED, Checker
 from seqport.text.languages import closest
 from seqport.text.lines import MAX_LINE_BYTES
@@ -88,7 +89,7 @@ class Codec:
             _require_within(ids, self.manifest.target_vocabulary.size)
             return ids
 
-    def encode(self, segment: Segment, line: int = 1, truncate: bool = False) -> Source:
+    def encode(self, segment: Segment, line: int = 1, truncate: Truncation = False) -> Source:
         """Text gets the prefix and the markers. Ids are taken as the whole source."""
         with on_line(line):
             ids = self.encode_whole(segment) if isinstance(segment, str) else _from_ids(segment)
@@ -123,7 +124,7 @@ class Codec:
     def _encode_after(self, prefix: str, text: str) -> list[int]:
         return self.source.encode(prefix + text, len(prefix) if self._from_strangers else None)
 
-    def _fit(self, ids: list[int], truncate: bool, line: int) -> Source:
+    def _fit(self, ids: list[int], truncate: Truncation, line: int) -> Source:
         manifest, limit = self.manifest, self.manifest.limits.source_tokens
         _require_within(ids, manifest.source_vocabulary.size)
         if ids.count(manifest.special_ids.pad) == len(ids):  # type: ignore[arg-type]
@@ -135,7 +136,24 @@ class Codec:
                 f"{len(ids)} tokens, over this bundle's limit of {limit}; split it, or truncate"
             )
         closing = len(self.special.after_source)
-        return Source(ids[: limit - closing] + ids[len(ids) - closing :], truncated=True, line=line)
+        opening = min(self._opening_length(ids), limit - closing)
+        room = limit - opening - closing
+        head = opening + {"start": 0, "middle": room // 2}.get(str(truncate), room)
+        return Source(ids[:head] + ids[len(ids) - (limit - head) :], truncated=True, line=line)
+
+    def _opening_length(self, ids: list[int]) -> int:
+        """Count the ids that instruct the model: markers, tags, and the prefix of its task."""
+        languages, added = self.manifest.languages, self.source.added.by_id.values()
+        markers = {*self.special.before_source, *(token.id for token in added if token.is_markup)}
+        if languages:
+            markers.update(languages.ids.values(), languages.before_tag)
+
+        def after_markers(start: int) -> int:
+            return start + len(list(itertools.takewhile(markers.__contains__, ids[start:])))
+
+        start, prefix = after_markers(0), self.source.encode(self.manifest.prefix)
+        same = itertools.takewhile(bool, map(operator.eq, ids[start:], prefix))
+        return after_markers(start + len(list(same)))
 
 
 def own_code(code: str | None, languages: Languages) -> str | None:

@@ -39,6 +39,11 @@ class Glossary:
         glossary = given if isinstance(given, Glossary) else _built(given)
         return glossary._file.for_languages(languages) if glossary._file else glossary
 
+    @property
+    def digest(self) -> str | None:
+        """A hash of its terms. A file's are known only once `of` has chosen their direction."""
+        return self._terms.digest if self._terms else None
+
     def suits(self, languages: Languages) -> bool:
         """Tell whether it can be used in this direction, as far as its header says."""
         return self._file is None or self._file.header(languages) != "other_languages"

@@ -93,13 +93,6 @@ def read_lines(path: Path, warn: bool = True) -> Iterator[str]:
         yield from lines
 
 
-def count_lines(path: Path) -> int | None:
-    """Count and validate a file's lines. Return None for a pipe, which can be read only once."""
-    if path.exists() and not path.is_file():
-        return None
-    return sum(1 for _ in read_lines(path, warn=False))
-
-
 def read_parallel(paths: Sequence[Path]) -> list[list[str]]:
     """Read files that must have equally many lines, not counting blank ones at their ends."""
     columns = [list(read_lines(path)) for path in paths]

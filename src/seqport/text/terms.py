@@ -1,5 +1,6 @@
 """Finding terms in a text, however its apostrophes, hyphens and accents are typed."""
 
+import hashlib
 import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -45,6 +46,10 @@ class Terms:
                 typed, lowered = _extended(typed, lowered, word)
                 self._beginnings.add(lowered)
             self._targets[typed] = unicodedata.normalize("NFC", " ".join(target.split()))
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(ascii(sorted(self._targets.items())).encode()).hexdigest()
 
     def find(self, text: str, start: int, end: int) -> Iterator[tuple[int, int, str]]:
         words, at = list(_words(text[start:end])), 0

@@ -1,0 +1,1 @@
+"""Whole files: each format finds the text that a person would translate, and keeps the rest."""
