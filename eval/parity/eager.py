@@ -13,8 +13,8 @@ from seqport.options import SearchOptions
 Progress = Callable[[int], object]
 
 LIKELIEST = 8
-_SEARCHED = 64, 6144  # hypotheses at once, and the sum of their sizes
-_LEAST_SHARE = 0.75  # of the largest size in a batch, for every other line of it
+_SEARCHED = 64, 8192  # hypotheses at once, and the sum of their sizes
+_LEAST_SHARE = 0.65  # of the largest size in a batch, for every other line of it
 _SPARE_STEPS = 4  # past a batch's longest likely output
 _SCORED = 32, 512  # sentences and target tokens at once; each token has a vocabulary of logits
 

@@ -15,6 +15,7 @@ from seqport.eval.parity.text import check_text
 from seqport.eval.quality.corpus import spread
 from seqport.eval.reports.report import Check
 from seqport.model.checkpoint import Checkpoint
+from seqport.model.onednn import linear_on_onednn
 from seqport.model.oracle import as_tensors
 from seqport.options import SearchOptions
 from seqport.runtime import Translator
@@ -74,7 +75,9 @@ class Stages:
         sample = [ids for ids in spread(self._ids, _SAMPLED) if ids]
         for batch in (sample[i::6] for i in range(min(6, len(sample)))):  # of mixed lengths
             ids, mask = as_tensors(batch, self.bundle_codec.special.pad)
-            expected = [t.numpy() for pair in self.checkpoint.model.encode(ids, mask) for t in pair]
+            with linear_on_onednn():
+                by_layer = self.checkpoint.model.encode(ids, mask)
+            expected = [tensor.numpy() for pair in by_layer for tensor in pair]
             memory = encoder_output(self.translator, ids.numpy(), mask.numpy())
             pairs = list(zip(memory, expected, strict=True))
             for row, real in enumerate(mask.numpy()):

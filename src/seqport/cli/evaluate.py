@@ -7,6 +7,7 @@ import click
 
 from seqport.cli import flags, testset
 from seqport.cli.command import command
+from seqport.cli.garbage import rare_collections
 from seqport.cli.testset import check
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,7 @@ def run(bundle: str, no_eager: bool, no_cache: bool, **values: Any) -> int:
     testset.origin_of(values)
     if values["model"] and no_eager:
         raise click.UsageError("--model cannot be used with --no-eager")
-    with flags.open_translator(bundle, values) as translator:
+    with rare_collections(), flags.open_translator(bundle, values) as translator:
         languages = translator.manifest.source_lang, translator.manifest.target_lang
         with testset.opened(values, languages) as (sources, references, _):
             outcome = evaluate(

@@ -1,10 +1,6 @@
 """`seqport export`"""
 
-import atexit
-import gc
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, get_args
 
@@ -16,6 +12,7 @@ from seqport.bundle.notes import parse_notes
 from seqport.cli import flags
 from seqport.cli.command import command, option
 from seqport.cli.console import show
+from seqport.cli.garbage import rare_collections
 from seqport.fields import settings_of
 from seqport.options import NOT_STORED, ImportOptions, SearchOptions
 from seqport.progress import silenced_libraries
@@ -74,7 +71,7 @@ def run(
     refuse_upload(output)  # before PyTorch's slow import
     notes, search = parse_notes(note), flags.given(values, SearchOptions)
     keywords = {k: v for k, v in values.items() if k not in settings_of(SearchOptions)} | search
-    with _rare_collections():
+    with rare_collections():
         log.info("importing PyTorch")
         with silenced_libraries():
             from seqport.eval.parity.errors import TOLERANCES
@@ -87,15 +84,3 @@ def run(
         show(f"parity  {device}: {errors.describe(TOLERANCES[precision])}")
     show(f"search  {exported.manifest.search.describe()}")
     show("sample  {} -> {}".format(*map(one_line, exported.sample)))
-
-
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """The libraries make a million lasting objects, which the collector would search many times."""
-    usual = gc.get_threshold()
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)

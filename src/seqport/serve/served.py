@@ -22,7 +22,7 @@ T = TypeVar("T")
 _INLINE_CHARACTERS = 2000  # a longer request is tokenized off the event loop
 _CHARACTERS_AN_ITEM = 20  # preparing even an empty one takes time
 _SEGMENTS_A_PART = 128  # of a file, which goes through the queue a part at a time
-_WAIT_FOR_ROOM = 0.05  # seconds
+_WAIT_FOR_ROOM = 0.25  # seconds
 
 
 class ServedBundle:
