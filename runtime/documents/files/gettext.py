@@ -18,7 +18,7 @@ from seqport.runtime.documents.files import printf
 from seqport.runtime.documents.files.skeleton import Skeleton
 
 # Babel would read a string that lacks a quote as if its last character were one.
-_SOUND_LINE = re.compile(r'\s*(?:#.*|(?:msg\w+(?:\[\d\])?\s+)?"(?:[^"\\]|\\.)*+")?\s*')
+_SOUND_LINE = re.compile(r'\s*+(?:#.*|(?:msg\w+(?:\[\d\])?\s+)?"(?:[^"\\]|\\.)*+")?\s*')
 _KEYWORD_AND_SPACE = re.compile(r"^\s*(msg\S+)\s+")
 _PRINTF_FLAG = re.compile(r"[,\s](?:c|objc|python|php|perl|javascript|ruby|lua|awk)-format\b")
 _NUMERIC_ESCAPE = re.compile(r"(?<!\\)\\(?:[0-7]{1,3}|x[0-9a-fA-F]+)")  # Babel leaves it as text

@@ -85,17 +85,26 @@ class _Finder:
             start = self._source.index(text, max(self._starts[first], self._after_last_cell))
             self._after_last_cell = start + len(text)
             return [_Line(first, text, start)]
-        return list(map(self._line, itertools.count(first), token.content.rstrip().split("\n")))
+        texts = token.content.rstrip().split("\n")
+        # The content lacks any first lines that hold only other spaces, such as U+00A0.
+        while first + len(texts) < token.map[1] and not self._holds(first, texts[0].lstrip()):
+            first += 1
+        return list(map(self._line, itertools.count(first), texts))
 
     def margin_of(self, line: _Line) -> str:
         return self._source[self._starts[line.number] : line.start]
 
     def _line(self, number: int, text: str) -> _Line:
         """The parser may have turned a tab at its start into spaces."""
-        span = self._starts[number], self._starts[number + 1] - 1
-        if self._source.rfind(text, *span) < 0:
+        if not self._holds(number, text):
             text = text.lstrip()
-        return _Line(number, text, self._source.rindex(text, *span))
+        return _Line(number, text, self._source.rindex(text, *self._span(number)))
+
+    def _holds(self, number: int, text: str) -> bool:
+        return self._source.find(text, *self._span(number)) >= 0
+
+    def _span(self, number: int) -> tuple[int, int]:
+        return self._starts[number], self._starts[number + 1] - 1
 
 
 def _prose(lines: list[_Line]) -> Iterator[list[_Line]]:

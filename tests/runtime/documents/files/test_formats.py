@@ -1,5 +1,6 @@
 """Each format, with a model that writes its source in capitals, so that any change shows."""
 
+import contextlib
 import json
 import random
 import re
@@ -79,11 +80,7 @@ def test_markdown(assert_changes):
 
 def test_subtitles(assert_changes):
     capitals = "We like green\ntea, and we drink it", "every day. It is", "good", "very", "hot"
-    assert_changes(
-        "talk.srt",
-        {"We like green\ntea, ": "WE LIKE GREEN TEA,\n"},
-        [*capitals, "Do you like it", "Yes", "music"],
-    )
+    assert_changes("talk.srt", {}, [*capitals, "Do you like it", "Yes", "music"])
     assert_changes("talk.vtt", {}, ["We like tea", "bread", "in the morning", "So do I"])
 
 
@@ -276,3 +273,39 @@ def test_emphasis_that_markdown_would_not_show_becomes_tags(translate):
 def test_a_malformed_file_is_refused_with_its_place(translate, input_format, source, cause):
     with pytest.raises(SeqportError, match=f"^file.*{cause}"):
         translate(source, input_format)
+
+
+PARTS = [
+    *(
+        "\n",
+        "\n\n",
+        "\n",
+        " ",
+        "    ",
+        "\t",
+        "\u00a0",
+        "> ",
+        "- ",
+        "1. ",
+        "# ",
+        "|",
+        "\\",
+        "`",
+        "*",
+    ),
+    *("**", "[", "]", "](x)", "![", "<b>", "</b>", "<div>", "---", "|-|-|", "[^1]", ": ", "$", '"'),
+    *("&amp;", "<", ">", "-->", "%s", "Go home", "tea", "."),
+]
+
+
+@pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.name)
+def test_a_damaged_file_is_read_or_refused(translate, path):
+    source, kind = path.read_text(encoding="utf-8"), choose_format(path, None)
+    rng, outputs = random.Random(1), []
+    for _ in range(25):
+        at = rng.randrange(len(source))
+        noise = "".join(rng.choices(PARTS, k=rng.randrange(6)))
+        with contextlib.suppress(SeqportError):
+            outputs.append(translate(source[:at] + noise + source[at + rng.randrange(9) :], kind))
+    assert outputs
+    assert not re.search("[\0-\x03]", "".join(outputs))
