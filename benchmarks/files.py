@@ -68,8 +68,8 @@ def _rows(translator: Translator, lines: list[str], folder: Path) -> Iterator[Se
         large.write_text(write(lines * 10), encoding="utf-8")
         translate = partial(translator.translate_file, target=folder / "out", input_format=name)
         translate(small)  # so that its parser is imported
-        runs = partial(translator.translate, lines), partial(translate, small)
-        rounds = [list(map(_seconds, runs)) for _ in range(_ROUNDS)]
+        of_strings, of_file = partial(translator.translate, lines), partial(translate, small)
+        rounds = [(_seconds(of_strings), _seconds(of_file)) for _ in range(_ROUNDS)]
         share = statistics.median(strings / file for strings, file in rounds)
         growth = _seconds(partial(translate, large)) / statistics.median(f for _, f in rounds)
         yield name, f"{share:.0%}", f"{growth:.1f}x"

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -102,6 +103,11 @@ def compare(
     past = History(history) if history else None
 
     before, after = releases.run(corpus, Evidence.of(corpus, gate))
+    corpus = dataclasses.replace(
+        corpus,
+        references=list(map(_composed, corpus.references)),
+        groups=corpus.groups and _composed(corpus.groups),
+    )
     flagged = compare_flagged(corpus, before, after, _inspector_of_files(keywords, is_summary))
     if corpus.references:
         languages = after.languages if any(after.languages) else before.languages
@@ -134,6 +140,11 @@ def compare(
         tested=after.tested,
     )
     return dataclasses.replace(comparison, history=past.append(run))
+
+
+def _composed(texts: Sequence[str]) -> list[str]:
+    """Another tool may have saved its accents decomposed, which no reader would see."""
+    return [unicodedata.normalize("NFC", text) for text in texts]
 
 
 def _gate_groups(corpus: Corpus, found: _Findings, max_group_drop: float | None) -> list[Slice]:
@@ -200,7 +211,7 @@ def _by_references(
     languages: sanity.Languages,
 ) -> _Findings:
     before, after = runs
-    qualities = scorer.measure(before.texts), scorer.measure(after.texts)
+    qualities = scorer.measure(_composed(before.texts)), scorer.measure(_composed(after.texts))
     judgement = drops.judge(scorer, *qualities, max_drop, "the old release", _CHANCE)
     checks = judgement.checks
     for side, run, quality in zip(("old", "new"), runs, qualities, strict=True):

@@ -45,8 +45,10 @@ def sign_flip(changes: Sequence[float]) -> float:
     This is the paired permutation test in its normal approximation. The bootstrap's 1,000 draws
     cannot give a p-value small enough for many groups, and understate the noise of a few lines.
     """
-    deviation = math.hypot(*changes)
-    return math.erfc(-math.fsum(changes) / deviation / math.sqrt(2)) / 2 if deviation else 1.0
+    if not (deviation := math.hypot(*changes)):
+        return 1.0
+    least = 0.5 ** sum(map(bool, changes))  # of the exact test
+    return max(least, math.erfc(-math.fsum(changes) / deviation / math.sqrt(2)) / 2)
 
 
 def mcnemar(only_before: int, only_after: int) -> float:

@@ -140,3 +140,13 @@ def test_half_a_surrogate_pair_names_its_row(cli, tmp_path, key):
     sides = [saved(tmp_path / "outputs", ["走", "走"])] * 2
     flags = "--jsonl", table, "--group-column", "customer", "--report", tmp_path
     assert cli("compare", *sides, *flags).refused(table, "line 2", "surrogate")
+
+
+def test_decomposed_accents_score_and_group_alike():
+    composed, decomposed = (
+        "Das Café öffnet früh am Tag",
+        "Das Cafe\u0301 o\u0308ffnet fru\u0308h am Tag",
+    )
+    texts = [composed, decomposed]
+    found = compare(texts, texts[::-1], ["a", "b"], [[composed] * 2], groups=texts)
+    assert (found.new.scores["chrf"].value, len(found.by_group)) == (100, 1)

@@ -84,7 +84,7 @@ def test_the_p_value_is_near_that_of_every_flip_of_signs():
         flips = itertools.product(*((change, -change) for change in changes))
         exact = sum(sum(flip) <= sum(changes) for flip in flips) / 2**12
         assert sign_flip(changes) == pytest.approx(exact, abs=0.02)
-    assert sign_flip([0, 0]) == 1
+    assert (sign_flip([0, 0]), sign_flip([-1, -1, -1, 0])) == (1, 1 / 8)
 
 
 @pytest.mark.parametrize(

@@ -40,8 +40,12 @@ def read_tree(tree: Tree, skeleton: Skeleton) -> str:
 
 
 def _strings(parent: Element) -> Iterator[Element]:
-    for child in parent.children(*(["item"] if parent.name in _LISTS else ["string", *_LISTS])):
-        if not parsing.says_not_to_translate(child.tag.attributes):
+    for child in parent.children("string", "item", *_LISTS):
+        attributes = child.tag.attributes
+        is_text = (
+            child.name != "item" or parent.name in _LISTS or attributes.get("type") == "string"
+        )
+        if is_text and not parsing.says_not_to_translate(attributes):
             yield from _strings(child) if child.name in _LISTS else [child]
 
 

@@ -1,6 +1,7 @@
 """JSON and ARB catalogues: the strings are translated, and the keys and the metadata are not."""
 
 import json
+import re
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,10 @@ from seqport.runtime.documents.files.skeleton import Skeleton
 
 _LOCALE = ("@@locale",)
 _METADATA = "@", "$schema", "_comment", "//"  # how such keys begin
+# A program reads these: `true`, or a pattern for a date such as `MM/DD/YYYY` or `h:mm a`.
+_SETTING = re.compile(
+    r"true|false|null|(?=.*(?:YY|yy|MM|DD|dd|mm))(?:\b(?:[YyMDdEHhms]++|[Aa])\b|\W)++"
+)
 # Where every entry is an object with one of these, its other keys are notes for translators.
 _MESSAGE_KEYS = {
     "message": {"message", "description", "placeholders"},  # a browser extension's
@@ -40,6 +45,8 @@ def read(source: str, skeleton: Skeleton) -> str:
 
 
 def _is_message(string: String, message_key: str | None) -> bool:
+    if _SETTING.fullmatch(string.text):
+        return False
     if message_key:
         return string.path[1:] == (message_key,)
     return not any(str(key).startswith(_METADATA) for key in string.path)

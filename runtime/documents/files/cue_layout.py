@@ -36,8 +36,9 @@ def lay_out(translation: str, texts: Sequence[str], between: Sequence[str]) -> s
             " ".join(translation.replace("-->", "->").split()), flat, keeps_pairs=True
         )
         # A cue must have text, so one that is left without any goes on showing the last.
-        filled = itertools.accumulate(shares, lambda last, share: share or last)
-        parts = [_wrapped(share, text) for share, text in zip(filled, texts, strict=True)]
+        for index in range(1, len(shares)):
+            shares[index] = shares[index] or shares[index - 1]
+        parts = [_wrapped(share, text) for share, text in zip(shares, texts, strict=True)]
     return "".join(itertools.chain(*zip(parts, [*between, ""], strict=True)))
 
 

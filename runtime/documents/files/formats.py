@@ -31,7 +31,7 @@ EXTENSIONS = {
     **dict.fromkeys((".xlf", ".xliff"), "xliff"),
     **{".text": "text", ".xml": "xml", ".srt": "srt", ".vtt": "vtt"},
 }
-# Line by line, these would come out broken. `.ts`, `.ss` and their like are language codes too.
+# Line by line, these would come out broken.
 _UNREAD = {
     *(".doc", ".docx", ".odt", ".rtf", ".pdf", ".epub", ".pages", ".idml"),
     *(".csv", ".tsv", ".xls", ".xlsx", ".ods", ".parquet", ".ppt", ".pptx", ".odp"),
@@ -39,6 +39,7 @@ _UNREAD = {
     *(".strings", ".stringsdict", ".xcstrings", ".plist", ".resx", ".resw", ".mo"),
     *(".tmx", ".tbx", ".sdlxliff", ".mqxliff", ".ass", ".ssa", ".sbv", ".sub", ".ttml"),
     *(".tex", ".rst", ".adoc", ".mdx", ".ipynb", ".svg", ".php", ".vue", ".jsx", ".tsx", ".js"),
+    *(".ts", ".jinja", ".j2", ".twig", ".erb"),
     *(".zip", ".gz", ".bz2", ".xz", ".zst"),
 }
 

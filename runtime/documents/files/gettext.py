@@ -23,6 +23,7 @@ _KEYWORD_AND_SPACE = re.compile(r"^\s*(msg\S+)\s+")
 _PRINTF_FLAG = re.compile(r"[,\s](?:c|objc|python|php|perl|javascript|ruby|lua|awk)-format\b")
 _NUMERIC_ESCAPE = re.compile(r"(?<!\\)\\(?:[0-7]{1,3}|x[0-9a-fA-F]+)")  # Babel leaves it as text
 _MOST_FORMS = 10
+_NOT_MESSAGES = "", "translator-credits"  # the header, and GNOME's place for names
 
 
 class _Entries(Catalog):
@@ -42,7 +43,9 @@ def read(source: str, skeleton: Skeleton) -> str:
     lines = source.split("\n")
     entries = _parse(lines)
     header = next((e for e in entries if not e.id and e.context is None), None)
-    missing = [entry for entry in entries if entry.id and not _is_translated(entry)]
+    missing = [
+        entry for entry in entries if entry.id not in _NOT_MESSAGES and not _is_translated(entry)
+    ]
     edited = list(map("{}\n".format, lines[:-1])) + lines[-1:]
     if not missing:
         return source

@@ -13,6 +13,11 @@ from seqport.runtime.documents.files.markdown_inline import PARSER, translate_in
 from seqport.runtime.documents.files.skeleton import Skeleton
 
 _FRONT_MATTER = re.compile(r"\A(---|\+\+\+)[ \t]*\n(?!\n).*?^(?:\1|\.\.\.)[ \t]*$", re.S | re.M)
+# Jekyll's and Hugo's blocks of code. The search for an end stops at the next beginning.
+_HIGHLIGHTED = re.compile(
+    r"\{(?:%|\{[<%])-?\s*highlight\b(?:(?!\{(?:%|\{[<%])-?\s*highlight).)*?(?:end|/)highlight[^\n]*",
+    re.DOTALL,
+)
 # Site generators read these lines, which CommonMark takes for prose.
 _DIRECTIVE = re.compile(
     r"""
@@ -20,6 +25,7 @@ _DIRECTIVE = re.compile(
         \[! [A-Za-z]+ \] \s*            # GitHub's alerts
       | (?: ::: | !!! | \?\?\? ) .*     # admonitions
       | \{ [{%:] .* \} \s*              # shortcodes, Liquid tags and attribute lists
+      | import \s .* ['"] ;? \s*        # MDX
       | \[\[? _? (?: TOC | toc ) _? \]\]? \s*
     )
     """,
@@ -37,13 +43,17 @@ class _Line(NamedTuple):
 
 
 def read(source: str, skeleton: Skeleton) -> str:
-    hidden = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), source)
+    hidden = source
+    for pattern in _FRONT_MATTER, _HIGHLIGHTED:
+        hidden = pattern.sub(lambda found: "\n" * found[0].count("\n"), hidden)
     tokens: list[Token] = []
     definitions: dict[str, Any] = {}
     PARSER.block.parse(hidden, PARSER, definitions, tokens)
     finder, parts, at = _Finder(source), [], 0
     for parent, token in itertools.pairwise([Token("", "", 0), *tokens]):
         if token.type not in ("inline", "html_block") or not token.content.strip():
+            continue
+        if parent.type == "admonition_title_open":  # the parser makes it up
             continue
         is_html, is_cell = token.type == "html_block", parent.type in ("th_open", "td_open")
         lines = finder.lines_of(token, is_cell)

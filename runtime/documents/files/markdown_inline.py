@@ -10,6 +10,8 @@ from markdown_it import MarkdownIt, rules_inline
 from markdown_it.helpers import parseLinkLabel
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
+from mdit_py_plugins.admon import admon_plugin
+from mdit_py_plugins.deflist import deflist_plugin
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from mdit_py_plugins.footnote import footnote_plugin
 
@@ -47,6 +49,7 @@ def _recording(rule: Rule, label_offset: int | None = None) -> Rule:
 def _parser() -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"maxNesting": parsing.MAX_DEPTH})
     parser.enable(["table", "strikethrough"])
+    parser.use(admon_plugin).use(deflist_plugin)
     parser.use(footnote_plugin, inline=False, move_to_end=False, always_match_refs=True)
     parser.use(dollarmath_plugin, allow_space=False, allow_digits=False, double_inline=True)
     parser.inline.ruler.at("backticks", _recording(rules_inline.backtick))

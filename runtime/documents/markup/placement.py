@@ -20,6 +20,7 @@ _OBJECT, _ORDERED_OBJECT = "\ufffc", RULES["patterns"]["orderedObject"]
 _OBJECTS = re.compile(f"[{_OBJECT}{_ORDERED_OBJECT}]")
 # Some format escapes each of these.
 _SPECIAL = re.compile(rf"""[&<>"'\\`*_~|\[\]\x00-\x1f\ufffe\uffff]|{_OBJECTS.pattern}""")
+_BRANCHES = re.compile(r"\{\s*+\w++\s*+,\s*+(?:plural|select|selectordinal)\s*+,")
 _WORDLIKE = re.compile(rf"\w|{_OBJECTS.pattern}")
 
 
@@ -126,12 +127,16 @@ def translate_markup(reading: Reading, parsed: Parsed) -> Plan[list[Translation]
 
 
 def _keeping_order(items: list[Item]) -> list[Item]:
-    """The alignment must not move `<a href="%s">` past another `%s`, so tags then go as words."""
+    """The alignment must not move `<a href="%s">` past another `%s`, so tags then go as words.
+
+    They do so beside an ICU argument too, since its branches have no alignment.
+    """
     counts = [len(pattern("unnumbered").findall(item.raw)) for item in items]
     in_tags = (
         n and item.is_inline and item.kind != "text" for n, item in zip(counts, items, strict=True)
     )
-    is_ordered = sum(counts) > 1 and any(in_tags)
+    has_branches = _BRANCHES.search("".join(item.text for item in items))
+    is_ordered = has_branches or (sum(counts) > 1 and any(in_tags))
 
     def as_word(item: Item) -> Item:
         if item.kind == "text" or not item.is_inline:

@@ -309,3 +309,26 @@ def test_a_damaged_file_is_read_or_refused(translate, path):
             outputs.append(translate(source[:at] + noise + source[at + rng.randrange(9) :], kind))
     assert outputs
     assert not re.search("[\0-\x03]", "".join(outputs))
+
+
+def test_what_site_generators_read(translate):
+    form = (
+        "import Tabs from '@theme/Tabs';\n\n"
+        "{% highlight ruby %}\nputs 'a tea'\n{% endhighlight %}\n\n"
+        "{{< highlight go >}}\nreturn tea\n{{< /highlight >}}\n\n!!! note\n\n    @\n\n@\n: @\n"
+    )
+    assert translate(form.replace("@\n", "Go\n"), "markdown") == form.replace("@\n", "GO\n")
+
+
+def test_settings_in_a_catalogue_stay(translate):
+    kept = ["MM/DD/YYYY", "h:mm a", "true"]
+    output = translate(json.dumps([*kept, "Add a dd", "Yes"]), "json", "{}!".format)
+    assert json.loads(output) == [*kept, "Add a dd!", "Yes!"]
+
+
+def test_tags_stay_between_words_in_an_icu_branch(translate):
+    form = '{{n, plural, other {{{}<x id="START_B"/>{}<x id="CLOSE_B"/>{}}}}}'
+    source = form.format("Please ", "delete", " it")
+    unit = f'<xliff><file><trans-unit id="1"><source>{source}</source></trans-unit></file></xliff>'
+    output = translate(unit, "xliff", lambda text: text.replace("Please", "Go"))
+    assert form.format("Go ", "delete", " it") in output
