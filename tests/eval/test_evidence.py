@@ -66,6 +66,7 @@ def test_a_glossary_object_can_be_reported(translator, tmp_path):
 
 def test_a_skipped_stage_is_not_shown_as_passed(cli, bundle, tmp_path):
     outcome = cli("eval", bundle, *SAMPLE_SET, "--no-eager", "--report", tmp_path)
+    assert 'style="width: 75.0%"' in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "parity     skip  the eager model was not run" in outcome.out
     suite = ElementTree.parse(tmp_path / "junit.xml").find("testsuite")
     assert suite.get("skipped") == "1"

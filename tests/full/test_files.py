@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from babel.messages import Catalog
@@ -136,9 +137,14 @@ def test_a_long_job_that_is_killed_three_times(bundles, tmp_path):
         return subprocess.Popen([*command, *flags], cwd=tmp_path)
 
     def peak_megabytes(process):
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        return usage.ru_maxrss / 1000
+        """From /proc, since the peak that `wait` gives begins at the parent's size."""
+        peak = 0
+        while process.poll() is None:
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak = max([peak, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
+            time.sleep(0.2)
+        assert process.returncode == 0
+        return peak / 1000
 
     for saved in 3000, 9000, 15000:
         with start("-i", "in", "-o", "out", "--resume") as process:

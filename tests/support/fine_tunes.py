@@ -7,7 +7,7 @@ import transformers
 from seqport.bundle.manifest import Origin
 from seqport.model.importers import load_checkpoint
 from seqport.options import ImportOptions
-from seqport.pipeline import _describe
+from seqport.pipeline import _describe, _Request
 from seqport.text.codec import Codec
 
 LINES = "<formal> I like Zorblax.", "Zorblax<formal>Zorblaxes  are <formal> <formal>", "aZorblax b"
@@ -47,4 +47,5 @@ def adapted(model, config):
 def codec_of(folder, **flags):
     """The text side that a bundle of this checkpoint would have."""
     checkpoint = load_checkpoint(folder, ImportOptions(**flags))
-    return Codec(checkpoint.files, _describe(checkpoint, Origin("", "", 0), "fp32", None))
+    request = _Request("fp32", None, {}, {}, "cpu", 1)
+    return Codec(checkpoint.files, _describe(checkpoint, Origin("", "", 0), request))

@@ -8,6 +8,7 @@ from typing import Any
 from seqport.errors import SeqportError
 from seqport.runtime.documents.files import json_strings
 from seqport.runtime.documents.files.json_strings import Pairs, String
+from seqport.runtime.documents.files.messages import message
 from seqport.runtime.documents.files.skeleton import Skeleton
 
 _LOCALE = ("@@locale",)
@@ -36,7 +37,7 @@ def read(source: str, skeleton: Skeleton) -> str:
         if string.path == _LOCALE and skeleton.target_tag:
             literal = json.dumps(skeleton.target_tag.replace("-", "_"))
         elif _is_message(string, message_key):
-            template = skeleton.text(string.text, f"key {string.name!r:.200}")
+            template = message(string.text, f"key {string.name!r:.200}", skeleton)
             if template != string.text:
                 literal = skeleton.then(template, partial(_spelled, string.text, literal))
         parts += [source[at : string.start], literal]

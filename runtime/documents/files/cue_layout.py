@@ -38,12 +38,12 @@ def lay_out(translation: str, texts: Sequence[str], between: Sequence[str]) -> s
         # A cue must have text, so one that is left without any goes on showing the last.
         for index in range(1, len(shares)):
             shares[index] = shares[index] or shares[index - 1]
-        parts = [_wrapped(share, text) for share, text in zip(shares, texts, strict=True)]
+        parts = [wrapped(share, text) for share, text in zip(shares, texts, strict=True)]
     return "".join(itertools.chain(*zip(parts, [*between, ""], strict=True)))
 
 
-def _wrapped(text: str, source: str) -> str:
-    """A cue whose translation is empty keeps its source, and has a warning."""
+def wrapped(text: str, source: str) -> str:
+    """Break `text` into the lines that `source` has. An empty one gives the source."""
     lines = _divided(text, [line for line in source.split("\n") if line.strip()], keeps_pairs=False)
     return "\n".join(filter(None, lines)) or source
 

@@ -15,6 +15,7 @@ from babel.messages.pofile import PoFileError, PoFileParser, escape
 
 from seqport.errors import SeqportError
 from seqport.runtime.documents.files import printf
+from seqport.runtime.documents.files.messages import message
 from seqport.runtime.documents.files.skeleton import Skeleton
 
 # Babel would read a string that lacks a quote as if its last character were one.
@@ -35,8 +36,8 @@ class _Entries(Catalog):
         super().__init__()
         self.entries: list[Message] = []
 
-    def __setitem__(self, key: object, message: Message) -> None:
-        self.entries.append(message)
+    def __setitem__(self, key: object, entry: Message) -> None:
+        self.entries.append(entry)
 
 
 def read(source: str, skeleton: Skeleton) -> str:
@@ -119,7 +120,7 @@ def _translate(
 
     def string(text: str) -> str:
         finish = partial(_spelled, source=text, is_format=is_format)
-        return skeleton.then(skeleton.text(text, f"line {first + 1}"), finish)
+        return skeleton.then(message(text, f"line {first + 1}", skeleton), finish)
 
     if isinstance(entry.id, str):
         written = f"msgstr {string(entry.id)}"

@@ -332,3 +332,9 @@ def test_tags_stay_between_words_in_an_icu_branch(translate):
     unit = f'<xliff><file><trans-unit id="1"><source>{source}</source></trans-unit></file></xliff>'
     output = translate(unit, "xliff", lambda text: text.replace("Please", "Go"))
     assert form.format("Go ", "delete", " it") in output
+
+
+def test_a_wrapped_message_is_read_whole_and_keeps_its_lines(translate):
+    text, read = "You can resize it by holding a key,\nand then you can move it.\n\nGo home.\n", []
+    output = translate(json.dumps([text]), "json", lambda s: read.append(s) or s.upper())
+    assert (json.loads(output), len(read)) == ([text.upper()], 2)
