@@ -217,14 +217,20 @@ os.wait()
 @pytest.mark.parametrize(
     ("waiting", "status"),
     [
-        ("print(flush=True); concurrent.futures.wait(futures)", -signal.SIGINT),
+        (
+            "tell_when_it_waits_in('_base.py', 'wait'); concurrent.futures.wait(futures)",
+            -signal.SIGINT,
+        ),
         ("threading._register_atexit(print, flush=True); 1 / 0", 1),
-        ("threading.Thread(target=tell_when_the_exit_waits).start()", 0),
+        ("tell_when_it_waits_in('threading.py', '_shutdown')", 0),
     ],
     ids=["Ctrl-C", "an exception", "Ctrl-C during the exit"],
 )
 def test_an_interrupted_program_abandons_its_futures(bundle, waiting, status):
-    """The engine is held until a future fails, or for a while if none does."""
+    """The engine is held until a future fails, or for a while if none does.
+
+    The signal comes once the wait blocks. Earlier, it can leave `futures.wait` holding its locks.
+    """
     program = f"""
 import atexit, concurrent.futures, signal, sys, threading, traceback
 from seqport import Translator
@@ -234,11 +240,15 @@ translator.observe_batches(lambda size: (steps.append(size), failed.wait(20), fa
 futures = [translator.submit("I like tea.") for _ in range(3000)]
 futures[0].add_done_callback(lambda _: failed.set())
 atexit.register(lambda: print(len(steps), *{{str(each.exception(0)) for each in futures}}))
-def tell_when_the_exit_waits():
-    while True:
-        stack = traceback.extract_stack(sys._current_frames()[threading.main_thread().ident])
-        if stack[0].name == "_shutdown" and "wait" in stack[-1].name:
-            return print(flush=True)
+def tell_when_it_waits_in(file, function):
+    def watch():
+        while True:
+            frame = sys._current_frames()[threading.main_thread().ident]
+            *callers, top = traceback.extract_stack(frame)
+            is_inside = any(f.filename.endswith(file) and f.name == function for f in callers)
+            if is_inside and "wait" in top.name:
+                return print(flush=True)
+    threading.Thread(target=watch).start()
 {waiting}
 """
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
