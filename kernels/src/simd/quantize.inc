@@ -70,18 +70,17 @@ HWY_INLINE void rotate(float* block) {
   UNROLLED for (size_t v = 0; v < kVectors; ++v) hn::StoreU(x[v], wide, block + v * kWideLanes);
 }
 
-// Folds a row, padded with `rest`, into one value. There are 32 partial results at every vector
+// Folds a row, padded with zeros, into one value. There are 32 partial results at every vector
 // width, so that the order is the same, and no operation waits for the one before it.
 template <typename Add, typename Merge>
-HWY_INLINE float fold(const float* row, size_t count, float rest, Add add, Merge merge) {
+HWY_INLINE float fold(const float* row, size_t count, Add add, Merge merge) {
   constexpr size_t kParts = 32, kVectors = kParts / kWideLanes;
   Wide parts[kVectors];
   UNROLLED for (auto& part : parts) part = hn::Zero(wide);
   each_vector<kParts>(count, [&](size_t at, size_t n) HWY_ATTR {
     UNROLLED for (size_t v = 0; v < kVectors; ++v) {
       if (const size_t first = v * kWideLanes; first < n)
-        parts[v] =
-            add(parts[v], load(wide, row + at + first, std::min(kWideLanes, n - first), rest));
+        parts[v] = add(parts[v], load(wide, row + at + first, std::min(kWideLanes, n - first)));
     }
   });
   UNROLLED for (size_t half = kVectors / 2; half; half /= 2) {
@@ -92,25 +91,21 @@ HWY_INLINE float fold(const float* row, size_t count, float rest, Add add, Merge
   return hn::GetLane(parts[0]);
 }
 
-HWY_INLINE float sum_of(const float* row, size_t count) {
-  const auto add = [](Wide a, Wide b) HWY_ATTR { return hn::Add(a, b); };
-  return fold(row, count, 0, add, add);
-}
-
-HWY_INLINE float sum_of_squares(const float* row, size_t count, float center) {
-  const auto add_square = [&](Wide sum, Wide x) HWY_ATTR {
-    x = hn::Sub(x, hn::Set(wide, center));
-    return hn::MulAdd(x, x, sum);
-  };
-  return fold(row, count, center, add_square,
-              [](Wide a, Wide b) HWY_ATTR { return hn::Add(a, b); });
-}
-
 // The mean to subtract, and the factor that then gives unit variance.
 HWY_INLINE std::pair<float, float> moments(const Quantization& how, const float* row) {
+  float mean = 0;
   if (how.norm == Norm::none) return {0, 1};
-  const float mean = how.norm == Norm::layer ? sum_of(row, how.width) / how.width : 0;
-  return {mean, 1 / std::sqrt(sum_of_squares(row, how.width, mean) / how.width + how.epsilon)};
+  if (auto sum = hn::Zero(f32); how.norm == Norm::layer) {
+    each_vector(how.width,
+                [&](size_t at, size_t n) HWY_ATTR { sum = hn::Add(sum, load(f32, row + at, n)); });
+    mean = hn::ReduceSum(f32, sum) / how.width;
+  }
+  auto squares = hn::Zero(f32);
+  each_vector(how.width, [&](size_t at, size_t n) HWY_ATTR {
+    const auto x = hn::Sub(load(f32, row + at, n, mean), hn::Set(f32, mean));
+    squares = hn::MulAdd(x, x, squares);
+  });
+  return {mean, 1 / std::sqrt(hn::ReduceSum(f32, squares) / how.width + how.epsilon)};
 }
 
 // Rounds, and clips to a byte. Flipping the top bit turns a zero point of 128 into a signed byte.
@@ -131,10 +126,12 @@ HWY_INLINE float row_scale(const Quantization& how, const float* row) {
   const bool is_positive = how.rounding == Rounding::positive;
   const auto larger = [&](Wide peak, Wide x)
                           HWY_ATTR { return hn::Max(peak, is_positive ? x : hn::Abs(x)); };
-  const float scale =
-      fold(row, how.depth, 0, larger, larger) * (is_positive ? 1 / 255.f : 1 / 127.f);
+  const float scale = fold(row, how.depth, larger, larger) * (is_positive ? 1 / 255.f : 1 / 127.f);
   if (how.rounding != Rounding::seven_bit) return scale;
-  return std::max(scale, std::sqrt(sum_of_squares(row, how.depth, 0) / how.depth) / kSevenBitRms);
+  const float squares = fold(
+      row, how.depth, [](Wide sum, Wide x) HWY_ATTR { return hn::MulAdd(x, x, sum); },
+      [](Wide a, Wide b) HWY_ATTR { return hn::Add(a, b); });
+  return std::max(scale, std::sqrt(squares / how.depth) / kSevenBitRms);
 }
 
 float quantize_row(const Quantization& given, const float* row, float* scratch,
