@@ -126,37 +126,37 @@ def test_msgfmt_accepts_a_translated_catalogue(t5, tmp_path):
     assert (done.returncode, "untranslated" in done.stderr) == (0, False), done.stderr
 
 
+def start(bundle, folder, source, target):
+    command = sys.executable, "-m", "seqport", "translate", bundle, "-i", source, "-o", target
+    return subprocess.Popen([*command, "--resume", "-q"], cwd=folder)
+
+
 def test_a_long_job_that_is_killed_three_times(bundles, tmp_path):
     sources = lines("tatoeba-en-zh/train.en")[:19000] + lines("wmt22-en-de/source.en")[:1000]
     (tmp_path / "in").write_text("\n".join(sorted(sources, key=lambda text: text[::-1])))
-    (tmp_path / "tenth").write_text("\n".join(sources[::10]))
-    journal = tmp_path / ".out.partial/journal.jsonl"
-
-    def start(*flags):
-        command = sys.executable, "-m", "seqport", "translate", bundles("t5-small", "int8"), "-q"
-        return subprocess.Popen([*command, *flags], cwd=tmp_path)
-
-    def peak_megabytes(process):
-        """From /proc, since the peak that `wait` gives begins at the parent's size."""
-        peak = 0
-        while process.poll() is None:
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            peak = max([peak, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
-            time.sleep(0.2)
-        assert process.returncode == 0
-        return peak / 1000
-
+    bundle, journal = bundles("t5-small", "int8"), tmp_path / ".out.partial/journal.jsonl"
     for saved in 3000, 9000, 15000:
-        with start("-i", "in", "-o", "out", "--resume") as process:
+        with start(bundle, tmp_path, "in", "out") as process:
             while not (journal.exists() and journal.read_bytes().count(b"\n") > saved):
                 assert process.poll() is None
                 time.sleep(0.2)
             process.kill()
-    resumed, whole, tenth = (
-        peak_megabytes(start("-i", source, "-o", target, "--resume"))
-        for source, target in (("in", "out"), ("in", "whole"), ("tenth", "little"))
-    )
-    print(f"peak MB: resumed {resumed:.0f}, whole {whole:.0f}, a tenth {tenth:.0f}")
+    assert [start(bundle, tmp_path, "in", target).wait() for target in ("out", "whole")] == [0, 0]
     assert (tmp_path / "out").read_bytes() == (tmp_path / "whole").read_bytes()
-    assert max(resumed, whole) < 1.5 * tenth
     assert not list(tmp_path.glob(".*"))
+
+
+def test_a_jobs_memory_does_not_grow_with_its_lines(bundles, tmp_path):
+    """The same lines are repeated, since the largest batch sets the peak."""
+
+    def peak(copies):
+        """From /proc, since the peak that `wait` gives begins at the parent's size."""
+        (tmp_path / "in").write_text("\n".join(lines("tatoeba-en-zh/train.en", 2000) * copies))
+        process, peaks = start(bundles("en-zh", "int8"), tmp_path, "in", "out"), []
+        while process.poll() is None:
+            peaks += re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            time.sleep(0.05)
+        assert process.returncode == 0
+        return int(peaks[-1])
+
+    assert peak(20) < 1.15 * peak(2)
