@@ -41,6 +41,7 @@ def interrupted(cli, monkeypatch):
     return run
 
 
+@pytest.mark.exhaustive
 def test_signals_and_kills(cli, bundles, tmp_path):
     (tmp_path / "in").write_text("\n".join(SAMPLE * 30), encoding="utf-8")
     command = "translate", bundles("en-zh", "int8"), "-i", tmp_path / "in", "--batch-size", 8
