@@ -14,7 +14,7 @@ import langcodes
 from seqport.errors import SeqportError
 from seqport.runtime.documents.markup.parsing import Item, Parsed, escaped
 from seqport.runtime.documents.markup.roles import as_read
-from seqport.text.languages import identify
+from seqport.text.languages import closest
 
 Texts = Sequence[str]  # the translation of each unit
 
@@ -117,5 +117,5 @@ def _standard_tag(code: str | None) -> str | None:
 
 
 def _is_same(code: str, other: str) -> bool:
-    """A locale may have a modifier or a charset: `sr@latin`, `de_DE.UTF-8`."""
-    return identify(re.split("[@.]", code)[0])[1] == identify(other)[1]
+    """Compare languages and scripts, without a locale's modifier or charset (`de_DE.UTF-8`)."""
+    return closest(re.split("[@.]", code)[0], [other]) is not None

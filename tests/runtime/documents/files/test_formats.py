@@ -338,3 +338,11 @@ def test_a_wrapped_message_is_read_whole_and_keeps_its_lines(translate):
     text, read = "You can resize it by holding a key,\nand then you can move it.\n\nGo home.\n", []
     output = translate(json.dumps([text]), "json", lambda s: read.append(s) or s.upper())
     assert (json.loads(output), len(read)) == ([text.upper()], 2)
+
+
+def test_a_catalogue_in_another_script_is_refused(translate):
+    form = 'msgid ""\nmsgstr "Language: {}\\n"\n\nmsgid "Go"\nmsgstr ""\n'
+    for declared, target in ("zh_CN", "zh"), ("de_DE.UTF-8", "de"), ("en_US", "de"):
+        assert 'msgstr "GO"' in translate(form.format(declared), "po", target_lang=target)
+    with pytest.raises(SeqportError, match="zh_TW"):
+        translate(form.format("zh_TW"), "po", target_lang="zh")
