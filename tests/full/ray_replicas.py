@@ -13,7 +13,10 @@ from tests.support.paths import SAMPLE
 from tests.support.serving import ask
 
 bundle = sys.argv[1]
-expected = [(200, {"translatedText": r.text}) for r in Translator(bundle, "cpu").translate(SAMPLE)]
+expected = [
+    (200, {"translatedText": r.text} | ({"warnings": [*r.all_warnings]} if r.all_warnings else {}))
+    for r in Translator(bundle, "cpu").translate(SAMPLE)
+]
 
 
 def translations():
