@@ -109,7 +109,10 @@ def assert_linear_is_its_body(both, operands, attributes):
     operands["residual"] = normal(rng, batch, length, len(operands["scales"]))
     operands["mask"] = mask = np.arange(length) <= rng.integers(length, size=(batch, 1))
     [got], [expected] = both("Linear", operands, ["x", "residual", "mask"], **attributes)
-    assert_alike(got[mask], expected[mask], 0.5)
+    if attributes["rounding"] == "split":  # with two bytes, ties are common and change little
+        np.testing.assert_allclose(got[mask], expected[mask], atol=0.01, rtol=0)
+    else:
+        assert_alike(got[mask], expected[mask], 0.5)
     assert not got[~mask].any()
 
 
