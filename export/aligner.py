@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from seqport.arrays import Floats
 from seqport.export.builder import Builder, array_of, beside, scope_of, tidy
+from seqport.export.caps import attention_weights
 from seqport.export.int8.functions import int8_weights
 from seqport.model.config import Config
 
@@ -58,13 +59,9 @@ def _give_each_token_a_position(graph: ir.Graph) -> None:
 def _attention_weights(graph: ir.Graph, scope: str, config: Config) -> ir.Value:
     """A fused operator does not show its softmax."""
     [node] = [n for n in graph if scope_of(n) == scope and n.op_type.endswith("Attention")]
-    op, by_head = beside(node), [0, 0, -1, config.d_head]
+    op, heads, cap = beside(node), config.heads // config.groups, config.score_cap or 0
+    queries, keys, _, bias, *scales = node.inputs
     if node.op_type == "Int8Attention":
-        queries, keys, _, bias, scale, _ = node.inputs
-        return int8_weights(op, queries, keys, bias, scale, config.heads // config.groups)
-    queries, keys, _, bias = (op.Cast(x, to=_FLOAT) for x in node.inputs)
-    scores = op.MatMul(
-        op.Transpose(op.Reshape(queries, by_head), perm=[0, 2, 1, 3]),
-        op.Transpose(op.Reshape(keys, by_head), perm=[0, 2, 3, 1]),
-    )
-    return op.Softmax(op.Add(scores, bias))
+        return int8_weights(op, queries, keys, bias, scales[0], heads, cap)
+    weights: ir.Value = attention_weights(op, queries, keys, bias, heads, cap)
+    return weights

@@ -10,6 +10,7 @@ from seqport.bundle.manifest import ALIGNER, DECODER, ENCODER, GENERATE_BY_ROW, 
 from seqport.export import storage
 from seqport.export.aligner import aligner_graph
 from seqport.export.builder import tidy
+from seqport.export.caps import cap_logits, spell_out_capped_attention
 from seqport.export.fp16 import folding, fusion, halving, padding
 from seqport.export.fp16.functions import fuse_for_cuda
 from seqport.export.functions import define_functions
@@ -48,6 +49,7 @@ def write_graphs(
         models[REARRANGE] = rearranging_graph(halving.HALF)
     else:
         models = {ENCODER: trace_encoder(twin), DECODER: trace_decoder(twin)}
+        cap_logits(models[DECODER].graph, model.config.logit_cap or 0)
         models[REARRANGE] = rearranging_graph(halving.SINGLE)
     tidy(models[DECODER])
     models[ALIGNER] = aligner_graph(models[DECODER], model.config, alignment_heads)
@@ -60,6 +62,8 @@ def write_graphs(
     }
     if precision == "fp16":  # last, so that the graphs derived from the decoder stay plain
         fuse_for_cuda(models[DECODER], model.config)
+    for each in (models | joined).values():
+        spell_out_capped_attention(each)
     for each in models.values():
         define_functions(each)
     storage.save(models | joined, folder)
@@ -80,5 +84,6 @@ def _in_fp16(
         fusion.fuse_residual_norms(model.graph)
         tidy(model)
     halving.halve(models, Samples(pairs, manifest.special_ids.pad, folder))
+    cap_logits(models[DECODER].graph, twin.config.logit_cap or 0)
     padding.pad_vocabulary(models[ENCODER].graph, models[DECODER].graph)
     return models

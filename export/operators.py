@@ -9,16 +9,17 @@ from onnxscript.onnx_opset import opset24 as op
 from torch import Tensor, nn
 
 from seqport.model.config import Config
-from seqport.model.layers import CacheWriter, MultiHeadAttention, SelfAttention, StdNorm
+from seqport.model.layers import CacheWriter, MultiHeadAttention, SelfAttention, StdNorm, soft_cap
 from seqport.model.transformer import Transformer
 
 OPSET = 24  # TensorScatter needs it, and CUDA has no Attention kernel for 25
 
 
 @torch.library.custom_op("seqport::attention", mutates_args=())
-def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, heads: int) -> Tensor:
+def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, heads: int, cap: float) -> Tensor:
+    """A cap of 0 is none, as in ONNX."""
     q, k, v = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (q, k, v))
-    attended = nn.functional.scaled_dot_product_attention(q, k, v, bias, scale=1)
+    attended = (soft_cap(q @ k.mT, cap or None) + bias).softmax(3) @ v
     return attended.transpose(1, 2).flatten(2)
 
 
@@ -31,8 +32,9 @@ attention.register_fake(lambda q, *_: torch.empty_like(q))
 write_cache.register_fake(lambda cache, *_: torch.empty_like(cache))
 
 
-def _attention(q: Any, k: Any, v: Any, bias: Any, heads: int) -> Any:
-    return op.Attention(q, k, v, bias, q_num_heads=heads, kv_num_heads=heads, scale=1.0)[0]
+def _attention(q: Any, k: Any, v: Any, bias: Any, heads: int, cap: float) -> Any:
+    settings: dict[str, Any] = {"q_num_heads": heads, "kv_num_heads": heads, "softcap": cap}
+    return op.Attention(q, k, v, bias, **settings, scale=1.0)[0]
 
 
 def _write_cache(cache: Any, update: Any, slots: Any) -> Any:
@@ -55,14 +57,15 @@ class FusedAttention(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.groups, self.heads = config.groups, config.heads // config.groups
+        self.cap = float(config.score_cap or 0)
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
         if self.groups == 1:
-            return attention(queries, keys, values, bias, self.heads)
+            return attention(queries, keys, values, bias, self.heads, self.cap)
         rows = queries.reshape(queries.shape[0], -1, keys.shape[2])
         bias = bias.unflatten(1, (-1, min(self.groups, bias.shape[1]))).transpose(2, 3)
         bias = bias.expand(-1, -1, -1, self.groups, -1).flatten(2, 3)
-        return attention(rows, keys, values, bias, self.heads).reshape(queries.shape)
+        return attention(rows, keys, values, bias, self.heads, self.cap).reshape(queries.shape)
 
 
 class FusedStdNorm(nn.Module):
@@ -89,8 +92,8 @@ def traceable(model: Transformer, positions: int) -> Transformer:
     twin = copy.deepcopy(model, {id(t): t for t in (*model.parameters(), *model.buffers())})
     for module in list(twin.modules()):
         if isinstance(module, MultiHeadAttention):
-            _arrange_queries(module, model.config)
-            module.add_module("attention", FusedAttention(model.config))
+            _arrange_queries(module, module.config)
+            module.add_module("attention", FusedAttention(module.config))
         if isinstance(module, SelfAttention):
             module.add_module("write", InPlaceCacheWriter())
         for name, child in list(module.named_children()):
@@ -101,6 +104,7 @@ def traceable(model: Transformer, positions: int) -> Transformer:
             stack.pos.pe = stack.pos.pe[:, :positions].clone()
         if (rotary := stack.rotary) is not None:
             rotary.cos, rotary.sin = rotary.cos[:positions].clone(), rotary.sin[:positions].clone()
+    twin.generator.cap = None  # each precision caps its logits in fp32, as it ranks them
     return twin.eval()
 
 

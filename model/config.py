@@ -14,7 +14,11 @@ StackName = Literal["encoder", "decoder"]
 
 @dataclass(frozen=True)
 class Config:
-    """The defaults are the base model of "Attention Is All You Need"."""
+    """The defaults are the base model of "Attention Is All You Need".
+
+    An `encoder` that is built otherwise than the decoder has a config of its own. The vocabularies
+    and the depths are never read from that one.
+    """
 
     source_vocab: int
     target_vocab: int
@@ -53,6 +57,14 @@ class Config:
     scale_attention: bool = True  # by 1 / sqrt(head size)
     scale_output: bool = False  # by 1 / sqrt(d_model), before the generator
 
+    branch_norm: bool = False  # a second norm in each sublayer, before its residual sum
+    query_scale: float | None = None  # in place of what `scale_attention` gives
+    score_cap: float | None = None  # attention's scores become cap * tanh(score / cap)
+    logit_cap: float | None = None  # and so do the logits
+    prediction_head: Activation | None = None  # BERT's linear layer, activation and norm
+
+    encoder: "Config | None" = None
+
     def __post_init__(self) -> None:
         for name, kind in typing.get_type_hints(Config).items():
             if choices := _choices(kind):
@@ -65,6 +77,15 @@ class Config:
             raise SeqportError(f"{self.positions} positions need max_positions")
         if self.positions == "rotary" and (self.d_rotary % 2 or self.d_rotary > self.d_head):
             raise SeqportError(f"rotary_size must be even, and at most {self.d_head}")
+        if not all(cap is None or cap > 0 for cap in (self.score_cap, self.logit_cap)):
+            raise SeqportError("score_cap and logit_cap must be above 0")
+
+    def of(self, stack: StackName) -> "Config":
+        return self.encoder if self.encoder and stack == "encoder" else self
+
+    @property
+    def stacks(self) -> tuple["Config", "Config"]:
+        return self.of("encoder"), self
 
     @property
     def d_head(self) -> int:
@@ -99,9 +120,11 @@ class Config:
 def _choices(kind: object) -> tuple[object, ...]:
     if kind is bool:
         return False, True
+    members = typing.get_args(kind)
     if typing.get_origin(kind) is Literal:
-        return typing.get_args(kind)
-    return tuple(choice for member in typing.get_args(kind) for choice in _choices(member))
+        return members
+    choices = tuple(choice for member in members for choice in _choices(member))
+    return (*choices, None) if choices and type(None) in members else choices
 
 
 def _require_one_of(name: str, value: object, choices: tuple[object, ...]) -> None:

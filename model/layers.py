@@ -49,6 +49,10 @@ def make_norm(config: Config) -> nn.Module:
     return kind(config.d_model, eps=config.norm_eps)
 
 
+def soft_cap(x: Tensor, cap: float | None) -> Tensor:
+    return x if cap is None else cap * torch.tanh(x / cap)
+
+
 def score_bias(mask: Tensor, position_bias: Tensor) -> Tensor:
     """Turn a mask, true where attention is allowed, into what attention adds to its scores.
 
@@ -61,16 +65,16 @@ def score_bias(mask: Tensor, position_bias: Tensor) -> Tensor:
 class ScaledDotProductAttention(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.size, self.groups = config.d_head, config.groups
-        self.scale = config.d_head**-0.5 if config.scale_attention else 1.0
+        self.size, self.groups, self.cap = config.d_head, config.groups, config.score_cap
+        self.scale = config.query_scale or (config.d_head**-0.5 if config.scale_attention else 1.0)
         self.dropout = nn.Dropout(config.dropout)
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
         """Each of the three, like the result, is [batch, length, heads * size]."""
         q, k, v = (x.unflatten(2, (-1, self.size)).transpose(1, 2) for x in (queries, keys, values))
         k, v = (x.repeat_interleave(self.groups, dim=1) for x in (k, v))
-        scores = q @ k.transpose(2, 3) * self.scale + bias  # [batch, heads, queries, keys]
-        weights = self.dropout(scores.softmax(dim=-1))
+        scores = q @ k.transpose(2, 3) * self.scale  # [batch, heads, queries, keys]
+        weights = self.dropout((soft_cap(scores, self.cap) + bias).softmax(dim=-1))
         return (weights @ v).transpose(1, 2).flatten(2)
 
 
@@ -86,23 +90,25 @@ class Sublayer(nn.Module):
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.norm_first = config.norm_first
+        self.config, self.norm_first = config, config.norm_first
         self.norm = make_norm(config)
+        self.branch_norm = make_norm(config) if config.branch_norm else None
 
     def branch(self, x: Tensor) -> Tensor:
         return self.norm(x) if self.norm_first else x
 
     def join(self, x: Tensor, branch: Tensor) -> Tensor:
+        branch = self.branch_norm(branch) if self.branch_norm else branch
         return x + branch if self.norm_first else self.norm(x + branch)
 
 
 class MultiHeadAttention(Sublayer):
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, d_context: int) -> None:
         super().__init__(config)
         outer, inner, bias = config.d_model, config.d_attention, config.attention_bias
         self.W_Q = nn.Linear(outer, inner, bias)
-        self.W_K = nn.Linear(outer, config.d_cache, bias)
-        self.W_V = nn.Linear(outer, config.d_cache, bias)
+        self.W_K = nn.Linear(d_context, config.d_cache, bias)
+        self.W_V = nn.Linear(d_context, config.d_cache, bias)
         self.linear = nn.Linear(inner, outer, bias)
         self.attention = ScaledDotProductAttention(config)
 
@@ -116,7 +122,7 @@ class MultiHeadAttention(Sublayer):
 
 class SelfAttention(MultiHeadAttention):
     def __init__(self, config: Config) -> None:
-        super().__init__(config)
+        super().__init__(config, config.d_model)
         self.write = CacheWriter()
 
     def forward(
@@ -154,3 +160,16 @@ class FeedForward(Sublayer):
         if self.gate is not None:
             hidden = hidden * self.gate(branch)
         return self.join(x, self.dropout(self.w2(hidden)))
+
+
+class PredictionHead(nn.Module):
+    """What BERT puts between its last layer and its output matrix."""
+
+    def __init__(self, config: Config, activation: Activation) -> None:
+        super().__init__()
+        self.linear = nn.Linear(config.d_model, config.d_model)
+        self.activation = ACTIVATIONS[activation]
+        self.norm = make_norm(config)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(self.activation(self.linear(x)))

@@ -14,10 +14,12 @@ from seqport.model.layers import (
     CrossAttention,
     FeedForward,
     KeyValue,
+    PredictionHead,
     SelfAttention,
     Viewpoint,
     make_norm,
     score_bias,
+    soft_cap,
 )
 from seqport.model.positions import (
     PositionalEncoding,
@@ -63,7 +65,7 @@ class DecoderLayer(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.self_mha = SelfAttention(config)
-        self.cross_mha = CrossAttention(config)
+        self.cross_mha = CrossAttention(config, config.of("encoder").d_model)
         self.ffn = FeedForward(config)
 
     def forward(
@@ -117,14 +119,12 @@ class Stack(nn.Module):
         rotation = self.rotary(positions) if self.rotary else None
         yield from [Viewpoint(score_bias(mask, bias), rotation)] * self.depth
 
-    def cross_rotation(self, positions: Tensor) -> Rotation | None:
-        return self.rotary(positions) if self.rotary and self.config.rotary_cross else None
-
 
 class Encoder(Stack):
     def __init__(self, config: Config) -> None:
-        super().__init__(config, "encoder", config.source_vocab, config.encoder_layers)
-        self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(self.depth))
+        own = config.of("encoder")
+        super().__init__(own, "encoder", config.source_vocab, config.encoder_layers)
+        self.layers = nn.ModuleList(EncoderLayer(own) for _ in range(self.depth))
 
     def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
         """[batch, source] -> [batch, source, d_model]"""
@@ -140,6 +140,13 @@ class Decoder(Stack):
     def __init__(self, config: Config) -> None:
         super().__init__(config, "decoder", config.target_vocab, config.decoder_layers)
         self.layers = nn.ModuleList(DecoderLayer(config) for _ in range(self.depth))
+        activation = config.prediction_head
+        self.head = PredictionHead(config, activation) if activation else None
+
+    @property
+    def last_norm(self) -> nn.Module:
+        """The one whose output the generator reads, which may be an identity."""
+        return self.head.norm if self.head else self.norm
 
     def forward(self, ids: Tensor, memory: Sequence[KeyValue], source_mask: Tensor) -> Tensor:
         """[batch, target] -> [batch, target, d_model]"""
@@ -149,7 +156,7 @@ class Decoder(Stack):
         source_view = self._source_view(ids, positions[None], source_mask)
         for layer, view, source in zip(self.layers, views, memory, strict=True):
             x, _ = layer(x, view, source, source_view)
-        return self.norm(x)
+        return self._finish(x)
 
     def step(
         self,
@@ -170,7 +177,13 @@ class Decoder(Stack):
         for layer, view, source, past in zip(self.layers, views, memory, cache, strict=True):
             x, present = layer(x, view, source, source_view, past, slots)
             written.append(present)
-        return self.norm(x), written
+        return self._finish(x), written
+
+    def cross_rotation(self, positions: Tensor) -> Rotation | None:
+        return self.rotary(positions) if self.rotary and self.config.rotary_cross else None
+
+    def _finish(self, x: Tensor) -> Tensor:
+        return self.head(self.norm(x)) if self.head else self.norm(x)
 
     def _source_view(self, ids: Tensor, positions: Tensor, mask: Tensor) -> Viewpoint:
         bias = score_bias(_for_each_query(mask, ids), self.no_bias)
@@ -184,9 +197,10 @@ class Generator(nn.Module):
         super().__init__()
         self.linear = nn.Linear(config.d_model, config.target_vocab, config.generator_bias)
         self.scale = config.d_model**-0.5 if config.scale_output else 1.0
+        self.cap = config.logit_cap
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.linear(x * self.scale)
+        return soft_cap(self.linear(x * self.scale), self.cap)
 
 
 class Transformer(nn.Module):
@@ -202,7 +216,7 @@ class Transformer(nn.Module):
         encoded = self.encoder(source, source_mask)
         layers = cast(Sequence[DecoderLayer], self.decoder.layers)
         positions = torch.arange(source.shape[1], device=source.device)
-        rotation = self.encoder.cross_rotation(positions[None])
+        rotation = self.decoder.cross_rotation(positions[None])
         return [layer.cross_mha.project(encoded, rotation) for layer in layers]
 
     def forward(self, source: Tensor, target: Tensor, source_mask: Tensor | None = None) -> Tensor:

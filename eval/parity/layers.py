@@ -35,7 +35,8 @@ def first_departure(
     taps["generator"] = "wanted_logits"  # of every id, since a fused ranking stores no logits
     for name in ENCODER, DECODER:
         graph = onnx.load_from_string(translator.bundle.read(name))
-        own = _add_outputs(graph, name, expected, model.config.norm_first)
+        stack = model.encoder if name == ENCODER else model.decoder
+        own = _add_outputs(graph, name, expected, stack.config.norm_first)
         graphs[name], taps = graph.SerializeToString(), taps | own
         notes = {note.key: note.value for note in graph.metadata_props}
         scale = float(notes.get("seqport.residual_scale", 1))

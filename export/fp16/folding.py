@@ -38,10 +38,10 @@ class _Floor(nn.Module):
 @torch.no_grad()
 def fold_relu_biases(model: Transformer) -> None:
     """relu(x + b) is max(x, -b) + b, and the next layer's bias can take that last sum."""
-    config = model.config
-    if config.activation != "relu" or config.gated or not config.feed_forward_bias:
-        return
     for block in [module for module in model.modules() if isinstance(module, FeedForward)]:
+        config = block.config
+        if config.activation != "relu" or config.gated or not config.feed_forward_bias:
+            continue
         bias, block.activation = block.w1.bias, _Floor(-block.w1.bias)
         block.w1.register_parameter("bias", None)
         block.w2.bias = nn.Parameter(block.w2.bias + block.w2.weight @ bias, False)
@@ -49,7 +49,7 @@ def fold_relu_biases(model: Transformer) -> None:
 
 @torch.no_grad()
 def fold_output_scale(model: Transformer) -> None:
-    norm, generator = model.decoder.norm, model.generator
+    norm, generator = model.decoder.last_norm, model.generator
     if generator.scale != 1 and not isinstance(norm, nn.Identity):
         _multiply(norm, generator.scale)
         generator.scale = 1
@@ -64,7 +64,7 @@ def shrink_residuals(model: Transformer, pairs: Sequence[tuple[Ids, Ids]]) -> li
     scales, stacks = [], (model.encoder, model.decoder)
     for stack, peak in zip(stacks, _residual_peaks(model, pairs), strict=True):
         scale = 2.0 ** -math.ceil(math.log2(max(1, 1.1 * peak / SAFE_PEAK)))
-        only_norms_read = model.config.norm_first and not isinstance(stack.norm, nn.Identity)
+        only_norms_read = stack.config.norm_first and not isinstance(stack.norm, nn.Identity)
         scales.append(scale if only_norms_read and scale >= _SMALLEST_SCALE else 1.0)
         if scales[-1] != 1:
             _shrink(stack, scale)
@@ -81,7 +81,7 @@ def _residual_peaks(model: Transformer, pairs: Sequence[tuple[Ids, Ids]]) -> lis
             peaks[side] = max(peaks[side], x.abs().max().item())
 
         for block in _sublayers(stack):
-            hooks += [each.register_forward_hook(record) for each in (block, _last_linear(block))]
+            hooks += [each.register_forward_hook(record) for each in (block, _branch_end(block))]
     for source, inputs in pairs:
         ids = torch.tensor([source])
         model(ids, torch.tensor([inputs]), torch.ones_like(ids, dtype=torch.bool))
@@ -93,7 +93,7 @@ def _residual_peaks(model: Transformer, pairs: Sequence[tuple[Ids, Ids]]) -> lis
 def _shrink(stack: Stack, scale: float) -> None:
     stack.add_module("dropout", _Scale(scale))  # the embedding's last step, idle in inference
     for block in _sublayers(stack):
-        _multiply(_last_linear(block), scale)
+        _multiply(_branch_end(block), scale)
     for norm in (stack.norm, *(block.norm for block in _sublayers(stack))):
         assert isinstance(norm, FusedStdNorm | nn.LayerNorm | nn.RMSNorm)
         assert norm.eps is not None
@@ -104,8 +104,10 @@ def _sublayers(stack: Stack) -> list[Sublayer]:
     return [module for module in stack.modules() if isinstance(module, Sublayer)]
 
 
-def _last_linear(block: Sublayer) -> nn.Module:
-    return block.get_submodule("w2" if isinstance(block, FeedForward) else "linear")
+def _branch_end(block: Sublayer) -> nn.Module:
+    return block.branch_norm or block.get_submodule(
+        "w2" if isinstance(block, FeedForward) else "linear"
+    )
 
 
 def _multiply(module: nn.Module, factor: float) -> None:

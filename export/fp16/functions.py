@@ -15,6 +15,7 @@ from seqport.export.builder import (
     replace,
     tidy,
 )
+from seqport.export.caps import attend, cap_of
 from seqport.export.fp16.halving import HALF
 from seqport.export.fp16.padding import half_generator
 from seqport.export.ranking import OUTPUTS, rank
@@ -34,6 +35,7 @@ def half_attention(
     slots: Value | None = None,
     *,
     heads: int,
+    cap: float = 0,
 ) -> list[Value]:
     """`projected` is the queries. With `slots`, it is the new keys, new values and queries."""
     queries, written = projected, []
@@ -42,8 +44,7 @@ def half_attention(
         keys = op.TensorScatter(keys, new_keys, slots, axis=1)
         values = op.TensorScatter(values, new_values, slots, axis=1)
         written = [keys, values]
-    settings = {"q_num_heads": heads, "kv_num_heads": heads, "scale": 1.0}
-    return [op.Attention(queries, keys, values, bias, **settings), *written]
+    return [attend(op, queries, keys, values, bias, heads, cap), *written]
 
 
 def half_linear(
@@ -96,7 +97,8 @@ def fuse_for_cuda(decoder: ir.Model, config: Config) -> None:
 
 def _fuse_attention(node: ir.Node) -> None:
     """It takes in the cache's writes too, unless rotation or grouping comes before them."""
-    op, settings = beside(node), {"heads": node.attributes.get_int("q_num_heads")}
+    op = beside(node)
+    settings = {"heads": node.attributes.get_int("q_num_heads"), "cap": cap_of(node)}
     queries, keys, values, bias = node.inputs[:4]
     assert queries is not None
     split = queries.producer()
@@ -155,7 +157,7 @@ def _fuse_norm(node: ir.Node, norm_first: bool) -> None:
 
 
 def _fuse_ranking(graph: ir.Graph) -> None:
-    """The logits are then no output. A generator that has to run in fp32 is left as it is."""
+    """The logits are then no output. A generator in fp32, or with a cap, is left as it is."""
     named = {value.name: value for value in (*graph.inputs, *graph.outputs)}
     if (generator := half_generator(graph)) is None:
         return

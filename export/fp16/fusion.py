@@ -17,6 +17,8 @@ def fuse_residual_norms(graph: ir.Graph) -> None:
         adder = total.producer()
         if adder is None or adder.op_type != "Add" or ".layers." not in scope_of(adder):
             continue
+        if scope_of(norm).endswith(".branch_norm"):  # that sum is only a bias
+            continue
         is_layer_norm = norm.op_type == "LayerNormalization"
         if any(v.uses() for v in norm.outputs[1:]):
             continue

@@ -12,7 +12,7 @@ _MULTIPLE = 8
 
 
 def half_generator(decoder: ir.Graph) -> ir.Node | None:
-    """Return the Gemm that gives the logits, unless it has to run in fp32."""
+    """Return the Gemm that gives the logits, unless it has to run in fp32 or they are capped."""
     [last] = [value.producer() for value in decoder.outputs if value.name == "logits"]
     return first_input(last).producer() if last and last.op_type == "Cast" else None
 

@@ -12,6 +12,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from seqport.export.builder import RUNTIME_DOMAIN, Builder
+from seqport.export.caps import attend, soft_cap
 from seqport.export.ranking import rank
 
 PROBABILITY_RANGE = 255  # one query's quantized attention weights add up to this
@@ -54,7 +55,7 @@ def linear(
 ) -> list[Value]:
     if gated:
         x, gate = op.Split(x, axis=-1, num_outputs=2, outputs=2)
-    x = _ACTIVATIONS[activation](op, x)
+    x = ACTIVATIONS[activation](op, x)
     if gated:
         x = op.Mul(x, gate)
     if norm == "rms":
@@ -86,7 +87,7 @@ def linear(
     return [y]
 
 
-_ACTIVATIONS: dict[str, Callable[[Builder, Value], Value]] = {
+ACTIVATIONS: dict[str, Callable[[Builder, Value], Value]] = {
     "none": lambda op, x: x,
     "relu": lambda op, x: op.Relu(x),
     "gelu": lambda op, x: op.Gelu(x),
@@ -95,16 +96,19 @@ _ACTIVATIONS: dict[str, Callable[[Builder, Value], Value]] = {
 }
 
 
-def ranked_linear(op: Builder, *operands: Any, vocabulary: int, **attributes: Any) -> list[Value]:
+def ranked_linear(
+    op: Builder, *operands: Any, vocabulary: int, cap: float = 0, **attributes: Any
+) -> list[Value]:
     x, weight, *projection, k, wanted_ids = operands[:8]
     if operands[8:]:  # only the kernel reads a screen; its row-major weight is panels of one column
         weight = op.Reshape(weight, [vocabulary, -1, 1, QUAD])
     [logits] = linear(op, x, weight, *projection, **attributes)
-    return rank(op, logits, k, wanted_ids, blocks_of=vocabulary)
+    return rank(op, soft_cap(op, logits, cap), k, wanted_ids, blocks_of=vocabulary)
 
 
-def float_attention(op: Builder, *operands: Value, heads: int) -> list[Value]:
-    return [op.Attention(*operands, q_num_heads=heads, kv_num_heads=heads, scale=1.0)]
+def float_attention(op: Builder, *operands: Value, heads: int, cap: float = 0) -> list[Value]:
+    queries, keys, values, bias = operands
+    return [attend(op, queries, keys, values, bias, heads, cap)]
 
 
 def int8_attention(
@@ -120,11 +124,12 @@ def int8_attention(
     slots: Absent = None,
     *,
     heads: int,
+    cap: float = 0,
 ) -> list[Value]:
     if new_keys is not None and new_values is not None:
         keys = op.TensorScatter(keys, by_head(op, new_keys, KEY_ZERO, heads), slots, axis=2)
         values = op.TensorScatter(values, by_head(op, new_values, VALUE_ZERO, heads), slots, axis=2)
-    weights = int8_weights(op, queries, keys, bias, score_scale, heads)
+    weights = int8_weights(op, queries, keys, bias, score_scale, heads, cap)
     # Rounding the running total keeps the sum, where a long source's small weights would vanish.
     totals = op.QuantizeLinear(op.CumSum(weights, -1), _ONE / PROBABILITY_RANGE, np.uint8(0))
     quantized = op.Sub(totals, op.Pad(totals, [0, 0, 0, 1, 0, 0, 0, -1]))
@@ -133,12 +138,15 @@ def int8_attention(
     return [op.Mul(joined, value_scales), *([] if slots is None else [keys, values])]
 
 
-def int8_weights(op: Builder, queries: Any, keys: Any, bias: Any, scale: Any, heads: int) -> Value:
-    """The keys' zero point adds the same to all of a query's scores, which a softmax ignores."""
+def int8_weights(
+    op: Builder, queries: Any, keys: Any, bias: Any, scale: Any, heads: int, cap: float
+) -> Value:
+    """The keys' zero point adds the same to all of a query's scores, which only a cap notices."""
     queries = op.Reshape(op.QuantizeLinear(queries, _ONE, np.int8(0)), [0, 0, heads, -1])
-    sums = op.MatMulInteger(keys, op.Transpose(queries, perm=[0, 2, 3, 1]))
+    zero = [KEY_ZERO] if cap else []
+    sums = op.MatMulInteger(keys, op.Transpose(queries, perm=[0, 2, 3, 1]), *zero)
     scores = op.Mul(op.Cast(sums, to=ir.DataType.FLOAT), op.Reshape(scale, [-1, 1, 1]))
-    return op.Softmax(op.Add(op.Transpose(scores, perm=[0, 1, 3, 2]), bias))
+    return op.Softmax(op.Add(op.Transpose(soft_cap(op, scores, cap), perm=[0, 1, 3, 2]), bias))
 
 
 def int8_memory(op: Builder, keys: Value, values: Value, *, heads: int) -> list[Value]:

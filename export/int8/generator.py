@@ -21,8 +21,8 @@ class Generator:
 
     def __init__(self, twin: Transformer, statistics: Statistics) -> None:
         layer, scale = twin.generator.linear, twin.generator.scale
-        self.has_norm = can_absorb(twin.decoder.norm)
-        norm = twin.decoder.norm if self.has_norm else None
+        self.has_norm, self._cap = can_absorb(twin.decoder.last_norm), twin.config.logit_cap
+        norm = twin.decoder.last_norm if self.has_norm else None
         self._projection = own = Projection([layer], statistics.inputs[layer].rms, norm)
         own.gain, own.shift = own.gain * scale, None if own.shift is None else own.shift * scale
         self._screen: screen.Screen | None = None
@@ -37,6 +37,7 @@ class Generator:
         own = self._projection
         operands = hidden, op.constant(self._weight, "weight"), *own.vectors, k, wanted
         attributes = own.attributes | {"vocabulary": len(own.scales), "domain": KERNEL_DOMAIN}
+        attributes["cap"] = float(self._cap or 0)
         return list(op.Rank(*operands, *self._screen or (), **attributes, outputs=4))
 
     def look_up(self, op: Builder, table: Tensor, ids: ir.Value) -> Any:

@@ -28,10 +28,11 @@ class Scales(NamedTuple):
     key_center: Tensor  # keys are measured from it, which shifts all of a query's scores alike
 
 
-def static_scales(sublayer: MultiHeadAttention, config: Config, statistics: Statistics) -> Scales:
+def static_scales(sublayer: MultiHeadAttention, statistics: Statistics) -> Scales:
+    config = sublayer.config
     q, k, v = (statistics.outputs[each] for each in (sublayer.W_Q, sublayer.W_K, sublayer.W_V))
     center = torch.zeros(config.d_cache)
-    if config.attention_bias and config.positions != "rotary":
+    if config.attention_bias and config.positions != "rotary" and not config.score_cap:
         center = (k.lowest + k.highest) / 2
     # The queries of a group meet the same keys, so they share their scales.
     peaks = [q.peaks().view(-1, config.d_cache).amax(0), k.peaks(center), v.peaks()]

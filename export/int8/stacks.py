@@ -35,18 +35,20 @@ def encoder_graph(twin: Transformer, statistics: Statistics, generator: Generato
     if encoder.relative is None:
         biases = [_for_each_query(op, padding, length)]
     else:
-        tables = encoder.relative if config.relative_per_layer else [encoder.relative]
+        tables = encoder.relative if encoder.config.relative_per_layer else [encoder.relative]
         biases = [op.Add(relative_bias(build.op(t), t, positions), padding) for t in tables]
-    turn = rotation(op, encoder.rotary, op.Unsqueeze(positions, [0])) if encoder.rotary else None
+    row = op.Unsqueeze(positions, [0])
+    turn = rotation(op, encoder.rotary, row) if encoder.rotary else None
     for number, layer in enumerate(encoder.layers):
         [x] = build.self_attention(layer.mha, x, biases[number % len(biases)], turn)
         x = build.feed_forward(layer.ffn, x)
     x = build.norm(encoder.norm, x)
     memory, notes = [], dict[str, str]()
     decoder: Any = twin.decoder
+    turn = rotation(op, decoder.rotary, row) if decoder.rotary and config.rotary_cross else None
     for number, layer in enumerate(decoder.layers):
-        memory += build.memory(layer.cross_mha, x, turn if config.rotary_cross else None)
-        notes |= _memory_notes(number, static_scales(layer.cross_mha, config, statistics))
+        memory += build.memory(layer.cross_mha, x, turn)
+        notes |= _memory_notes(number, static_scales(layer.cross_mha, statistics))
     return _model(graph, memory, signatures.state(config, "memory", in_bytes=True), notes)
 
 
@@ -81,8 +83,10 @@ def decoder_graph(
         )
         x = build.feed_forward(layer.ffn, x)
         written += present
+    if config.prediction_head:
+        x = build.prediction_head(decoder.head, config.prediction_head, build.norm(decoder.norm, x))
     if not generator.has_norm:
-        x = build.norm(decoder.norm, x)
+        x = build.norm(decoder.last_norm, x)
     hidden: signatures.Signature = {"hidden": (np.float32, ("hypotheses", config.d_model))}
     return _model(graph, [op.Flatten(x, axis=2), *written], hidden | next_cache, {})
 

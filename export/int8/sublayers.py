@@ -10,7 +10,7 @@ from torch import nn
 
 from seqport.export.builder import KERNEL_DOMAIN, Builder
 from seqport.export.int8.calibration import Statistics
-from seqport.export.int8.functions import PROBABILITY_RANGE
+from seqport.export.int8.functions import ACTIVATIONS, PROBABILITY_RANGE
 from seqport.export.int8.positions import Rotation
 from seqport.export.int8.projection import Projection, can_absorb
 from seqport.export.int8.scales import Scales, static_scales
@@ -26,8 +26,7 @@ class Sublayers:
     def __init__(
         self, graph: ir.Graph, twin: Transformer, statistics: Statistics, mask: Value | None = None
     ) -> None:
-        self._graph, self._config, self._statistics = graph, twin.config, statistics
-        self._mask = mask
+        self._graph, self._statistics, self._mask = graph, statistics, mask
         self._names = {module: name for name, module in twin.named_modules()}
 
     def op(self, module: nn.Module) -> Builder:
@@ -46,11 +45,8 @@ class Sublayers:
         return op.LayerNormalization(x, norm.weight, norm.bias, epsilon=norm.eps)
 
     def feed_forward(self, sublayer: Any, x: Value) -> Value:
-        activation, gated, statistics = (
-            self._config.activation,
-            self._config.gated,
-            self._statistics,
-        )
+        config, statistics = sublayer.config, self._statistics
+        activation, gated = config.activation, config.gated
         layers = [sublayer.w1, sublayer.gate] if gated else [sublayer.w1]
         branch, first = self._open(sublayer, x, layers)
         # Calibration misses most of a ReLU's rare features, but not the sums that they come from.
@@ -58,6 +54,12 @@ class Sublayers:
         sizes = statistics.outputs[sublayer.w1] if is_sparse else statistics.inputs[sublayer.w2]
         last = Projection([sublayer.w2], sizes.rms, activation=activation, gated=gated)
         return self._close(sublayer, x, last, self._linear(first, branch))
+
+    def prediction_head(self, head: Any, activation: str, x: Value) -> Value:
+        """It stops before the head's norm, which the generator may take in."""
+        return ACTIVATIONS[activation](
+            self.op(head), self._linear(self._projection([head.linear]), x)
+        )
 
     def self_attention(
         self,
@@ -69,9 +71,9 @@ class Sublayers:
         slots: Value | None = None,
     ) -> list[Value]:
         """Return the output, and then any cache. Without a cache, it attends in floats."""
-        config, op = self._config, self.op(sublayer)
+        config, op = sublayer.config, self.op(sublayer)
         branch, merged = self._open(sublayer, x, [sublayer.W_Q, sublayer.W_K, sublayer.W_V])
-        scales = static_scales(sublayer, config, self._statistics) if cache else None
+        scales = static_scales(sublayer, self._statistics) if cache else None
         if scales is not None:
             center = nn.functional.pad(scales.key_center, (config.d_attention, config.d_cache))
             merged.rescale(torch.cat([scales.queries, scales.keys, scales.values]), center)
@@ -84,8 +86,8 @@ class Sublayers:
         return self._attend(sublayer, x, queries, (keys, values), bias, None)
 
     def memory(self, sublayer: Any, encoded: Value, turn: Rotation | None) -> list[Value]:
-        config, op = self._config, self.op(sublayer)
-        scales = static_scales(sublayer, config, self._statistics)
+        config, op = sublayer.config, self.op(sublayer)
+        scales = static_scales(sublayer, self._statistics)
         to_keys, to_values = self._projection([sublayer.W_K]), self._projection([sublayer.W_V])
         to_keys.rescale(scales.keys, scales.key_center)
         to_values.rescale(scales.values)
@@ -96,7 +98,7 @@ class Sublayers:
     def cross_attention(
         self, sublayer: Any, x: Value, memory: Sequence[Value], bias: Value, turn: Rotation | None
     ) -> Value:
-        scales = static_scales(sublayer, self._config, self._statistics)
+        scales = static_scales(sublayer, self._statistics)
         branch, to_queries = self._open(sublayer, x, [sublayer.W_Q])
         to_queries.rescale(scales.queries)
         queries = self._linear(to_queries, branch)
@@ -114,11 +116,13 @@ class Sublayers:
         scales: Scales | None,
         update: Sequence[Value | None] = (),  # new keys, new values, and their slots in `context`
     ) -> list[Value]:
-        config, op = self._config, self.op(sublayer.attention)
+        config, op = sublayer.config, self.op(sublayer.attention)
         last = self._projection([sublayer.linear])
         if config.groups > 1:  # as in `FusedAttention`
-            queries, bias = op.Reshape(queries, [0, -1, config.d_cache]), self._by_group(op, bias)
-        attributes = {"heads": config.heads // config.groups, "domain": KERNEL_DOMAIN}
+            queries = op.Reshape(queries, [0, -1, config.d_cache])
+            bias = _by_group(op, bias, config.groups)
+        heads, cap = config.heads // config.groups, float(config.score_cap or 0)
+        attributes = {"heads": heads, "cap": cap, "domain": KERNEL_DOMAIN}
         if scales is None:
             mixed, written = op.FloatAttention(queries, *context, bias, **attributes), []
         else:
@@ -129,14 +133,6 @@ class Sublayers:
             mixed = op.Reshape(mixed, [0, -1, config.d_attention])
         return [self._close(sublayer, x, last, mixed), *written]
 
-    def _by_group(self, op: Builder, bias: Value) -> Any:
-        """[batch, 1 or heads, queries, keys] -> [batch, 1 or key heads, queries * group, keys]"""
-        groups = self._config.groups
-        bias = op.Expand(bias, op.Max(op.Shape(bias), [1, groups, 1, 1]))
-        split = op.Reshape(bias, op.Concat([0, -1, groups], op.Shape(bias, start=2), axis=0))
-        joined = op.Concat([0, 0, -1], op.Shape(bias, start=3), axis=0)
-        return op.Reshape(op.Transpose(split, perm=[0, 1, 3, 2, 4]), joined)
-
     def _open(self, sublayer: Any, x: Value, layers: list[nn.Linear]) -> tuple[Value, Projection]:
         """Return a branch's input and its first product, which takes in a norm if it can."""
         if sublayer.norm_first and can_absorb(sublayer.norm):
@@ -144,7 +140,12 @@ class Sublayers:
         return self.norm(sublayer.norm, x) if sublayer.norm_first else x, self._projection(layers)
 
     def _close(self, sublayer: Any, x: Value, last: Projection, branch: Value) -> Value:
-        total = self._linear(last, branch, residual=x)
+        if sublayer.branch_norm:
+            total = self.op(sublayer).Add(
+                x, self.norm(sublayer.branch_norm, self._linear(last, branch))
+            )
+        else:
+            total = self._linear(last, branch, residual=x)
         return total if sublayer.norm_first else self.norm(sublayer.norm, total)
 
     def _projection(self, layers: list[nn.Linear], norm: nn.Module | None = None) -> Projection:
@@ -159,3 +160,11 @@ class Sublayers:
         # Shape inference cannot follow the body, and without a width it gets attention's wrong.
         y.dtype, y.shape = ir.DataType.FLOAT, ir.Shape([None, None, len(projection.scales)])
         return y
+
+
+def _by_group(op: Builder, bias: Value, groups: int) -> Any:
+    """[batch, 1 or heads, queries, keys] -> [batch, 1 or key heads, queries * group, keys]"""
+    bias = op.Expand(bias, op.Max(op.Shape(bias), [1, groups, 1, 1]))
+    split = op.Reshape(bias, op.Concat([0, -1, groups], op.Shape(bias, start=2), axis=0))
+    joined = op.Concat([0, 0, -1], op.Shape(bias, start=3), axis=0)
+    return op.Reshape(op.Transpose(split, perm=[0, 1, 3, 2, 4]), joined)

@@ -101,7 +101,7 @@ void FloatAttention::compute(Ort::KernelContext& context) const {
   layout.each_head<float, float>(y, [&](size_t row, size_t number, auto& head, float* space) {
     const size_t start = row * layout.slots * layout.width + number * layout.size;
     head.keys = keys.data + start, head.values = values.data + start;
-    head.slot_stride = layout.width;
+    head.slot_stride = layout.width, head.cap = cap;
     head.fetch_ahead = kSlotsAhead * layout.width;
     simd().attend_float(head, space);
   });
@@ -126,7 +126,7 @@ void Int8Attention::compute(Ort::KernelContext& context) const {
   layout.each_head<uint8_t, int8_t>(y, [&](size_t row, size_t number, auto& head, float* space) {
     head.keys = key_cache.write(row, number), head.values = value_cache.write(row, number);
     head.slot_stride = layout.size, head.score_scale = score_scale.data[number % score_scale.size];
-    head.value_scales = value_scales.data + number * layout.size;
+    head.value_scales = value_scales.data + number * layout.size, head.cap = cap;
     head.fetch_ahead = layout.slots * layout.size;  // to the next head
     simd().attend_int8(head, space);
   });

@@ -17,16 +17,6 @@ Tensor<T> constant(Ort::ConstKernelInfo info, size_t index) {
   return Tensor<T>(info.GetTensorConstantInput(index, &is_constant));
 }
 
-// Version 1 of the operators lacks some attributes.
-template <typename T>
-T attribute_or(Ort::ConstKernelInfo info, const char* name, T absent) {
-  try {
-    return info.GetAttribute<T>(name);
-  } catch (const Ort::Exception&) {
-    return absent;
-  }
-}
-
 template <typename Choice>
 Choice choice(Ort::ConstKernelInfo info, const char* name, std::vector<std::string> choices) {
   const auto found =

@@ -35,17 +35,21 @@ struct Rank : Projection {
   explicit Rank(Ort::ConstKernelInfo info);
   void compute(Ort::KernelContext& context) const;
   bool has_screen;
+  float cap;
 };
 
 struct FloatAttention {
-  explicit FloatAttention(Ort::ConstKernelInfo info) : heads(info.GetAttribute<int64_t>("heads")) {}
+  explicit FloatAttention(Ort::ConstKernelInfo info)
+      : heads(info.GetAttribute<int64_t>("heads")), cap(cap_of(info)) {}
   void compute(Ort::KernelContext& context) const;
   int64_t heads;
+  float cap;
 };
 
 struct Int8Attention {
-  explicit Int8Attention(Ort::ConstKernelInfo) {}
+  explicit Int8Attention(Ort::ConstKernelInfo info) : cap(cap_of(info)) {}
   void compute(Ort::KernelContext& context) const;
+  float cap;
 };
 
 // Quantizes the encoder's keys and values, and lays them out by head.

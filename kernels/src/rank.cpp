@@ -96,7 +96,8 @@ void rank_exactly(const Product& product, decltype(Simd::multiply) multiply,
       const size_t first = chunk * kChunk, size = std::min(kChunk, product.columns - first);
       multiply(part, first, first + size);
       for (size_t row = 0; row < rows; ++row) {
-        const float* logits = part.output + row * part.stride;
+        float* logits = part.output + row * part.stride;
+        simd().cap_row(logits, size, ranking.cap);
         const auto& sum = sums[row * chunks + chunk] = simd().exponentials(logits, size);
         own[row].offer(logits, size, first, sum.max);
         for (size_t at = row * ranking.wanted; at < (row + 1) * ranking.wanted; ++at) {
@@ -120,7 +121,7 @@ bool is_screened(Ort::ConstKernelInfo info) { return info.GetInputCount() > Scre
 }  // namespace
 
 Rank::Rank(Ort::ConstKernelInfo info)
-    : Projection(info, is_screened(info)), has_screen(is_screened(info)) {
+    : Projection(info, is_screened(info)), has_screen(is_screened(info)), cap(cap_of(info)) {
   check(columns_ <= INT32_MAX, "the vocabulary is too large");
   check(!has_screen || how_.rounding != Rounding::positive, "a screen needs a zero point of 128");
 }
@@ -140,6 +141,7 @@ void Rank::compute(Ort::KernelContext& context) const {
   const Ranking ranking{size_t(k),
                         wanted[1],
                         wanted.data,
+                        cap,
                         output<int64_t>(context, 0, {rows, k}),
                         output<float>(context, 1, {rows, k}),
                         output<float>(context, 2, wanted.shape),

@@ -27,6 +27,7 @@ struct Ranking {
 
   size_t k, wanted;           // for each row
   const int64_t* wanted_ids;  // all within the vocabulary
+  float cap;                  // of the logits; 0 is none
   int64_t* top_ids;
   float *top_logits, *wanted_logits, *normalizers;
 };

@@ -131,10 +131,13 @@ void Screen::rank_row(const Product& product, size_t row, const float* estimates
   auto* ids = scratch<uint32_t, ScoredId>(room);
   auto* logits = scratch<float, ScoredId>(room);
   auto* list = scratch<ScoredId, Screen>(room);
+  const auto exact_logits = [&](size_t count, float* found) {
+    loops.exact_logits(product, row, ids, count, found);
+    simd().cap_row(found, count, ranking.cap);
+  };
 
   std::copy_n(ranking.wanted_ids + row * ranking.wanted, ranking.wanted, ids);
-  loops.exact_logits(product, row, ids, ranking.wanted,
-                     ranking.wanted_logits + row * ranking.wanted);
+  exact_logits(ranking.wanted, ranking.wanted_logits + row * ranking.wanted);
 
   size_t count = 0, settled = 0;
   float threshold = kInfinity, ceiling = kInfinity;
@@ -147,11 +150,15 @@ void Screen::rank_row(const Product& product, size_t row, const float* estimates
     };
     const size_t added = std::remove_if(ids, ids + listed, is_old_or_padding) - ids;
     threshold = std::min(threshold, cut.threshold);
-    loops.exact_logits(product, row, ids, added, logits);
+    exact_logits(added, logits);
     for (size_t i = 0; i < added; ++i) {
       if (!std::isnan(logits[i])) list[count++] = {std::min(logits[i], ceiling), ids[i]};
     }
     if (is_first) {
+      // A cap shrinks the errors by its slope, which matters most near the threshold.
+      const float slope =
+          ranking.cap ? 1 - std::min(std::pow(threshold / ranking.cap, 2.f), 1.f) : 1;
+      variance *= slope * slope;
       const float tail = loops.tail(estimates, scales_, padded_, variance, threshold, cut.max);
       ranking.normalizers[row] = log_normalizer(list, count, {cut.max, tail});
     }
@@ -185,6 +192,7 @@ void Screen::rank(const Product& product, const Ranking& ranking) const {
     in_parallel(count, 1, [&](size_t first, size_t last) {
       for (size_t i = first; i < last; ++i) {
         float* own = estimates + i * stride;
+        simd().cap_row(own, vocabulary_, ranking.cap);
         std::fill(own + vocabulary_, own + padded_, -kInfinity);
         rank_row(product, start + i, own, rows[i].variance, ranking);
       }

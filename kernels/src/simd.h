@@ -87,6 +87,7 @@ struct Head {
   const float* bias;                // [count][slots]
   float score_scale;                // floats ignore these two
   const float* value_scales;
+  float cap = 0;              // of the scores, before the bias; 0 is none
   size_t fetch_ahead = 0;     // from a key or value to one that will soon be read
   bool repeats_bias = false;  // the last head in this scratch space had the same bias and sizes
 };
@@ -110,7 +111,8 @@ struct Simd {
   // `first` is a multiple of kColumnBlock.
   void (*multiply)(const Product&, size_t first, size_t last);
   Exponentials (*exponentials)(const float* logits, size_t count);
-  size_t (*attention_scratch)(size_t slots, size_t size);  // in floats
+  void (*cap_row)(float* logits, size_t count, float cap);  // a cap of 0 is none
+  size_t (*attention_scratch)(size_t slots, size_t size);   // in floats
   void (*attend_int8)(const Head<uint8_t, int8_t>&, float* scratch);
   void (*attend_float)(const Head<float, float>&, float* scratch);
   const ScreenLoops* screen;

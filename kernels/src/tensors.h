@@ -19,6 +19,23 @@ inline void check(bool holds, const char* otherwise) {
   if (!holds) throw std::invalid_argument(otherwise);
 }
 
+// Version 1 of the operators lacks some attributes.
+template <typename T>
+T attribute_or(Ort::ConstKernelInfo info, const char* name, T absent) {
+  try {
+    return info.GetAttribute<T>(name);
+  } catch (const Ort::Exception&) {
+    return absent;
+  }
+}
+
+// With a cap above 0, a score or a logit x becomes cap * tanh(x / cap).
+inline float cap_of(Ort::ConstKernelInfo info) {
+  const float cap = attribute_or(info, "cap", 0.f);
+  check(cap >= 0, "a cap cannot be negative");
+  return cap;
+}
+
 // ONNX Runtime has checked the element type against the operator's signature.
 template <typename T>
 struct Tensor {

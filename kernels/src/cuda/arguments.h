@@ -18,6 +18,7 @@ struct AttentionArguments {
   const Long* slots;      // [rows]: where a row's new keys and values go. Null in cross-attention.
   Half* attended;         // [rows, queries, width]
   int queries, length, heads, head_size;
+  float cap;                               // of the scores, before the bias; 0 is none
   int group_bits;                          // 2 to this power threads share a key
   Long bias_row_stride, bias_head_stride;  // zero where it broadcasts
 };

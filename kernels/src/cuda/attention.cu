@@ -102,7 +102,8 @@ __device__ __forceinline__ void attend_in_groups(AttentionArguments a, int group
       for (int i = 0; i < kKeysInFlight; ++i) {
         float product = 0;
         for (int c = 0; c < kVectorSize; ++c) product += to_float(q[c]) * to_float(k[i][c]);
-        peak = fmaxf(peak, scores[i] += warp_sum(product, group_size - 1));
+        product = warp_sum(product, group_size - 1);
+        peak = fmaxf(peak, scores[i] += a.cap ? a.cap * tanhf(product / a.cap) : product);
       }
       mixture.raise_peak(peak);
 #pragma unroll

@@ -94,6 +94,7 @@ void HalfAttention::compute(Ort::KernelContext& context) const {
   arguments.length = length;
   arguments.heads = heads;
   arguments.head_size = width / heads;
+  arguments.cap = cap;
   arguments.group_bits = 0;
   while (kVectorSize << arguments.group_bits < arguments.head_size) ++arguments.group_bits;
   arguments.bias_head_stride = bias[1] == 1 ? 0 : queries * length;

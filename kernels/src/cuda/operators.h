@@ -6,9 +6,11 @@
 namespace seqport::kernels::cuda {
 
 struct HalfAttention {
-  explicit HalfAttention(Ort::ConstKernelInfo info) : heads(info.GetAttribute<int64_t>("heads")) {}
+  explicit HalfAttention(Ort::ConstKernelInfo info)
+      : heads(info.GetAttribute<int64_t>("heads")), cap(cap_of(info)) {}
   void compute(Ort::KernelContext& context) const;
   int64_t heads;
+  float cap;
 };
 
 struct HalfLinear {

@@ -40,6 +40,22 @@ HWY_INLINE hn::Vec<D> exponential(D d, hn::Vec<D> x) {
   return hn::IfThenZeroElse(hn::Lt(x, hn::Set(d, -80)), hn::Mul(series, hn::BitCast(d, power)));
 }
 
+// cap * tanh(x / cap). A cap of 0 is none.
+template <typename D>
+HWY_INLINE hn::Vec<D> soft_cap(D d, hn::Vec<D> x, float cap) {
+  if (HWY_LIKELY(cap == 0)) return x;
+  const auto one = hn::Set(d, 1), e = exponential(d, hn::Mul(hn::Abs(x), hn::Set(d, -2 / cap)));
+  const auto size = hn::Mul(hn::Div(hn::Sub(one, e), hn::Add(one, e)), hn::Set(d, cap));
+  return hn::CopySignToAbs(size, x);
+}
+
+void cap_row(float* logits, size_t count, float cap) {
+  const hn::CappedTag<float, 16> d;
+  each_vector<hn::MaxLanes(d)>(cap ? count : 0, [&](size_t at, size_t n) HWY_ATTR {
+    store(soft_cap(d, load(d, logits + at, n), cap), d, logits + at, n);
+  });
+}
+
 template <typename D>
 HWY_INLINE float maximum(D d, const float* row, size_t count) {
   auto most = hn::Set(d, -kInfinity);

@@ -19,8 +19,9 @@ HWY_INLINE void transpose(Vector (&rows)[kLanes]) {
   }
 }
 
-HWY_INLINE Vector add_bias(Vector scores, Vector bias) {
-  return hn::IfThenElse(is_shown(bias), hn::Add(scores, bias), hn::Set(f32, -kInfinity));
+HWY_INLINE Vector add_bias(Vector products, Vector bias, float cap) {
+  const auto scores = hn::Add(soft_cap(f32, products, cap), bias);
+  return hn::IfThenElse(is_shown(bias), scores, hn::Set(f32, -kInfinity));
 }
 
 // Turns rows of scores, filled up with -infinity, into a softmax's numerators. `inverses` receives
@@ -87,7 +88,7 @@ HWY_INLINE void score_in_place(const Head<float, float>& head, const float* quer
       transpose(lanes);
       auto scores = lanes[0];
       UNROLLED for (size_t i = 1; i < kLanes; ++i) scores = hn::Add(scores, lanes[i]);
-      scores = add_bias(scores, hn::Load(f32, visible.bias + q * visible.room + at));
+      scores = add_bias(scores, hn::Load(f32, visible.bias + q * visible.room + at), head.cap);
       maxima[q] = hn::Max(maxima[q], scores);
       hn::Store(scores, f32, scratch.weights + q * visible.room + at);
     }

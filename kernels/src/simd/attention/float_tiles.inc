@@ -152,11 +152,12 @@ HWY_NOINLINE void attend_tile(const Head<float, float>& head, size_t first, size
   Vector maxima[kCount];
   UNROLLED for (auto& most : maxima) most = hn::Set(f32, kLowest);
   const size_t stride = head.slots;
+  const float cap = head.cap;
   each_vector(std::min(round_up(slots, kLanes), stride), [&](size_t at, size_t n) HWY_ATTR {
     UNROLLED for (size_t q = 0; q < kCount; ++q) {
       float* row = scratch.weights + q * room + at;
       const auto scores =
-          add_bias(hn::Load(f32, row), load(f32, bias + q * stride + at, n, -kInfinity));
+          add_bias(hn::Load(f32, row), load(f32, bias + q * stride + at, n, -kInfinity), cap);
       maxima[q] = hn::Max(maxima[q], scores);
       hn::Store(scores, f32, row);
     }

@@ -80,6 +80,11 @@ HWY_INLINE void score_bytes(const Head<uint8_t, int8_t>& head, Size size,
   const bool is_short = seen <= kMostPrefetched;
   const size_t ahead = is_short ? head.fetch_ahead : 32 * size;
   const auto scale = hn::Set(f32, head.score_scale);
+  // The keys' zero point adds the same to all of a query's scores, which only a cap notices.
+  int32_t excess[kCount] = {};
+  for (size_t q = 0; head.cap && q < kCount; ++q)
+    excess[q] =
+        128 * std::accumulate(scratch.queries + q * size, scratch.queries + (q + 1) * size, 0);
   UNROLLED for (auto& most : maxima) most = hn::Set(f32, kLowest);
   for (size_t at = 0; at < seen; at += kLanes) {
     IntegerVector partial_sums[kCount][kLanes];
@@ -99,7 +104,8 @@ HWY_INLINE void score_bytes(const Head<uint8_t, int8_t>& head, Size size,
       UNROLLED for (size_t q = 0; q < kCount; ++q) partial_sums[q][i] = sums[q];
     }
     UNROLLED for (size_t q = 0; q < kCount; ++q) {
-      const auto products = hn::Mul(hn::ConvertTo(f32, sum_each(partial_sums[q])), scale);
+      const auto sums = hn::Sub(sum_each(partial_sums[q]), hn::Set(i32, excess[q]));
+      const auto products = soft_cap(f32, hn::Mul(hn::ConvertTo(f32, sums), scale), head.cap);
       const auto scores = hn::Add(products, hn::Load(f32, visible.bias + q * visible.room + at));
       maxima[q] = hn::Max(maxima[q], scores);
       hn::Store(scores, f32, scratch.scores + q * visible.room + at);
