@@ -1,5 +1,6 @@
 """What every importer gives back: one neutral description of a model and its text handling."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from seqport.bundle.manifest import Languages, SpecialIds, Vocabulary
@@ -21,6 +22,10 @@ class Checkpoint:
     source_lang: str | None = None
     target_lang: str | None = None
     languages: Languages | None = None
+    source_langs: tuple[str, ...] = ()  # if it reads several, and takes no tag for them
+    # Gives the same model with the tags of another source and target, if it has `languages`.
+    between: Callable[[str | None, str | None], "Checkpoint"] | None = None
+    is_discovered: bool = False  # so that nothing is known of how its library searches
     prefix: str = ""
     sha256: str | None = None  # of the files that its weights and vocabularies came from
     revision: str | None = None

@@ -23,23 +23,25 @@ class Sentence:
 
 
 def eager_search(
-    next_logits: NextLogits, count: int, special: SpecialIds, options: SearchOptions
+    next_logits: NextLogits, sources: Sequence[Ids], special: SpecialIds, options: SearchOptions
 ) -> list[list[int]]:
-    """Search for the outputs of `count` sentences."""
-    sentences = [Sentence([(0.0, [special.start, *options.opening])]) for _ in range(count)]
+    sentences = [Sentence([(0.0, [special.start, *options.opening])]) for _ in sources]
     while rows := [(number, ids) for number, s in enumerate(sentences) for _, ids in s.running]:
         last = next_logits([number for number, _ in rows], [ids for _, ids in rows])
         # generate() penalises logits when greedy, and log-probabilities with beams.
         scores = iter(last.log_softmax(-1) if options.beams > 1 else last)
-        for sentence in sentences:
+        for source, sentence in zip(sources, sentences, strict=True):
             if sentence.running:
-                own = [_constrain(next(scores), i, special, options) for _, i in sentence.running]
+                own = [
+                    _constrain(next(scores), source, ids, special, options)
+                    for _, ids in sentence.running
+                ]
                 _advance(sentence, torch.stack(own), special, options)
     return [sentence.finished[0][1][1:] if sentence.finished else [] for sentence in sentences]
 
 
 def step_scores(
-    logits: Tensor, ids: list[int], special: SpecialIds, options: SearchOptions
+    logits: Tensor, source: Ids, ids: list[int], special: SpecialIds, options: SearchOptions
 ) -> Tensor:
     """Return what a search scores each token with, at every step of one output after its prefix.
 
@@ -48,11 +50,13 @@ def step_scores(
     scores = logits.log_softmax(-1) if options.beams > 1 else logits
     steps = range(len(options.opening), len(ids))
     return torch.stack(
-        [_constrain(scores[i], [special.start, *ids[:i]], special, options) for i in steps]
+        [_constrain(scores[i], source, [special.start, *ids[:i]], special, options) for i in steps]
     )
 
 
-def _constrain(scores: Tensor, ids: list[int], special: SpecialIds, opts: SearchOptions) -> Tensor:
+def _constrain(
+    scores: Tensor, source: Ids, ids: list[int], special: SpecialIds, opts: SearchOptions
+) -> Tensor:
     made, n, scores = len(ids) - 1 - len(opts.opening), opts.no_repeat_ngram_size, scores.clone()
     if opts.repetition_penalty != 1:
         seen, penalty = scores[ids], opts.repetition_penalty
@@ -61,6 +65,10 @@ def _constrain(scores: Tensor, ids: list[int], special: SpecialIds, opts: Search
     for word in (*ngrams, *opts.bad_words):
         if len(word) <= len(ids) and tuple(ids[len(ids) - len(word) + 1 :]) == word[:-1]:
             scores[word[-1]] = -math.inf
+    if n := opts.encoder_no_repeat_ngram_size:
+        for at in range(len(source) - n + 1):
+            if n <= len(ids) + 1 and list(source[at : at + n - 1]) == ids[len(ids) - n + 1 :]:
+                scores[source[at + n - 1]] = -math.inf
     if made < opts.min_new_tokens:
         scores[list(special.end)] = -math.inf
     first = None if opts.opening else opts.forced_first_id

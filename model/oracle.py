@@ -83,12 +83,12 @@ class ForwardOracle(Oracle):
     def generate(self, sources: Sequence[Ids], options: SearchOptions) -> list[list[int]]:
         if isinstance(self._forward, Transformer):
             next_logits = _encoded_once(self._forward, sources, self.special.pad)
-            return eager_search(next_logits, len(sources), self.special, options)
+            return eager_search(next_logits, sources, self.special, options)
 
         def whole_pass(numbers: Sequence[int], targets: Sequence[Ids]) -> Tensor:
             return self.logits([sources[number] for number in numbers], targets)[:, -1]
 
-        return eager_search(whole_pass, len(sources), self.special, options)
+        return eager_search(whole_pass, sources, self.special, options)
 
 
 @torch.no_grad()

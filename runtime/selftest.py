@@ -89,7 +89,7 @@ class SelfTest:
 def _fault(case: Case, translator: Translator) -> str | None:
     options = case.options(translator.options)
     codec, _ = translator.codec.for_languages(options)
-    if (source_ids := tuple(codec.encode(case.text).ids)) != case.source_ids:
+    if (source_ids := tuple(codec.encode_whole(case.text))) != case.source_ids:
         return f"source ids {source_ids}, expected {case.source_ids}"
     [result] = translator.translate([case.source_ids], options, raw=True)
     if fault := case.fault(result.token_ids, result.score):

@@ -16,7 +16,8 @@ void Batch::encode() {
   std::vector<const Ids*> sources;
   for (const Sequence& sequence : joining) sources.push_back(&sequence.source);
   for (Decoding::Row* row : decoding_.add(sources)) {
-    members_.push_back({joining.begin(), Search(*joining.front().plan, *row)});
+    members_.push_back(
+        {joining.begin(), Search(*joining.front().plan, joining.front().source, *row)});
     running.splice(running.end(), joining, joining.begin());
   }
 }

@@ -18,7 +18,7 @@ Codec::Codec(const Manifest& manifest)
 
 std::pair<std::string_view, std::string_view> Codec::split_tag(const std::string& text) const {
   require(takes_text(), SEQPORT_UNSUPPORTED,
-          "this bundle's tokenizer.json cannot be read from C; translate ids instead");
+          "this bundle's tokenizer cannot be read from C; translate ids instead");
   require(text.size() <= limit("textBytes"), SEQPORT_INVALID_ARGUMENT,
           "longer than 1,048,576 bytes");
   require(is_utf8(text), SEQPORT_INVALID_ARGUMENT, "not valid UTF-8");
@@ -41,7 +41,15 @@ Language Codec::target_of(std::string_view tag, const Plan& plan) const {
   return code;
 }
 
-Ids Codec::encode(std::string_view tag, std::string_view given, const Plan& plan) const {
+Ids Codec::encode(std::string_view tag, std::string_view text, const Plan& plan) const {
+  Ids ids = encode_as_given(tag, text, plan);
+  require(ids.empty() || !manifest.languages.tag_marks || target_of(tag, plan),
+          SEQPORT_INVALID_ARGUMENT,
+          "this bundle is multilingual; give target_lang, or begin the text with a language's tag");
+  return ids;
+}
+
+Ids Codec::encode_as_given(std::string_view tag, std::string_view given, const Plan& plan) const {
   const std::string text(given);
   Ids ids = plan.before_source;
   if (!tag.empty())

@@ -20,6 +20,8 @@ class Codec {
   Language target_of(std::string_view tag, const Plan& plan) const;
   // A whole source, however long it is. A blank text gives no ids.
   Ids encode(std::string_view tag, std::string_view text, const Plan& plan) const;
+  // The same, even if the target's tag is missing, as in self-tests up to format 3.
+  Ids encode_as_given(std::string_view tag, std::string_view text, const Plan& plan) const;
   std::string decode(const Ids& ids, const Plan& plan, bool mark_unknown) const;
   // Checks a source, and returns whether it had to be cut.
   bool fit(Ids& ids, const Plan& plan, bool truncate) const;

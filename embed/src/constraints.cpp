@@ -17,7 +17,7 @@ bool among(const Ids& set, int64_t id) { return std::binary_search(set.begin(), 
 
 }  // namespace
 
-Constraints::Constraints(const Plan& plan, const Ids& history)
+Constraints::Constraints(const Plan& plan, const Ids& source, const Ids& history)
     : plan_(plan), banned_(plan.suppressed_ids) {
   const int64_t length = history.size(), n = plan.no_repeat_ngram_size;
   if (length == 1) forced_ = plan.forced_first_id;
@@ -25,11 +25,16 @@ Constraints::Constraints(const Plan& plan, const Ids& history)
   if (length <= plan.min_new_tokens) add(banned_, plan.end);
   if (length == 1 + plan.forced_first_id.has_value()) add(banned_, plan.suppressed_first_ids);
   const auto ban_completion = [&](const int64_t* phrase, int64_t size) {
-    if (size <= length && std::equal(phrase, phrase + size - 1, history.end() - (size - 1)))
+    if (size - 1 <= length && std::equal(phrase, phrase + size - 1, history.end() - (size - 1)))
       banned_.push_back(phrase[size - 1]);
   };
-  for (const Ids& word : plan.bad_words) ban_completion(word.data(), word.size());
+  for (const Ids& word : plan.bad_words) {
+    if (int64_t(word.size()) <= length) ban_completion(word.data(), word.size());
+  }
   for (int64_t at = 0; n > 0 && at <= length - n; ++at) ban_completion(&history[at], n);
+  const int64_t run = plan.encoder_no_repeat_ngram_size;
+  for (int64_t at = 0; run > 0 && at <= int64_t(source.size()) - run; ++at)
+    ban_completion(&source[at], run);
   make_a_set(banned_);
   changed_ = banned_;
   if (plan.repetition_penalty != 1) add(changed_, history);

@@ -14,7 +14,7 @@ struct Choice {
 class Constraints {
  public:
   // `history` begins with the start id.
-  Constraints(const Plan& plan, const Ids& history);
+  Constraints(const Plan& plan, const Ids& source, const Ids& history);
 
   // The ids whose scores change, in order.
   const Ids& changed() const { return changed_; }

@@ -1,5 +1,6 @@
 #include "languages.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "error.h"
@@ -90,7 +91,12 @@ LanguageTable::LanguageTable(const json& manifest) {
 
 Language LanguageTable::choose(const Side& side, const Language& asked) const {
   if (!asked || asked->empty()) {
-    require(side.usual || side.ids.empty() || tag_marks, SEQPORT_INVALID_ARGUMENT,
+    const auto sets_ids = [](const auto& entry) {
+      const LanguageIds& ids = entry.second;
+      return ids.before_source || ids.after_source || ids.start || ids.forced_first_id;
+    };
+    const bool is_needed = std::any_of(side.ids.begin(), side.ids.end(), sets_ids);
+    require(side.usual || !is_needed || tag_marks, SEQPORT_INVALID_ARGUMENT,
             "this bundle is multilingual; give " + side.name + "_lang");
     return side.usual;
   }

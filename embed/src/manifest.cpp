@@ -41,16 +41,24 @@ const json kSearchDefaults = json::parse(R"({
   "length_penalty": 1.0, "repetition_penalty": 1.0, "early_stopping": false, "renormalize": false,
   "forced_first_id": null, "forced_last_id": null, "suppressed_ids": [],
   "suppressed_first_ids": [], "bad_words": [], "n_best": 1, "target_prefix": [], "sample": false,
-  "source_lang": null, "target_lang": null
+  "source_lang": null, "target_lang": null, "encoder_no_repeat_ngram_size": 0
 })");
 
-const std::set<std::string> kImplemented{"beams",           "max_new_tokens",
-                                         "min_new_tokens",  "no_repeat_ngram_size",
-                                         "length_penalty",  "repetition_penalty",
-                                         "early_stopping",  "renormalize",
-                                         "forced_first_id", "forced_last_id",
-                                         "suppressed_ids",  "suppressed_first_ids",
-                                         "bad_words",       "n_best"};
+const std::set<std::string> kImplemented{"beams",
+                                         "max_new_tokens",
+                                         "min_new_tokens",
+                                         "no_repeat_ngram_size",
+                                         "length_penalty",
+                                         "repetition_penalty",
+                                         "early_stopping",
+                                         "renormalize",
+                                         "forced_first_id",
+                                         "forced_last_id",
+                                         "suppressed_ids",
+                                         "suppressed_first_ids",
+                                         "bad_words",
+                                         "n_best",
+                                         "encoder_no_repeat_ngram_size"};
 const std::set<std::string> kOnlyForSampling{"temperature", "top_k", "top_p", "seed"};
 
 // Formats 1 to 3 have no `requires`. There, every search option that is set counts, even one that
@@ -79,6 +87,8 @@ Plan read_plan(const json& data) {
   plan.max_new_tokens = integer_at(search, "max_new_tokens");
   plan.min_new_tokens = integer_at(search, "min_new_tokens");
   plan.no_repeat_ngram_size = integer_at(search, "no_repeat_ngram_size");
+  plan.encoder_no_repeat_ngram_size =
+      optional_integer_at(search, "encoder_no_repeat_ngram_size").value_or(0);
   plan.length_penalty = search.at("length_penalty");
   plan.repetition_penalty = search.at("repetition_penalty");
   plan.early_stopping = stopping == "never"    ? Stopping::kNever
@@ -156,7 +166,8 @@ Manifest::Manifest(const std::filesystem::path& bundle, bool checksums) : folder
     is_careful = data.value("int8_form", nlohmann::json()) == "careful";
     prefix = data.at("prefix");
     languages = LanguageTable(data);
-    is_multilingual = has(data, "languages");
+    is_multilingual = has(data, "languages") || languages.source.ids.size() > 1;
+    is_prose = data.value("prose", true);
     source = read_vocabulary(data.at("source_vocabulary"));
     target = read_vocabulary(data.at("target_vocabulary"));
     pad = optional_integer_at(data.at("special_ids"), "pad");
@@ -195,7 +206,7 @@ std::string_view Manifest::read(const std::string& name) const {
 
 bool Manifest::translates() const {
   const Language &from = languages.source.usual, &to = languages.target.usual;
-  return ((from && to && from != to) || is_multilingual) && source.kind != "ids";
+  return ((from && to && from != to) || is_multilingual) && is_prose && source.kind != "ids";
 }
 
 void Manifest::set_languages(Plan& plan, const Language& from, const Language& to) const {
@@ -224,6 +235,8 @@ void Manifest::admit(const Plan& plan) const {
        "n_best must be from 1 to the number of beams");
   rule(plan.min_new_tokens >= 0, "min_new_tokens must be at least 0");
   rule(plan.no_repeat_ngram_size >= 0, "no_repeat_ngram_size must be at least 0");
+  rule(plan.encoder_no_repeat_ngram_size <= 0 || source.size == target.size,
+       "encoder_no_repeat_ngram_size needs one vocabulary on both sides");
   rule(std::abs(plan.length_penalty) <= 10, "length_penalty must be from -10 to 10");
   rule(plan.repetition_penalty >= 1e-6 && plan.repetition_penalty <= 1e6,
        "repetition_penalty must be from 1e-6 to 1e6");

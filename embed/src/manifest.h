@@ -40,6 +40,7 @@ enum class Stopping { kWhenNoBetter, kWhenFull, kNever };
 // All that decides a search: the options, and the special ids for its languages.
 struct Plan {
   int64_t beams, max_new_tokens, min_new_tokens, no_repeat_ngram_size;
+  int64_t encoder_no_repeat_ngram_size;
   double length_penalty, repetition_penalty;
   Stopping early_stopping;
   bool renormalize;
@@ -75,7 +76,7 @@ struct Manifest {
   std::filesystem::path folder;
   std::string precision, prefix;
   LanguageTable languages;
-  bool is_multilingual;
+  bool is_multilingual, is_prose;
   Vocabulary source, target;
   std::optional<int64_t> pad;
   bool is_careful = false;           // the form of int8 that may keep layers in fp32

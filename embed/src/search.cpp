@@ -10,7 +10,8 @@ int64_t Search::feed() {
   size_t changed = 0;
   constraints_.clear();
   for (const Beam& beam : beams_)
-    changed = std::max(changed, constraints_.emplace_back(plan_, beam.history).changed().size());
+    changed =
+        std::max(changed, constraints_.emplace_back(plan_, source_, beam.history).changed().size());
   for (int64_t place = 0; place < plan_.beams; ++place) {
     const size_t i = size_t(place) < beams_.size() ? place : 0;
     row.feed(place, beams_[i].history.back(), beams_[i].parent, constraints_[i].changed());

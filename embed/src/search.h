@@ -10,7 +10,8 @@ namespace seqport {
 class Search {
  public:
   // The plan and the row must outlive it.
-  Search(const Plan& plan, Decoding::Row& row) : row(row), plan_(plan), beams_{{{plan.start}}} {}
+  Search(const Plan& plan, const Ids& source, Decoding::Row& row)
+      : row(row), plan_(plan), source_(source), beams_{{{plan.start}}} {}
 
   // Gives the row its next tokens, and returns how many candidates a beam needs.
   int64_t feed();
@@ -42,6 +43,7 @@ class Search {
   bool may_improve(int64_t length) const;
 
   const Plan& plan_;
+  const Ids& source_;
   std::vector<Beam> beams_;
   std::vector<Constraints> constraints_;
   int64_t candidates_ = 0;

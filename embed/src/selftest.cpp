@@ -42,7 +42,7 @@ const char* fault_of(const Translator& translator, const json& test, bool checks
   if (!(error <= test.at("score_tolerance").get<double>())) return "scores";
   if (const std::string whole = test.at("text"); checks_text && translator.codec.takes_text()) {
     const auto [tag, text] = translator.codec.split_tag(whole);
-    if (translator.codec.encode(tag, text, plan) != source) return "source ids";
+    if (translator.codec.encode_as_given(tag, text, plan) != source) return "source ids";
     if (result.text != without_nul(test.at("translation").get<std::string>())) return "text";
   }
   return nullptr;

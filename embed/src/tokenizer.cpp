@@ -28,7 +28,7 @@ Tokenizer::Tokenizer(const Manifest& manifest, const Vocabulary& vocabulary)
     for (int byte = 0; byte < 256; ++byte) entries_.emplace_back(1, char(byte));
     return;
   }
-  if (vocabulary.kind == "ids") return;
+  if (vocabulary.kind == "ids" || vocabulary.kind == "moses") return;
   const std::string name = vocabulary.file.value_or("its vocabulary"), file = manifest.path(name);
   const std::string content(manifest.read(name));
   if (vocabulary.kind == "tokenizers") {

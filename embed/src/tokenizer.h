@@ -14,7 +14,9 @@ class Tokenizer {
  public:
   Tokenizer(const Manifest& manifest, const Vocabulary& vocabulary);
 
-  bool readable() const { return vocabulary_.kind != "tokenizers" || bpe_; }
+  bool readable() const {
+    return bpe_ || (vocabulary_.kind != "tokenizers" && vocabulary_.kind != "moses");
+  }
   Ids encode(const std::string& text) const;
   std::string decode(const Ids& ids, bool keep_special_tokens, bool mark_unknown) const;
   // The longest added token with which `text` begins, or null.

@@ -125,7 +125,7 @@ class SearchStage:
         self, sources: list[list[int]], targets: list[list[int]]
     ) -> Iterator[tuple[int, Tensor]]:
         for i, logits in eager.logits(self.oracle, sources, targets):
-            yield i, step_scores(logits, targets[i], self.oracle.special, self.options)
+            yield i, step_scores(logits, sources[i], targets[i], self.oracle.special, self.options)
 
 
 def _margin_from_known_scores(fork: _Fork) -> float:

@@ -14,7 +14,7 @@ from seqport.errors import SeqportError
 from seqport.eval.quality.metrics import Quality, Scorer, without_version
 from seqport.options import SearchOptions
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _ROW = re.compile(r"([0-9]{1,9} ){10}\|( [0-9]{1,9}){18}")
 _COUNTED = "bleu", "chrf"
 

@@ -30,6 +30,7 @@ _IMPLEMENTED = {
     *("beams", "max_new_tokens", "min_new_tokens", "length_penalty", "early_stopping"),
     *("repetition_penalty", "no_repeat_ngram_size", "forced_first_id", "forced_last_id"),
     *("suppressed_ids", "suppressed_first_ids", "bad_words", "renormalize"),
+    "encoder_no_repeat_ngram_size",
 }
 
 
@@ -61,6 +62,8 @@ def generate_graph(
     is_forced = options.forced_first_id is not None
     forced_ids = _id_by_row(op, "forced_first_ids") if by_row and is_forced else None
     search = Search(options, special, manifest.target_vocabulary.size, beams, limit)
+    bans_source = options.encoder_no_repeat_ngram_size > 0
+    unpadded = op.Unsqueeze(op.Where(mask, ids, -1), [1]) if bans_source else None
     memory = _splice(encoder, main, main, {"source_ids": ids, "source_mask": mask})
     if is_int8 := manifest.precision == "int8":
         mask, memory = (
@@ -72,7 +75,11 @@ def generate_graph(
     step_graph, count = _with_growing_cache(decoder, is_int8), len(_STATE_TYPES) + len(names)
 
     def steps(
-        op: Builder, carried: Sequence[Value], source: dict[str, Value], forced: Value | int | None
+        op: Builder,
+        carried: Sequence[Value],
+        source: dict[str, Value],
+        source_ids: Value | None,
+        forced: Value | int | None,
     ) -> list[Value]:
         """Return whether to go on, and then all that is carried. The last says which rows do."""
         state, outputs = State(*carried[:6]), dict[str, Value]()
@@ -82,7 +89,7 @@ def generate_graph(
             outputs.update(_splice(step_graph, op.graph, main, inputs))
             return [outputs[name] for name in ranking.OUTPUTS]
 
-        state, going, most = search.step(op, state, decode, forced)
+        state, going, most = search.step(op, state, source_ids, decode, forced)
         return [most, *state, *(outputs[f"next_{name}"] for name in caches), going]
 
     def rounds(op: Builder, carried: Sequence[Value]) -> list[Value]:
@@ -90,8 +97,12 @@ def generate_graph(
         source = {"source_mask": source_mask} | dict(zip(names, rest[count:], strict=True))
         start = [*rest[:count], op.Cast(rows, to=BOOL)]
         forced = op.Gather(forced_ids, rows) if forced_ids else options.forced_first_id
+        source_ids = op.Gather(unpadded, rows) if unpadded else None
         *stepped, going = _loop(
-            op, start, [*_STATE_TYPES, *kinds, (BOOL, 1)], lambda o, c: steps(o, c, source, forced)
+            op,
+            start,
+            [*_STATE_TYPES, *kinds, (BOOL, 1)],
+            lambda o, c: steps(o, c, source, source_ids, forced),
         )
         state, places = State(*stepped[:6]), op.Unsqueeze(rows, [1])
         found = state.best, state.length, op.Gather(state.finished, 0, axis=1)

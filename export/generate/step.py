@@ -45,10 +45,16 @@ class Search:
     limit: Value
 
     def step(
-        self, op: Builder, state: State, decode: Decode, forced_first: Value | int | None
+        self,
+        op: Builder,
+        state: State,
+        source: Value | None,
+        decode: Decode,
+        forced_first: Value | int | None,
     ) -> tuple[State, Value, Value]:
         """Return the next state, which rows go on, and whether most do.
 
+        `source` is [rows, 1, length], with -1 for padding, if an option bans its runs.
         `forced_first` is one id for all rows, or has the shape [rows, 1, 1].
         """
         options, history, ends = self.options, state.history, list(self.special.end)
@@ -56,7 +62,8 @@ class Search:
         # Enough candidates go on even if every beam's best ones are end tokens.
         kept = op.Where(op.Greater(self.beams, 1), op.Mul(self.beams, 1 + len(ends)), 1)
         inputs = {"tokens": tokens, "positions": positions, "target_mask": mask}
-        ids, scores = self._allowed(op, history, n, kept, lambda more: decode(inputs | more))
+        banned = self._banned(op, history, source, n)
+        ids, scores = self._allowed(op, history, banned, kept, lambda more: decode(inputs | more))
         at_limit = op.GreaterOrEqual(n, self.limit)
         for applies, token in (
             (op.Equal(n, 1), forced_first),
@@ -82,10 +89,10 @@ class Search:
         )
 
     def _allowed(
-        self, op: Builder, history: Value, n: Value, k: Value, decode: Decode
+        self, op: Builder, history: Value, banned: Value | None, k: Value, decode: Decode
     ) -> tuple[Value, Value]:
         """If m ids' scores change, the best k are among the best k + m before, and those m."""
-        penalty, banned = np.float32(self.options.repetition_penalty), self._banned(op, history, n)
+        penalty = np.float32(self.options.repetition_penalty)
         changed = None
         if lists := [history] * bool(penalty != 1) + ([banned] if banned else []):
             changed = op.Concat(*lists, axis=2)
@@ -108,7 +115,7 @@ class Search:
             )
         return ids, scores
 
-    def _banned(self, op: Builder, history: Value, n: Value) -> Value | None:
+    def _banned(self, op: Builder, history: Value, source: Value | None, n: Value) -> Value | None:
         options, words = self.options, self.options.bad_words
         first = 1 + (options.forced_first_id is not None)
         bans = [
@@ -129,4 +136,8 @@ class Search:
         if options.no_repeat_ngram_size:
             phrases.append(call(op, script.ngrams, history, [options.no_repeat_ngram_size]))
         bans += (call(op, script.completions, history, each) for each in phrases)
+        if source:  # such a run may take in the whole history, which a phrase may not
+            runs = call(op, script.ngrams, source, [options.encoder_no_repeat_ngram_size])
+            longer = op.Pad(history, [0, 0, 1, 0, 0, 0], -2)
+            bans.append(call(op, script.completions, longer, runs))
         return op.Concat(*bans, axis=2) if bans else None

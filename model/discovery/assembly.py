@@ -1,4 +1,4 @@
-"""From the parts that were recognised to one `Config`, and the weights under our own names."""
+"""From a stack's recognised parts to its `Config`, and its weights under our own names."""
 
 import dataclasses
 import itertools
@@ -13,11 +13,12 @@ from torch import Tensor, nn
 from seqport.model.config import Config, StackName
 from seqport.model.discovery.attention import FoundAttention
 from seqport.model.discovery.feed_forward import FoundFeedForward
-from seqport.model.discovery.fitting import Linear, NotUnderstood
-from seqport.model.discovery.graph import Node
+from seqport.model.discovery.fitting import Linear
+from seqport.model.discovery.graph import Node, NotUnderstood
 from seqport.model.discovery.norms import FoundNorm
+from seqport.model.discovery.output import FoundHead
 from seqport.model.discovery.stacks import FoundStack, FoundSublayer
-from seqport.model.weights import Weights, tie
+from seqport.model.weights import Weights
 
 T = TypeVar("T")
 
@@ -34,21 +35,21 @@ _LAYERS: dict[StackName, dict[str, str]] = {
 class Assembly:
     """`outputs` gives, for each of our modules, the node that should equal its output."""
 
-    def __init__(self, stacks: dict[StackName, FoundStack], generator: Linear) -> None:
-        self._stacks, self._generator = stacks, generator
-        self.sublayers = {n: s for name in stacks for n, s in _named(name, stacks[name].sublayers)}
+    def __init__(self, name: StackName, stack: FoundStack, head: FoundHead | None = None) -> None:
+        self.name, self.stack, self._head = name, stack, head
+        self.sublayers = dict(_named(name, stack.sublayers))
+        self.depth = len(self.sublayers) // len(_LAYERS[name])
         self.attentions = self._branches(FoundAttention)
         self._feed_forwards = self._branches(FoundFeedForward)
-        self._norms: dict[str, FoundNorm] = {}
+        self._norms = {f"{name}.head.norm": head.norm} if head else {}
         self.outputs: dict[str, Node] = {}
         self._norm_first = self.alike(
             "the place of its norm", {n: bool(s.norms_before) for n, s in self.sublayers.items()}
         )
-        for name, stack in stacks.items():
-            self._place_norms(name, stack)
+        self._place_norms(name, stack)
 
-    def config(self, **positions: Any) -> Config:
-        encoder, decoder = self._stacks.values()
+    def config(self, **rest: Any) -> Config:
+        """`rest` has the settings of its positions, and those of the model as a whole."""
         attentions, feed_forwards = self.attentions.values(), self._feed_forwards.values()
         heads = self.alike("its number of heads", {n: a.heads for n, a in self.attentions.items()})
         activation, gated = self.alike(
@@ -60,44 +61,37 @@ class Assembly:
         for each in self._norms.values():
             if (each.kind == "rms") != (norm == "rms") or (norm == "rms" and each.bias.any()):
                 raise NotUnderstood(each.end, "norms must all subtract the mean, or all be RMSNorm")
-        width = len(encoder.embedding_matrix)
+        matrix = self.stack.embedding_matrix
+        width = len(matrix)
         size = max(len(part.bias) for a in attentions for part in (a.keys, a.values)) // heads
         groups = math.gcd(*(len(group) for a in attentions for group in _groups(a)))
         scaled = torch.eye(width) * width**0.5
         return Config(
-            source_vocab=len(encoder.table),
-            target_vocab=len(self._generator.bias),
             d_model=width,
             heads=heads,
             d_ff=max(len(each.w1.bias) for each in feed_forwards),
-            encoder_layers=len(encoder.sublayers) // 2,
-            decoder_layers=len(decoder.sublayers) // 3,
             head_size=None if size * heads == width else size,
             kv_heads=heads // groups if groups > 1 else None,
             norm=norm,
             norm_eps=eps,
             norm_first=self._norm_first,
-            final_norm=self._stacks_with("norm"),
-            embedding_norm=self._stacks_with("emb_norm"),
+            final_norm=f"{self.name}.norm" in self._norms,
+            embedding_norm=f"{self.name}.emb_norm" in self._norms,
             activation=activation,
             gated=gated,
             attention_bias=any(p.bias.any() for a in attentions for p in _projections(a)),
             feed_forward_bias=any(p.bias.any() for f in feed_forwards for p in _layers(f).values()),
-            generator_bias=bool(self._generator.bias.any()),
-            scale_embeddings=all(
-                s.embedding_matrix.shape == scaled.shape and s.embedding_matrix.allclose(scaled)
-                for s in (encoder, decoder)
-            ),
-            **positions,
+            scale_embeddings=matrix.shape == scaled.shape and matrix.allclose(scaled),
+            prediction_head=self._head.activation if self._head else None,
+            **rest,
         )
 
     def weights(self, config: Config) -> Weights:
         """All but the positions. A part that is narrower than the config's is padded with zeros."""
-        weights = _linear("generator.linear", self._generator, config.generator_bias)
-        for side, stack in self._stacks.items():
-            table = stack.table if config.scale_embeddings else _embedded(stack)
-            weights[f"{side}.emb.lut.weight"] = table
-        tie(weights, "decoder.emb.lut.weight", "encoder.emb.lut.weight", "generator.linear.weight")
+        table = self.stack.table if config.scale_embeddings else _embedded(self.stack)
+        weights = {f"{self.name}.emb.lut.weight": table}
+        if self._head:
+            weights |= self._head.linear.weights(f"{self.name}.head.linear")
         for name, norm in self._norms.items():
             weights |= {
                 f"{name}.{part}": value for part, value in norm.weights(config.norm).items()
@@ -110,7 +104,7 @@ class Assembly:
             last = next(reversed(parts))
             parts[last] = parts[last].times(1 / sublayer.residual_scale)
             for part, layer in parts.items():
-                weights |= _linear(f"{name}.{part}", layer, biased)
+                weights |= layer.weights(f"{name}.{part}", biased)
         return weights
 
     def _branches(self, kind: type[T]) -> dict[str, T]:
@@ -149,10 +143,6 @@ class Assembly:
             raise NotUnderstood(found[1].end, "it is a second norm, where a Transformer has one")
         if found:
             self._norms[name] = found[0]
-
-    def _stacks_with(self, norm: str) -> bool | StackName:
-        having = [name for name in self._stacks if f"{name}.{norm}" in self._norms]
-        return having[0] if len(having) == 1 else bool(having)
 
 
 def head_order(attention: FoundAttention) -> list[int]:
@@ -222,9 +212,3 @@ def _embedded(stack: FoundStack) -> Tensor:
     matrix = stack.embedding_matrix
     is_identity = torch.equal(matrix, torch.eye(len(matrix)))
     return stack.table if is_identity else stack.table @ matrix.T
-
-
-def _linear(name: str, layer: Linear, biased: bool) -> Weights:
-    return {f"{name}.weight": layer.weight.contiguous()} | (
-        {f"{name}.bias": layer.bias} if biased else {}
-    )

@@ -8,8 +8,15 @@ import torch
 from torch import Tensor
 
 from seqport.model.discovery import fitting
-from seqport.model.discovery.fitting import CLOSE, Linear, NotUnderstood, relative_error
-from seqport.model.discovery.graph import Node, Subgraph, ancestors, between, value_of
+from seqport.model.discovery.fitting import CLOSE, Linear, relative_error
+from seqport.model.discovery.graph import (
+    Node,
+    NotUnderstood,
+    Subgraph,
+    ancestors,
+    between,
+    value_of,
+)
 from seqport.model.discovery.heads import Heads, Operand
 from seqport.model.discovery.recording import LOOKUPS
 from seqport.model.discovery.rotary import FoundRotation, find_rotation, is_still

@@ -9,11 +9,19 @@ from torch import Tensor
 
 from seqport.model.config import Activation
 from seqport.model.discovery import fitting
-from seqport.model.discovery.fitting import CLOSE, Linear, NotUnderstood
-from seqport.model.discovery.graph import Node, Subgraph, ancestors, between, bottlenecks
+from seqport.model.discovery.fitting import CLOSE, Linear
+from seqport.model.discovery.graph import (
+    Node,
+    NotUnderstood,
+    Subgraph,
+    ancestors,
+    between,
+    bottlenecks,
+)
 from seqport.model.layers import ACTIVATIONS
 
 _KNOWN_OPERATIONS = {"relu", "gelu", "silu"}
+_ROUTING = {"softmax", "topk", "argmax"}
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,8 @@ def read_feed_forward(stream: Node, start: Node, end: Node) -> FoundFeedForward:
             w2 = fitting.read_linear(narrowing, *sizes, between([hidden], [end]), "its output")
             w2 = Linear(w2.weight * gain, w2.bias)
             return FoundFeedForward(activation, w1, gate[0] if gate else None, w2, hidden)
+    if routing := [node for node in nodes if node.name in _ROUTING]:
+        raise NotUnderstood(routing[0], "it chooses among layers, as a mixture of experts does")
     raise NotUnderstood(
         fitting.culprit(nodes, _KNOWN_OPERATIONS),
         f"a feed-forward layer must be linear, then one of {', '.join(ACTIVATIONS)} with or "

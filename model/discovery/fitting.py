@@ -1,13 +1,13 @@
 """Running part of a recording on inputs of our own, and reading an affine map off it."""
 
+import itertools
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from seqport.errors import SeqportError
-from seqport.model.discovery.graph import Node, Side, Subgraph
+from seqport.model.discovery.graph import Node, NotUnderstood, Side, Subgraph, between
 
 # Primes, so that a token axis can be told from any other. The batch has one sentence.
 LENGTHS: dict[Side, int] = {"source": 13, "target": 11}
@@ -21,11 +21,6 @@ _USUAL_OPERATIONS = {
 }
 
 RowFunction = Callable[[Tensor], Tensor]  # [tokens, in] -> [tokens, out]
-
-
-class NotUnderstood(SeqportError):
-    def __init__(self, where: object, reason: str) -> None:
-        super().__init__(f"cannot express {where}: {reason}")
 
 
 def culprit(nodes: Sequence[Node], expected: Collection[str] = ()) -> Node:
@@ -94,6 +89,20 @@ def is_affine(function: RowFunction, length: int, width: int) -> bool:
     return additive(*map(function, trial_rows(length, width)))
 
 
+def affine_part(path: Sequence[Node]) -> list[Node]:
+    """Follow a path while it is affine, and stop before a hand-written norm subtracts its mean."""
+    part = [path[0]]
+    for start, end in itertools.pairwise(path):
+        function, sizes = row_function(start, end), (length_of(start), width_of(start))
+        trial = noise(*sizes)
+        is_centering = relative_error(function(trial + 1), function(trial)) < CLOSE
+        is_centering &= not any(node.is_product for node in between([start], [end]))
+        if is_centering or not is_affine(function, *sizes):
+            break
+        part.append(end)
+    return part
+
+
 class Linear(NamedTuple):
     weight: Tensor  # [out, in]
     bias: Tensor
@@ -101,6 +110,10 @@ class Linear(NamedTuple):
     def times(self, factor: Tensor | float) -> "Linear":
         """`factor` is a number, or one for each output."""
         return Linear((self.weight.T * factor).T, self.bias * factor)
+
+    def weights(self, name: str, biased: bool = True) -> dict[str, Tensor]:
+        bias = {f"{name}.bias": self.bias} if biased else {}
+        return {f"{name}.weight": self.weight.contiguous(), **bias}
 
 
 def read_matrix(function: RowFunction, length: int, width: int) -> Tensor | None:

@@ -9,9 +9,16 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from seqport.errors import SeqportError
+
 Side = Literal["source", "target"]
 
 _PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "convolution"}
+
+
+class NotUnderstood(SeqportError):
+    def __init__(self, where: object, reason: str) -> None:
+        super().__init__(f"cannot express {where}: {reason}")
 
 
 @dataclass(eq=False, repr=False)

@@ -4,14 +4,16 @@ A module may compute all heads in one product, one head in each, or a group's he
 rows. Which operand is which, and how its rows are ordered, shows when one of them is disturbed.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from seqport.model.discovery import fitting
-from seqport.model.discovery.fitting import NotUnderstood
-from seqport.model.discovery.graph import Node, Subgraph, between
+from seqport.model.discovery.graph import Node, NotUnderstood, Subgraph, ancestors, between
+
+_BLOCKING = {"constant_pad_nd", "as_strided", "unfold"}
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ def find_heads(start: Node, end: Node) -> list[Heads]:
     for scores in (p for p in products if not any(p in others for others in later.values())):
         mixes = list(filter(is_bilinear, later[scores]))
         if len(mixes) != 1 or not (heads := _arrange(start, scores, mixes[0])):
+            refuse_blocks(ancestors([scores]))
             raise NotUnderstood(
                 scores,
                 "attention must multiply each token's queries by one key for each token, "
@@ -84,6 +87,16 @@ def find_heads(start: Node, end: Node) -> list[Heads]:
             )
         found.append(heads)
     return found
+
+
+def refuse_blocks(nodes: Iterable[Node]) -> None:
+    """Name the usual cause of tokens that cannot be followed, if these nodes show it."""
+    if node := next((each for each in nodes if each.name in _BLOCKING), None):
+        raise NotUnderstood(
+            node,
+            "it arranges tokens in blocks for local attention, where each sees only a sliding "
+            "window of the others",
+        )
 
 
 def _arrange(start: Node, scores: Node, mix: Node) -> Heads | None:

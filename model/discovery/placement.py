@@ -6,31 +6,24 @@ from typing import Any
 
 import torch
 
-from seqport.model.config import Config, StackName
+from seqport.model.config import Config
 from seqport.model.discovery import fitting
 from seqport.model.discovery.assembly import Assembly, head_order
-from seqport.model.discovery.fitting import NotUnderstood
-from seqport.model.discovery.graph import Node, Subgraph, value_of
-from seqport.model.discovery.stacks import FoundStack
+from seqport.model.discovery.graph import Node, NotUnderstood, Subgraph, value_of
 from seqport.model.positions import RelativePositionBias
-from seqport.model.weights import Weights, tie
+from seqport.model.weights import Weights
 
 _USUAL_DISTANCES = 128, 64, 256, 32, 512, 1024
-_SELF_ATTENTION = {"encoder": "mha", "decoder": "self_mha"}
 
 
 def read_positions(
-    assembly: Assembly,
-    stacks: dict[StackName, FoundStack],
-    length: int,
-    at_full_length: Callable[[Node], Node],
+    assembly: Assembly, length: int, at_full_length: Callable[[Node], Node]
 ) -> tuple[dict[str, Any], Weights]:
-    """Return the settings of `Config` that concern positions, and their weights."""
-    tables = {}
-    for name, stack in stacks.items():
-        lookup, embedded = at_full_length(stack.lookup), at_full_length(stack.embedded)
-        [added] = Subgraph([lookup], [embedded])(torch.zeros(lookup.shape))
-        tables[f"{name}.pos.pe"] = fitting.rows_like(added, stack.embedded)[None]
+    """Return the settings of a stack's `Config` that concern positions, and their weights."""
+    stack = assembly.stack
+    lookup, embedded = at_full_length(stack.lookup), at_full_length(stack.embedded)
+    [added] = Subgraph([lookup], [embedded])(torch.zeros(lookup.shape))
+    table = fitting.rows_like(added, stack.embedded)[None]
     attentions = assembly.attentions
     own = {name: each for name, each in attentions.items() if not each.is_cross}
     rotation, relative = assembly.alike(
@@ -41,15 +34,15 @@ def read_positions(
         },
     )
     settings: dict[str, Any] = {"max_positions": length}
-    kinds = [bool(rotation), relative, any(table.any() for table in tables.values())]
+    kinds = [bool(rotation), relative, bool(table.any())]
     if sum(kinds) > 1:
         module = assembly.sublayers[next(iter(own))].module
         used = itertools.compress(("rotary", "relative", "added"), kinds)
         raise NotUnderstood(
-            module, f"the model has {' and '.join(used)} positions, and may have one kind"
+            module, f"the {assembly.name} has {' and '.join(used)} positions, and may have one kind"
         )
     cross = {n: a.rotation and a.rotation[:3] for n, a in attentions.items() if a.is_cross}
-    if cross_rotation := assembly.alike("its rotary positions", cross):
+    if cross_rotation := assembly.alike("its rotary positions", cross) if cross else None:
         assembly.alike("its rotary positions", {next(iter(own)): rotation, **cross})
     if rotation:
         names = "rotary_pairing", "rotary_size", "rotary_base"
@@ -58,8 +51,7 @@ def read_positions(
     if relative:
         relative_settings, weights = _relative(assembly, length, at_full_length)
         return settings | relative_settings, weights
-    tie(tables, *tables)
-    return settings | {"positions": "stored"}, tables
+    return settings | {"positions": "stored"}, {f"{assembly.name}.pos.pe": table}
 
 
 def _relative(
@@ -71,25 +63,21 @@ def _relative(
         if each.relative
     }
     count = assembly.alike("its buckets", {name: len(table) for name, (table, _) in found.items()})
-    firsts = {stack: found[f"{stack}.layers.0.{n}"] for stack, n in _SELF_ATTENTION.items()}
-    per_layer = any(
-        not table.allclose(firsts[name.partition(".")[0]][0], rtol=1e-3)
-        for name, (table, _) in found.items()
-    )
-    weights = {f"{stack}.relative.scores.weight": table for stack, (table, _) in firsts.items()}
+    first, lookup = next(iter(found.values()))
+    per_layer = any(not table.allclose(first, rtol=1e-3) for table, _ in found.values())
+    weights = {f"{assembly.name}.relative.scores.weight": first}
     if per_layer:
         weights = {
             "{0}.relative.{2}.scores.weight".format(*name.split(".")): table
             for name, (table, _) in found.items()
         }
-    lookup = firsts["encoder"][1]
     buckets = value_of(at_full_length(lookup).parents[1]).reshape(length, length)[-1]
     offsets = torch.arange(1 - length, 1)
     for reach in (
         n for n in itertools.chain(_USUAL_DISTANCES, range(4 * length)) if n > count // 2
     ):
         trial = Config(1, 1, relative_buckets=count, relative_max_distance=reach)
-        ours = RelativePositionBias(trial, bidirectional=True)
+        ours = RelativePositionBias(trial, bidirectional=assembly.name == "encoder")
         if torch.equal(ours.buckets[offsets.clamp(min=-ours.reach) + ours.reach], buckets):
             settings = {"relative_buckets": count, "relative_max_distance": ours.reach}
             return settings | {"positions": "relative", "relative_per_layer": per_layer}, weights

@@ -10,9 +10,17 @@ from torch import Tensor
 from seqport.model.discovery import fitting
 from seqport.model.discovery.attention import FoundAttention, read_attention
 from seqport.model.discovery.feed_forward import FoundFeedForward, read_feed_forward
-from seqport.model.discovery.fitting import CLOSE, Linear, NotUnderstood, relative_error
-from seqport.model.discovery.graph import Node, Side, ancestors, between, bottlenecks, value_of
-from seqport.model.discovery.heads import find_heads
+from seqport.model.discovery.fitting import CLOSE, relative_error
+from seqport.model.discovery.graph import (
+    Node,
+    NotUnderstood,
+    Side,
+    ancestors,
+    between,
+    bottlenecks,
+    value_of,
+)
+from seqport.model.discovery.heads import find_heads, refuse_blocks
 from seqport.model.discovery.norms import FoundNorm, leading_norms
 from seqport.model.discovery.recording import Recording
 
@@ -52,24 +60,10 @@ def read_stacks(recording: Recording) -> tuple[FoundStack, FoundStack]:
     return encoder, _read_stack(lookup, [recording.output], encoder.tail[0])
 
 
-def read_generator(tail: Sequence[Node]) -> tuple[Linear, bool]:
-    """Return the output layer, and whether the model goes on to probabilities."""
-    start, end = tail[0], tail[-1]
-    logits = _affine_part(tail)[-1]
-    trial = fitting.noise(fitting.length_of(end), fitting.width_of(logits)) * 8
-    output = fitting.row_function(logits, end)(trial)
-    for is_probability in False, True:
-        got = (output.log() if is_probability else output).log_softmax(1)
-        if got.shape == trial.shape and relative_error(got.exp(), trial.softmax(1)) < CLOSE:
-            return fitting.linear_between(start, logits, "the output layer"), is_probability
-    raise NotUnderstood(
-        fitting.culprit(between([logits], [end]), {"softmax", "log_softmax"}),
-        "the decoder must end in one linear layer, and at most a softmax or its logarithm",
-    )
-
-
 def _lookup(recording: Recording, side: Side, used: Sequence[Node]) -> Node:
     lookups = [node for node in recording.lookups[side] if node in used]
+    if not lookups:
+        refuse_blocks(recording.places)
     if len(lookups) != 1:
         where = lookups[-1] if lookups else "this forward function"
         found = f"its result depends on {len(lookups)} embeddings of the {side} ids"
@@ -84,7 +78,11 @@ def _read_stack(lookup: Node, ends: Sequence[Node], memory: Node | None) -> Foun
         if _is_sublayer(start, end):
             gaps.append([])
         gaps[-1].append(end)
-    embedded = _affine_part(gaps[0])[-1]
+    table = value_of(lookup.parents[0])
+    if normed := _norm_before_positions(gaps[0]):  # it becomes part of the table
+        table, lookup = _for_each_row(lookup, normed, table), normed
+        gaps[0] = gaps[0][gaps[0].index(normed) :]
+    embedded = fitting.affine_part(gaps[0])[-1]
     embedding = fitting.row_function(lookup, embedded)
     matrix = fitting.read_matrix(embedding, fitting.length_of(lookup), fitting.width_of(lookup))
     if matrix is None or len(gaps) == 1:
@@ -100,8 +98,23 @@ def _read_stack(lookup: Node, ends: Sequence[Node], memory: Node | None) -> Foun
         _read_sublayer(stream, gap[0], after, memory)
         for stream, gap, after in zip(streams, gaps[1:], norms[1:], strict=False)
     ]
-    table, tail = value_of(lookup.parents[0]), gaps[-1][gaps[-1].index(streams[-1]) :]
+    tail = gaps[-1][gaps[-1].index(streams[-1]) :]
     return FoundStack(lookup, table, matrix, embedded, norms[0], sublayers, tail)
+
+
+def _norm_before_positions(path: Sequence[Node]) -> Node | None:
+    """Find the end of an embedding's norm, if positions are added only after it."""
+    norms = leading_norms(path[path.index(fitting.affine_part(path)[-1]) :])
+    if not norms or norms[-1].end is path[-1]:
+        return None
+    end = norms[-1].end
+    return end if fitting.affine_part(path[path.index(end) :])[-1] is path[-1] else None
+
+
+def _for_each_row(start: Node, end: Node, table: Tensor) -> Tensor:
+    function, length = fitting.row_function(start, end), fitting.length_of(start)
+    padded = torch.nn.functional.pad(table, (0, 0, 0, -len(table) % length))
+    return torch.cat(list(map(function, padded.split(length))))[: len(table)]
 
 
 def _is_sublayer(start: Node, end: Node) -> bool:
@@ -110,23 +123,6 @@ def _is_sublayer(start: Node, end: Node) -> bool:
     products = {node for node in nodes if node.is_product}
     is_residual = any(start in node.parents for node in ancestors([end], {start, *products}))
     return bool(products) and is_residual
-
-
-def _affine_part(path: Sequence[Node]) -> list[Node]:
-    """Follow a path while it is affine, and stop before a hand-written norm subtracts its mean."""
-    part = [path[0]]
-    for start, end in itertools.pairwise(path):
-        function, sizes = (
-            fitting.row_function(start, end),
-            (fitting.length_of(start), fitting.width_of(start)),
-        )
-        trial = fitting.noise(*sizes)
-        is_centering = relative_error(function(trial + 1), function(trial)) < CLOSE
-        is_centering &= not any(node.is_product for node in between([start], [end]))
-        if is_centering or not fitting.is_affine(function, *sizes):
-            break
-        part.append(end)
-    return part
 
 
 def _read_sublayer(

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from seqport.errors import SeqportError, first_line
 from seqport.model.discovery.fitting import LENGTHS
-from seqport.model.discovery.graph import Side
+from seqport.model.discovery.graph import NotUnderstood, Side
 from seqport.model.discovery.recording import Recording, record
 from seqport.model.oracle import Forward
 
@@ -35,7 +35,7 @@ def running(what: str) -> Iterator[None]:
 
 
 class Subject:
-    def __init__(self, module: nn.Module, forward: Forward) -> None:
+    def __init__(self, module: nn.Module, forward: Forward, max_positions: int) -> None:
         for name, tensor in module.named_parameters():
             if tensor.device.type != "cpu" or tensor.dtype != torch.float32:
                 found = f"{name} is {tensor.dtype} on {tensor.device}"
@@ -43,9 +43,12 @@ class Subject:
             if not tensor.isfinite().all():
                 raise SeqportError(f"{name} holds NaN or infinity; were the weights loaded?")
         self._module, self._forward, self._ids = module.eval(), forward, list(_FIRST_IDS)
+        self.longest_input, ending = self._find_longest_input(max_positions)
         with running(f"{_FORWARD}, on {LENGTHS['source']} and {LENGTHS['target']} ids,"):
             self._check_output()
             self.short = self.record(*self.sample(LENGTHS["source"], LENGTHS["target"]))
+            if ending is not None:
+                self._require_unchanged(ending)
         if hidden := set(self.pad_ids.values()) & set(self._ids):
             self._ids = [i for i in self._ids if i not in hidden]
             self.short = self.record(*self.sample(LENGTHS["source"], LENGTHS["target"]))
@@ -69,17 +72,26 @@ class Subject:
         with running(_FORWARD):
             return record(self._module, self._forward, source, target)
 
-    def longest_input(self, most: int) -> int:
-        """Find how many positions the module takes on both sides, up to `most`."""
-        works, fails, length = LENGTHS["target"], most + 1, most
+    def _find_longest_input(self, most: int) -> tuple[int, Tensor | None]:
+        """Return how many positions it takes on both sides, up to `most`, and its last output."""
+        works, fails, length, ending = LENGTHS["target"], most + 1, most, None
         while length > works:
             try:
-                self(*self.sample(length, length))
-                works = length
+                works, ending = length, self(*self.sample(length, length))[0, -1].clone()
             except Exception:  # a module may refuse a length in any way
                 fails = length
             length = (works + fails) // 2
-        return min(works, most)
+        return min(works, most), ending
+
+    def _require_unchanged(self, ending: Tensor) -> None:
+        """Some modules turn their sparse attention off for good once they meet a short input."""
+        length = self.longest_input
+        if not self(*self.sample(length, length))[0, -1].allclose(ending, atol=1e-5):
+            raise NotUnderstood(
+                type(self._module).__name__,
+                f"it gives another result for {length} ids once it has met a short input, as "
+                "block-sparse attention does",
+            )
 
     def _check_output(self) -> None:
         """The first call also fills any cache that the module keeps."""

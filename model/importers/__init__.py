@@ -12,12 +12,14 @@ from seqport.model.checkpoint import Checkpoint
 from seqport.model.importers import (
     bart,
     custom,
+    discovered,
     huggingface,
     m2m100,
     marian,
     pegasus,
     reference,
     t5,
+    t5gemma,
     torch_nn,
 )
 from seqport.model.importers.pretrained import Pretrained
@@ -26,10 +28,12 @@ from seqport.options import ImportOptions
 
 Model = str | os.PathLike[str] | custom.CustomModel
 
+# Any other architecture is discovered, which is slower.
 FAMILIES: dict[str, huggingface.Family] = {
     "t5": t5.FAMILY,
     "mt5": t5.FAMILY,
     "umt5": t5.FAMILY,
+    "t5gemma": t5gemma.FAMILY,
     "marian": marian.FAMILY,
     "pegasus": pegasus.FAMILY,
     "bart": bart.BART,
@@ -73,9 +77,6 @@ def recorded_location(origin: Origin) -> str:
 
 
 def _load_from_hub_layout(pretrained: Pretrained, options: ImportOptions) -> Checkpoint:
-    if pretrained.model_type not in FAMILIES:
-        raise SeqportError(
-            f"{pretrained}: the architecture {pretrained.model_type!r} is not supported; these "
-            f"are: {', '.join(FAMILIES)}, torch.nn.Transformer and the reference Transformer"
-        )
-    return huggingface.load(pretrained, FAMILIES[pretrained.model_type], options)
+    if family := FAMILIES.get(pretrained.model_type):
+        return huggingface.load(pretrained, family, options)
+    return discovered.load(pretrained, options)

@@ -8,10 +8,8 @@ import torch
 from seqport.errors import SeqportError
 from seqport.model.config import Config
 from seqport.model.importers.huggingface import Family, activation
-from seqport.model.importers.pretrained import Pretrained
-from seqport.model.importers.tokenization import TextSide, shared_text
+from seqport.model.importers.tokenization import saved_text
 from seqport.model.weights import Names, Weights, rename, tie
-from seqport.options import ImportOptions
 
 STACKS = "encoder", "decoder"
 OFFSET = 2  # fairseq's first position
@@ -86,21 +84,9 @@ def _weights(theirs: Weights, config: Config) -> Weights:
     return {k: v[None, OFFSET:] if k.endswith("pos.pe") else v for k, v in weights.items()}
 
 
-def text(pretrained: Pretrained, config: Config, options: ImportOptions) -> TextSide:
-    """Multilingual models take the languages that their tokenizer was saved with, if any."""
-    saved = pretrained.tokenizer_files.read_json("tokenizer_config.json")
-    return shared_text(
-        pretrained,
-        config.source_vocab,
-        prefix=options.prefix or "",
-        source_lang=options.source_lang or saved.get("src_lang"),
-        target_lang=options.target_lang or saved.get("tgt_lang"),
-    )
-
-
-BART = Family(lambda theirs: common_config(theirs, embedding_norm=True), _weights, text)
+BART = Family(lambda theirs: common_config(theirs, embedding_norm=True), _weights, saved_text)
 MBART = Family(
     lambda theirs: common_config(theirs, embedding_norm=True, norm_first=True, final_norm=True),
     _weights,
-    text,
+    saved_text,
 )

@@ -1,6 +1,6 @@
 """Transformers' generation settings as our search options, and back."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from seqport.bundle.manifest import SpecialIds
 from seqport.errors import SeqportError
@@ -15,6 +15,7 @@ _OURS = {
     "early_stopping": "early_stopping",
     "repetition_penalty": "repetition_penalty",
     "no_repeat_ngram_size": "no_repeat_ngram_size",
+    "encoder_no_repeat_ngram_size": "encoder_no_repeat_ngram_size",
     "forced_bos_token_id": "forced_first_id",
     "forced_eos_token_id": "forced_last_id",
     "suppress_tokens": "suppressed_ids",
@@ -44,17 +45,30 @@ _OFF = {
 }
 
 
+class Defaults(NamedTuple):
+    start: int
+    end: tuple[int, ...]
+    search: SearchOptions
+
+
+def read_defaults(pretrained: Pretrained) -> Defaults:
+    settings = read_settings(pretrained)
+    start, end = start_and_end(settings, pretrained)
+    return Defaults(start, end, _search_options(settings, end, pretrained))
+
+
 def read_settings(pretrained: Pretrained) -> dict[str, Any]:
     """`generation_config.json` or, in older checkpoints, the same keys in `config.json`."""
     from transformers import GenerationConfig
 
-    settings = {name: getattr(pretrained.config, name, None) for name in _SPECIAL_IDS}
+    configs = getattr(pretrained.config, "decoder", None), pretrained.config  # the latter wins
+    own = ((name, getattr(config, name, None)) for config in configs for name in _SPECIAL_IDS)
+    settings = {name: value for name, value in own if value is not None}
     stated = pretrained.read_json("generation_config.json")
     if not stated:
         known = {*vars(GenerationConfig()), *_OFF}
         stated = {k: v for k, v in pretrained.read_json("config.json").items() if k in known}
-    settings |= {name: value for name, value in stated.items() if value is not None}
-    return {name: value for name, value in settings.items() if value is not None}
+    return settings | {name: value for name, value in stated.items() if value is not None}
 
 
 def start_and_end(settings: dict[str, Any], origin: object) -> tuple[int, tuple[int, ...]]:
@@ -65,7 +79,9 @@ def start_and_end(settings: dict[str, Any], origin: object) -> tuple[int, tuple[
     return start, tuple(end) if isinstance(end, list) else (end,)
 
 
-def search_options(settings: dict[str, Any], end: tuple[int, ...], origin: object) -> SearchOptions:
+def _search_options(
+    settings: dict[str, Any], end: tuple[int, ...], origin: object
+) -> SearchOptions:
     unsupported = [
         name
         for name, value in settings.items()

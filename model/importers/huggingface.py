@@ -36,38 +36,54 @@ class Family:
 
 def load(pretrained: Pretrained, family: Family, options: ImportOptions) -> Checkpoint:
     options.refuse_misplaced(pretrained, has_config=True)
-    config = family.config(pretrained.config)
-    settings = generation.read_settings(pretrained)
-    start, end = generation.start_and_end(settings, pretrained)
-    search = generation.search_options(settings, end, pretrained)
+    config, defaults = family.config(pretrained.config), generation.read_defaults(pretrained)
     text = family.text(pretrained, config, options)
-    special = SpecialIds(start, end, None, text.before_source, text.after_source)
+    return describe(pretrained, _load_model(pretrained, family, config), text, defaults, options)
+
+
+def describe(
+    pretrained: Pretrained,
+    model: Transformer,
+    text: TextSide,
+    defaults: generation.Defaults,
+    options: ImportOptions,
+) -> Checkpoint:
+    untagged = SpecialIds(defaults.start, defaults.end, None, text.before_source, text.after_source)
     languages, source_lang, target_lang = text.languages, text.source_lang, text.target_lang
     if languages:
         codes = {i: code for code, i in languages.ids.items()}
-        stated = options.target_lang or codes.get(search.forced_first_id or start) or target_lang
-        target_lang = own_code(stated, languages)
+        in_config = codes.get(defaults.search.forced_first_id or defaults.start)
+        target_lang = own_code(options.target_lang or in_config or target_lang, languages)
         if languages.source_tag != "none":
             source_lang = own_code(source_lang, languages)
-        special, search = special.tagged(search, languages, source_lang, target_lang)
-    model = _load_model(pretrained, family, config)
-    library_text = TransformersText(pretrained.tokenizer, text, source_lang, target_lang)
-    return Checkpoint(
-        family=pretrained.model_type,
-        model=model,
-        oracle=TransformersOracle(pretrained, special, library_text),
-        source_vocabulary=text.source.vocabulary,
-        target_vocabulary=text.target.vocabulary,
-        special_ids=special,
-        files=text.source.files | text.target.files,
-        search=search,
-        source_lang=source_lang,
-        target_lang=target_lang,
-        languages=languages,
-        prefix=text.prefix,
-        sha256=pretrained.sha256,
-        revision=pretrained.named.commit or pretrained.base.commit,
-    )
+
+    def between(source_lang: str | None, target_lang: str | None) -> Checkpoint:
+        special, search = untagged, defaults.search
+        if languages:
+            special, search = special.tagged(search, languages, source_lang, target_lang)
+        library_text = None
+        if text.target.vocabulary.kind != "ids":
+            library_text = TransformersText(pretrained.tokenizer, text, source_lang, target_lang)
+        return Checkpoint(
+            family=pretrained.model_type,
+            model=model,
+            oracle=TransformersOracle(pretrained, special, library_text),
+            source_vocabulary=text.source.vocabulary,
+            target_vocabulary=text.target.vocabulary,
+            special_ids=special,
+            files=text.source.files | text.target.files,
+            search=search,
+            source_lang=source_lang,
+            target_lang=target_lang,
+            languages=languages,
+            source_langs=text.source_langs,
+            between=between,
+            prefix=text.prefix,
+            sha256=pretrained.sha256,
+            revision=pretrained.named.commit or pretrained.base.commit,
+        )
+
+    return between(source_lang, target_lang)
 
 
 def _load_model(pretrained: Pretrained, family: Family, config: Config) -> Transformer:

@@ -8,6 +8,7 @@ import torch
 from seqport.model.config import Config
 from seqport.model.importers import bart
 from seqport.model.importers.huggingface import Family
+from seqport.model.importers.tokenization import saved_text
 from seqport.model.weights import Weights
 
 
@@ -26,4 +27,4 @@ def _weights(theirs: Weights, config: Config) -> Weights:
     return bart.common_weights(theirs, config) | {f"{s}.pos.pe": table for s in bart.STACKS}
 
 
-FAMILY = Family(_config, _weights, bart.text)
+FAMILY = Family(_config, _weights, saved_text)

@@ -21,8 +21,10 @@ from seqport.model.importers.tokenization import (
 from seqport.model.positions import sinusoids
 from seqport.model.weights import Weights
 from seqport.options import ImportOptions
+from seqport.text.languages import is_language, two_letter_codes
 
 _TAG = re.compile(r">>(.+)<<")
+_BOTH_SCRIPTS = {"zho": ("zho", "zho_Hant")}
 
 
 def _config(theirs: Any) -> Config:
@@ -61,6 +63,9 @@ def _text(pretrained: Pretrained, config: Config, options: ImportOptions) -> Tex
             )
         model = pretrained.tokenizer_files.require(f"{name}.spm").read_bytes()
         packed[name] = pack_pieces(name, model, ids, own)
+    sources = _source_languages(pretrained)
+    # With tags, the saved target is a group of languages, and a line may bring its own tag.
+    targets = list(tags) or [tokenizer.target_lang]
     return TextSide(
         source=first_faithful(pretrained, [packed["source"]]),
         target=packed["target"],
@@ -68,10 +73,24 @@ def _text(pretrained: Pretrained, config: Config, options: ImportOptions) -> Tex
         after_source=(tokenizer.eos_token_id,),
         languages=Languages(tags, "none", "source") if tags else None,
         prefix=options.prefix or "",
-        source_lang=options.source_lang or tokenizer.source_lang,
-        # With tags, the saved target is a group of languages, and a line may bring its own tag.
-        target_lang=options.target_lang or (None if tags else tokenizer.target_lang),
+        source_lang=options.source_lang or (None if sources else tokenizer.source_lang),
+        target_lang=options.target_lang or (None if targets[1:] else targets[0]),
+        source_langs=sources or _BOTH_SCRIPTS.get(tokenizer.source_lang, ()),
     )
+
+
+def _source_languages(pretrained: Pretrained) -> tuple[str, ...]:
+    """List them if the saved source is a group, such as `mul`, `ROMANCE` or `de+nl`.
+
+    Only the model's card knows a group's members. Without one, any language may be among them.
+    """
+    saved = pretrained.tokenizer.source_lang
+    if not saved or is_language(saved):
+        return ()
+    if "+" in saved:
+        return tuple(saved.split("+"))
+    listed = tuple(filter(is_language, pretrained.card_languages()))
+    return listed if listed[1:] else two_letter_codes()
 
 
 FAMILY = Family(_config, weights_with_waves, _text)

@@ -2,11 +2,12 @@
 
 import copy
 import json
+import re
 import shutil
 import sys
 import tempfile
 import warnings
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,20 @@ from seqport.model.importers.hub import Repository
 from seqport.model.weights import WRAPPERS, Weights, read_weights, refuse_weights
 from seqport.options import ImportOptions
 
-_VOCABULARIES = "tokenizer.json", "spiece.model", "sentencepiece.bpe.model", "vocab.json"
+_VOCABULARIES = (
+    "tokenizer.json",
+    "spiece.model",
+    "sentencepiece.bpe.model",
+    "vocab.json",
+    "vocab.txt",
+    "vocab-src.json",
+    "tokenizer.model",
+)
 _BESIDE_A_VOCABULARY = (
     *("tokenizer_config.json", "added_tokens.json", "special_tokens_map.json", "merges.txt"),
-    *("source.spm", "target.spm", "target_vocab.json"),
+    *("source.spm", "target.spm", "target_vocab.json", "vocab-tgt.json"),
 )
+_NEVER_READ = re.compile(r"\.(pooler|seq_relationship)\.")  # what BERT has for other tasks
 
 
 class Pretrained:
@@ -52,6 +62,17 @@ class Pretrained:
     def read_json(self, name: str) -> dict[str, Any]:
         return next(filter(None, (each.read_json(name) for each in self._layers)), {})
 
+    def card_languages(self) -> list[str]:
+        """The `language` in the front matter of the model's README.md."""
+        from huggingface_hub import metadata_load
+
+        if (path := self.base.find("README.md")) is None:
+            return []
+        with reading(path, "a model card"):
+            listed = (metadata_load(path) or {}).get("language") or []
+        listed = listed if isinstance(listed, list) else [listed]
+        return ["no" if code is False else str(code) for code in listed]  # YAML's Norwegian
+
     @cached_property
     def sha256(self) -> str:
         names = *_VOCABULARIES, *_BESIDE_A_VOCABULARY
@@ -75,7 +96,11 @@ class Pretrained:
         files = (path for path in self.base.weight_files() if path.suffix != ".json")
         return {name: tensor for path in files for name, tensor in read_weights(path).items()}
 
-    def load_model(self) -> Any:
+    def load_merged_model(self) -> Any:
+        """For an architecture whose weights no importer checks."""
+        return self._merged if self.adapter else self.load_model(is_strict=True)
+
+    def load_model(self, is_strict: bool = False) -> Any:
         """Load it with Transformers, and with peft if it has an adapter, which stays unmerged.
 
         Transformers sees a folder of links to the base's files alone. It would otherwise apply
@@ -106,8 +131,12 @@ class Pretrained:
                 output_loading_info=True,
                 trust_remote_code=False,
             )
-        unloaded = sorted(report["missing_keys"])
-        refuse_weights(f"{self.base}, as Transformers loads it", missing=unloaded)
+        missing, unknown = (
+            sorted(name for name in report[kind] if not _NEVER_READ.search(name))
+            for kind in ("missing_keys", "unexpected_keys")
+        )
+        origin = f"{self.base}, as Transformers loads it"
+        refuse_weights(origin, unknown=unknown if is_strict else [], missing=missing)
         return (self.adapter.attach(model) if self.adapter else model).eval()
 
     @cached_property
@@ -122,7 +151,7 @@ class Pretrained:
             if needs_none or any(map(place.find, _VOCABULARIES)):
                 return place
         advice = "" if given else "; name the model that it was trained from with --tokenizer"
-        raise SeqportError(f"{places[0]}: has no {' or '.join(_VOCABULARIES)}{advice}")
+        raise SeqportError(f"{places[0]}: has no tokenizer.json or other vocabulary{advice}")
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -130,13 +159,19 @@ class Pretrained:
 
         transformers.logging.set_verbosity_error()
         place = self.tokenizer_files
+        load = partial(
+            transformers.AutoTokenizer.from_pretrained,
+            place.location,
+            revision=place.revision,
+            config=self._base_config,
+            trust_remote_code=False,
+        )
         with reading(place, "a readable tokenizer"), warnings.catch_warnings(action="ignore"):
-            tokenizer = transformers.AutoTokenizer.from_pretrained(
-                place.location,
-                revision=place.revision,
-                config=self._base_config,
-                trust_remote_code=False,
-            )
+            tokenizer = load()
+            if tags := _lost_tags(tokenizer, place):
+                tokenizer = load(
+                    mask_token=None, extra_special_tokens=[*tags, tokenizer.mask_token]
+                )
         _restore_fallback(tokenizer)
         return tokenizer
 
@@ -156,6 +191,18 @@ class Pretrained:
     def _has_weights(self) -> bool:
         names = "model.safetensors", "pytorch_model.bin"
         return any(self.named.find(name + index) for name in names for index in ("", ".index.json"))
+
+
+def _lost_tags(tokenizer: Any, place: Repository) -> list[str]:
+    """Without a `tokenizer.json`, Transformers 5 drops the tags that NLLB's files list.
+
+    Their ids follow the last piece's, and the mask's comes only after them.
+    """
+    if type(tokenizer).__name__ != "NllbTokenizer":
+        return []
+    tags = place.read_json("special_tokens_map.json").get("additional_special_tokens") or []
+    known = tokenizer.get_vocab()
+    return tags if all(isinstance(tag, str) and tag not in known for tag in tags) else []
 
 
 def _restore_fallback(tokenizer: Any) -> None:

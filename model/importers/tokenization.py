@@ -9,13 +9,14 @@ from typing import Any
 
 from seqport.bundle.manifest import AddedToken, Languages, Vocabulary
 from seqport.errors import SeqportError
-from seqport.model.importers import generation, sentencepieces
+from seqport.model.config import Config
+from seqport.model.importers import generation, sentencepieces, tags
 from seqport.model.importers.pretrained import Pretrained
+from seqport.options import ImportOptions
+from seqport.text.languages import is_language
 from seqport.text.tokenizers import open_tokenizer
 
-_MODELS = "spiece.model", "sentencepiece.bpe.model"
-_CODE = re.compile(r"__(\w+)__|([a-z]{2,3}[_-][A-Z][\w-]*)")  # __de__, de_DE, gsw_Latn_BE
-_MADLAD_TAG = re.compile(r"<2(\w[\w-]*)>")
+_MODELS = "spiece.model", "sentencepiece.bpe.model", "tokenizer.model"
 _PROBES = (
     "The committee's 3,500-page report (2nd ed.) wasn't read: \"too long\", they said.",
     "Größere Äpfel coûtent 12,50 € — ¿verdad?",
@@ -23,6 +24,10 @@ _PROBES = (
     "東京タワーは高さ333mです。你好，世界 🙂",
     "ﬁne ＷＩＤＥ x² a_b@c.org/d?e=1",
 )
+
+
+class Irreproducible(SeqportError):
+    """A tokenizer does something that no kind of vocabulary in a bundle does."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,19 @@ class TextSide:
     prefix: str = ""
     source_lang: str | None = None
     target_lang: str | None = None
+    source_langs: tuple[str, ...] = ()
+
+
+def saved_text(pretrained: Pretrained, config: Config, options: ImportOptions) -> TextSide:
+    """Multilingual models take the languages that their tokenizer was saved with, if any."""
+    saved = pretrained.tokenizer_files.read_json("tokenizer_config.json")
+    return shared_text(
+        pretrained,
+        config.source_vocab,
+        prefix=options.prefix or "",
+        source_lang=options.source_lang or saved.get("src_lang"),
+        target_lang=options.target_lang or saved.get("tgt_lang"),
+    )
 
 
 def shared_text(pretrained: Pretrained, size: int, **rest: Any) -> TextSide:
@@ -52,10 +70,16 @@ def shared_text(pretrained: Pretrained, size: int, **rest: Any) -> TextSide:
     at = next(i for i in range(len(whole)) if whole[i : i + len(body)] == body)
     before, after = tuple(whole[:at]), tuple(whole[at + len(body) :])
     named = rest["source_lang"], rest["target_lang"]
-    languages = _languages(tokenizer, bool(before), named)
-    base = base_vocabulary(
-        pretrained, size, [*before, *after, *(languages.ids.values() if languages else ())]
-    )
+    languages = tags.read_tags(pretrained, bool(before), bool(after[1:]), named)
+    markers = [*before, *after, *(languages.ids.values() if languages else ())]
+    if tokenizer.unk_token_id in markers and tokenizer.unk_token_id != tokenizer.eos_token_id:
+        raise SeqportError(
+            f"{pretrained}: its tokenizer lacks a language tag or marker that it puts around a "
+            "source; name a model that has the whole tokenizer.json with --tokenizer"
+        )
+    if languages and languages.source_tag == "none":  # it reads whatever it can write
+        rest["source_langs"] = tuple(filter(is_language, languages.ids))
+    base = base_vocabulary(pretrained, size, markers)
     packed = first_faithful(pretrained, _forms(pretrained, base))
     sides: dict[str, Any] = {"source": packed, "target": packed}
     return TextSide(**sides, before_source=before, after_source=after, languages=languages, **rest)
@@ -68,6 +92,7 @@ def base_vocabulary(pretrained: Pretrained, size: int, markers: Iterable[int]) -
     usual = tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.pad_token_id
     stated = {settings.get("bos_token_id"), settings.get("pad_token_id")}
     usual += tuple(stated & tokenizer.added_tokens_decoder.keys())
+    usual += tuple(set(tokenizer.all_special_ids) - tokenizer.added_tokens_decoder.keys())
     controls, unknown = {start, *end, *markers, *usual} - {None}, tokenizer.unk_token_id
     others = {
         i: t for i, t in tokenizer.added_tokens_decoder.items() if i not in {*controls, unknown}
@@ -121,26 +146,33 @@ def pack_pieces(stem: str, model: bytes, ids: dict[str, int], base: Vocabulary) 
     return Packed(dataclasses.replace(base, kind="sentencepiece", **changes), files)
 
 
-def first_faithful(pretrained: Pretrained, forms: Iterable[Packed]) -> Packed:
-    """Find a form that gives the tokenizer's ids and text, on probes and on every added token."""
+def first_faithful(
+    pretrained: Pretrained, forms: Iterable[Packed], target: Packed | None = None
+) -> Packed:
+    """Find a form that gives the tokenizer's ids and text, on probes and on every added token.
+
+    Text comes from the `target` vocabulary, if that is another.
+    """
     failure = "has no form that seqport reads"
     for packed in forms:
-        if (failure := _difference(pretrained.tokenizer, packed)) == "":
+        if (failure := _difference(pretrained.tokenizer, packed, target)) == "":
             return packed
-    raise SeqportError(f"{pretrained}: seqport cannot reproduce this tokenizer, which {failure}")
+    raise Irreproducible(f"{pretrained}: seqport cannot reproduce this tokenizer, which {failure}")
 
 
-def _difference(tokenizer: Any, packed: Packed) -> str:
+def _difference(tokenizer: Any, packed: Packed, target: Packed | None) -> str:
     ours = open_tokenizer(packed.files, packed.vocabulary)
+    decode = (open_tokenizer(target.files, target.vocabulary) if target else ours).decode
     added = (token.text for token in packed.vocabulary.added_tokens)
     trials = (f"{token}a {token} b{token}c{token} {token}" for token in added)
     for text in *_PROBES, *trials:
         if ours.encode(text) != (ids := _ids_of(tokenizer, text)):
             return f"gives other ids for {text!r:.60}"
+        ids = [i for i in ids if not target or i < target.vocabulary.size]
         is_one_vocabulary = not getattr(tokenizer, "separate_vocabs", False)
         if (
             is_one_vocabulary
-            and ours.decode(ids).strip() != tokenizer.decode(ids, skip_special_tokens=True).strip()
+            and decode(ids).strip() != tokenizer.decode(ids, skip_special_tokens=True).strip()
         ):
             return f"gives other text for the ids of {text!r:.60}"
     return ""
@@ -184,32 +216,3 @@ def _with_spaces(tokenizer: Any, base: Vocabulary, space_id: int | None) -> Voca
 
 def _ids_of(tokenizer: Any, text: str) -> list[int]:
     return list(tokenizer(text, add_special_tokens=False).input_ids)
-
-
-def _languages(tokenizer: Any, tag_first: bool, named: Iterable[str | None]) -> Languages | None:
-    """An added token is a tag if it looks like a code, or if the user names it as a language."""
-    if not hasattr(tokenizer, "src_lang"):
-        tags = {
-            m[1]: i
-            for piece, i in tokenizer.get_vocab().items()
-            if (m := _MADLAD_TAG.fullmatch(piece))
-        }
-        if not tags:
-            return None
-        before = _ids_of(tokenizer, f"<2{min(tags)}>")[:-1]
-        return Languages(dict(sorted(tags.items())), "none", "source", ("<2", ">"), tuple(before))
-    tags = dict(getattr(tokenizer, "lang_code_to_id", {}))
-    for i, token in tokenizer.added_tokens_decoder.items():
-        if found := _CODE.fullmatch(token.content):
-            tags[found[1] or found[2]] = i
-        elif token.content in named or (
-            token.special and re.fullmatch(r"[a-z]{2,3}(_\w+)?", token.content)
-        ):
-            tags[token.content] = i
-    # The first mBART alone starts its decoder with the tag.
-    starts = type(tokenizer).__name__.startswith("MBartTokenizer")
-    return (
-        Languages(tags, "first" if tag_first else "last", "start" if starts else "forced")
-        if tags
-        else None
-    )

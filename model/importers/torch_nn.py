@@ -1,7 +1,6 @@
 """Models built on `torch.nn.Transformer`, under the names of PyTorch's translation tutorial."""
 
 import dataclasses
-import logging
 import warnings
 from functools import cached_property
 from pathlib import Path
@@ -15,8 +14,6 @@ from seqport.model.config import Config
 from seqport.model.importers import custom
 from seqport.model.weights import Names, Weights, count_layers, refuse_weights
 from seqport.options import ImportOptions
-
-log = logging.getLogger(__name__)
 
 _SOURCE, _TARGET = "src_tok_emb.embedding.weight", "tgt_tok_emb.embedding.weight"
 _POSITIONS, _WIDENING = (
@@ -37,10 +34,18 @@ def load(weights: Weights, options: ImportOptions, origin: Path) -> Checkpoint:
     refuse_weights(
         origin, missing=[n for n in (_SOURCE, _TARGET, _POSITIONS, _WIDENING) if n not in weights]
     )
-    if options.heads is None:
-        raise SeqportError(f"{origin}: weights do not tell the number of heads; give --heads")
-    if options.norm_first is None:
-        log.warning("taking nn.Transformer's norms to come last; if not, give --norm-first")
+    flags = {
+        "--heads": options.heads,
+        "--norm-first or --no-norm-first": options.norm_first,
+        "--activation": options.activation,
+    }
+    if absent := [flag for flag, value in flags.items() if value is None]:
+        raise SeqportError(
+            f"{origin}: weights do not tell how nn.Transformer was built; give {', '.join(absent)} "
+            "(its own defaults are --heads 8 --no-norm-first --activation relu)"
+        )
+    assert options.heads is not None
+    assert options.activation is not None
     config = Config(
         source_vocab=len(weights[_SOURCE]),
         target_vocab=len(weights[_TARGET]),
@@ -53,7 +58,7 @@ def load(weights: Weights, options: ImportOptions, origin: Path) -> Checkpoint:
         final_norm=True,
         positions="stored",
         max_positions=weights[_POSITIONS].shape[:-1].numel(),
-        activation=options.activation or "relu",
+        activation=options.activation,
         attention_bias=True,
     )
     options = dataclasses.replace(

@@ -29,7 +29,7 @@ class TransformersText:
 
     def tokenize(self, text: str) -> list[int]:
         tokenizer, code, (tag, text) = self._tokenizer, self._source_lang, self._split_tag(text)
-        if code and getattr(tokenizer, "src_lang", code) != code:
+        if code and self._side.languages and getattr(tokenizer, "src_lang", code) != code:
             if hasattr(tokenizer, "lang_code_to_token"):  # M2M100 lists only its first languages
                 tokenizer.lang_code_to_token.setdefault(code, f"__{code}__")
                 tokenizer.lang_token_to_id.setdefault(
@@ -47,8 +47,11 @@ class TransformersText:
     @cached_property
     def _known_ids(self) -> int:
         """A model may have more rows than its tokenizer has tokens."""
-        ids = getattr(self._tokenizer, "target_encoder", None) or self._tokenizer.get_vocab()
-        return 1 + max([*ids.values(), *self._tokenizer.added_tokens_decoder])
+        tokenizer = self._tokenizer
+        if hasattr(tokenizer, "tgt_vocab_size"):
+            return int(tokenizer.tgt_vocab_size)
+        ids = getattr(tokenizer, "target_encoder", None) or tokenizer.get_vocab()
+        return int(1 + max([*ids.values(), *tokenizer.added_tokens_decoder]))
 
     def _split_tag(self, text: str) -> tuple[str, str]:
         languages = self._side.languages
@@ -61,8 +64,22 @@ class TransformersText:
         return f"{opening}{self._target_lang}{closing}" if self._target_lang else "", text
 
 
+def uncached_logits(model: Any, source: Tensor, target: Tensor, source_mask: Tensor) -> Tensor:
+    """As in `generate()`, no id of the target is taken for padding."""
+    logits: Tensor = model(
+        input_ids=source,
+        attention_mask=source_mask.long(),
+        decoder_input_ids=target,
+        decoder_attention_mask=torch.ones_like(target),
+        use_cache=False,
+    ).logits
+    return logits
+
+
 class TransformersOracle(Oracle):
-    def __init__(self, pretrained: Pretrained, special: SpecialIds, text: TransformersText) -> None:
+    def __init__(
+        self, pretrained: Pretrained, special: SpecialIds, text: TransformersText | None
+    ) -> None:
         super().__init__(special)
         self._pretrained, self.text = pretrained, text
         libraries = ["transformers", "peft"] if pretrained.adapter else ["transformers"]
@@ -85,12 +102,13 @@ class TransformersOracle(Oracle):
     @torch.no_grad()
     def logits(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> Tensor:
         source, mask = as_tensors(sources)
-        target = as_tensors(targets)[0]
         model = self.model
         with linear_on_onednn():
-            return model(source, mask.long(), decoder_input_ids=target, use_cache=False).logits
+            return uncached_logits(model, source, as_tensors(targets)[0], mask)
 
     def generate(self, sources: Sequence[Ids], options: SearchOptions) -> list[list[int]]:
+        if options.encoder_no_repeat_ngram_size:  # generate() would count padding as source
+            return [self._generate([source], options)[0] for source in sources]
         return self._generate(sources, options)
 
     def generate_watched(

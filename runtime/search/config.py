@@ -18,6 +18,7 @@ class SearchConfig:
     options: SearchOptions
     special: SpecialIds
     noise: float = 0.0  # the standard deviation of noise added to the logits, to expose near-ties
+    source: tuple[int, ...] = ()  # only if an option bans its runs
 
     @cached_property
     def max_steps(self) -> int:

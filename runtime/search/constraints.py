@@ -37,6 +37,7 @@ class Constraints:
         self._suppressed = [options.suppressed_ids[:, None]] if options.suppressed_ids.size else []
         # A step skips whatever no row asks for at its length.
         self._ngram_sizes = sorted(set(options.no_repeat_ngram_size.tolist()) - {0})
+        self._source_ngram_sizes = sorted(set(options.source_ngram_size.tolist()) - {0})
         self._min_lengths = sorted(options.min_length.tolist())
         self._most_leading = options.leading_ids.shape[1]
         self._first_forced_last = min(
@@ -45,7 +46,11 @@ class Constraints:
         self._penalises = bool(np.count_nonzero(options.repetition_penalty != 1))
         self._renormalizes = bool(np.count_nonzero(options.renormalize))
         self._always_apply = bool(
-            self._suppressed or self._phrases or self._ngram_sizes or self._penalises
+            self._suppressed
+            or self._phrases
+            or self._ngram_sizes
+            or self._source_ngram_sizes
+            or self._penalises
         )
         self._last_early_length = max(
             self._min_lengths[-1] - 1,
@@ -128,6 +133,10 @@ class Constraints:
         for size in self._ngram_sizes:
             if size <= lengths.most and (ids := _ngram_endings(history, size)) is not None:
                 groups += _for_rows(options.no_repeat_ngram_size == size, ids)
+        for size in self._source_ngram_sizes:
+            if size <= min(lengths.most + 1, options.source_ids.shape[1]):
+                ids = _source_ngram_endings(history, options.source_ids, size)
+                groups += _for_rows(options.source_ngram_size == size, ids)
         if len(groups) <= 1:
             return groups[0] if groups else None
         rows_and_beams = max(map(len, groups)), max(ids.shape[1] for ids in groups)
@@ -223,6 +232,13 @@ def _ngram_endings(history: Ints, size: int) -> Ints | None:
             return None
         matches &= history[:, :, i : i + count] == history[:, :, count + i, None]
     return _packed(history[:, :, size - 1 :], matches) if np.count_nonzero(matches) else None
+
+
+def _source_ngram_endings(history: Ints, sources: Ints, size: int) -> Ints:
+    """Return the ids that would repeat one of the n-grams of a beam's source."""
+    runs = np.lib.stride_tricks.sliding_window_view(sources, size, axis=1)[:, None]
+    tail = history[:, :, None, history.shape[2] - size + 1 :]
+    return _packed(runs[..., -1], (runs[..., :-1] == tail).all(axis=3) & (runs[..., -1] != NO_ID))
 
 
 def _packed(ids: Ints, chosen: Bools) -> Ints:

@@ -1,7 +1,7 @@
 """The task of generating a translation, and the choice of a search for it."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from seqport.arrays import Ids
@@ -38,4 +38,9 @@ class Generation(Task):
     def start(cls, tasks: Sequence[Self], vocabulary: int) -> Search:
         options = tasks[0].config.options
         kind = Sampling if options.sample else GreedySearch if options.beams == 1 else BeamSearch
-        return kind([task.config for task in tasks], [task.seed for task in tasks], vocabulary)
+        return kind(list(map(cls._config, tasks)), [task.seed for task in tasks], vocabulary)
+
+    def _config(self) -> SearchConfig:
+        if self.config.options.encoder_no_repeat_ngram_size:
+            return replace(self.config, source=tuple(self.source))
+        return self.config

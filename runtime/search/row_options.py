@@ -31,6 +31,8 @@ class RowOptions(NamedTuple):
     suppressed_first_ids: Ints
     first_free_length: Ints
     no_repeat_ngram_size: Ints
+    source_ngram_size: Ints
+    source_ids: Ints  # none, if that size is 0
     repetition_penalty: Floats
     renormalize: Bools
     length_penalty: NDArray[np.float64]
@@ -78,9 +80,10 @@ def _one_row(config: SearchConfig, vocabulary: int) -> RowOptions:
     leading = prefix or (() if first is None else (first,))
     banned_alone = [word[0] for word in options.bad_words if len(word) == 1]
     hopes_for_limit = options.early_stopping == "never" and options.length_penalty > 0
-    # These two have no upper bound, and must fit in 64 bits.
+    # These have no upper bound, and must fit in 64 bits.
     min_new_tokens = min(options.min_new_tokens, options.max_new_tokens)
     ngram_size = min(options.no_repeat_ngram_size, config.max_steps + 1)
+    source_ngram_size = min(options.encoder_no_repeat_ngram_size, len(config.source) + 1)
 
     def row(value: object, dtype: type[np.generic] = np.int64) -> NDArray[Any]:
         return np.array([value], dtype)
@@ -97,6 +100,8 @@ def _one_row(config: SearchConfig, vocabulary: int) -> RowOptions:
         suppressed_first_ids=row(options.suppressed_first_ids),
         first_free_length=row(1 + len(leading)),
         no_repeat_ngram_size=row(ngram_size),
+        source_ngram_size=row(source_ngram_size),
+        source_ids=row(config.source),
         repetition_penalty=row(options.repetition_penalty, np.float32),
         renormalize=row(options.renormalize, np.bool_),
         length_penalty=row(options.length_penalty, np.float64),

@@ -41,6 +41,9 @@ class SearchOptions:
         1.0, "Above 1 discourages repeats.", at_least=1e-6, at_most=1e6
     )
     no_repeat_ngram_size: int = setting(0, "Ban repeated runs of this many tokens.", at_least=0)
+    encoder_no_repeat_ngram_size: int = setting(
+        0, "Ban runs of this many tokens that the source has.", at_least=0
+    )
     forced_first_id: int | None = setting(None, "The first token of every output.", metavar="ID")
     forced_last_id: int | None = setting(
         None, "The token to force at the length limit.", metavar="ID"
@@ -175,11 +178,9 @@ class ImportOptions:
     source_markers: Markers | None = setting(
         None, "The start and end ids around a source.", group=_BARE, default_text="end"
     )
-    norm_first: bool | None = setting(
-        None, "As given to its constructor.", group=_TORCH_NN, default_text="off"
-    )
+    norm_first: bool | None = setting(None, "As given to its constructor.", group=_TORCH_NN)
     activation: Literal["relu", "gelu"] | None = setting(
-        None, "As given to its constructor.", group=_TORCH_NN, default_text="relu"
+        None, "As given to its constructor.", group=_TORCH_NN
     )
 
     def refuse_misplaced(self, subject: object, has_config: bool) -> None:

@@ -23,6 +23,7 @@ from seqport.bundle.manifest import (
     MANIFEST,
     OPERATORS_VERSION,
     FileRecord,
+    Languages,
     Limits,
     Manifest,
     Origin,
@@ -107,7 +108,9 @@ class _Request:
 
 def _export(model: Model, given: ImportOptions, bundle: Path, request: _Request) -> Exported:
     log.info("loading %s", model)
-    checkpoint, chosen = _load(model, given)
+    loaded = load_checkpoint(model, given)
+    proves_search = loaded.is_discovered or request.search
+    checkpoint, own = _with_both_languages(loaded)
     origin = Origin(
         location=_anchored(str(model)),
         family=checkpoint.family,
@@ -127,17 +130,16 @@ def _export(model: Model, given: ImportOptions, bundle: Path, request: _Request)
         attention = np.einsum("lh,lhts->ts", heads, by_head)
         verifier = Verifier(probes, attention, list(devices), request.threads)
         log.info("converting %s parameters to %s", f"{origin.parameters:,}", request.precision)
-        one_call = _one_call_graphs(dataclasses.replace(manifest, **chosen))  # type: ignore[arg-type]
+        one_call = _one_call_graphs(dataclasses.replace(manifest, **own))
         write_graphs(checkpoint.model, manifest, staged, probes.calibration, heads, one_call)
         _seal(manifest, staged)
         oracle = checkpoint.oracle
-        del checkpoint  # its weights would otherwise stay in memory beside the bundle's
+        del checkpoint, loaded  # its weights would otherwise stay in memory beside the bundle's
         gc.collect()
         exported = verifier.verify(staged)
-        if request.search:
+        if proves_search:
             verifier.verify_search(staged, oracle)
-        usual = None if None in chosen.values() else exported.manifest.usual
-        manifest = _seal(dataclasses.replace(exported.manifest, usual=usual, **chosen), staged)  # type: ignore[arg-type]
+        manifest = _seal(dataclasses.replace(exported.manifest, **own), staged)
         _require_replaceable(bundle)
     return dataclasses.replace(exported, manifest=manifest)
 
@@ -152,18 +154,22 @@ def _torch_threads(threads: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def _load(model: Model, given: ImportOptions) -> tuple[Checkpoint, dict[str, str | None]]:
-    """Return the checkpoint to verify, and the bundle's default languages."""
-    checkpoint = load_checkpoint(model, given)
-    languages = checkpoint.languages
-    chosen = {"source_lang": checkpoint.source_lang, "target_lang": checkpoint.target_lang}
-    if languages and languages.source_tag != "none" and None in chosen.values():
-        # Each call will name its languages. Any two serve to verify the graphs.
-        stand_ins = zip(chosen.items(), languages.ids, strict=False)
-        trial: Any = {name: code or stand_in for (name, code), stand_in in stand_ins}
-        del checkpoint  # so that two copies of the weights are never held
-        checkpoint = load_checkpoint(model, dataclasses.replace(given, **trial))
-    return checkpoint, chosen
+def _with_both_languages(checkpoint: Checkpoint) -> tuple[Checkpoint, dict[str, Any]]:
+    """Where each call will name a language, any serves to verify the graphs.
+
+    Return the checkpoint to verify, and the fields of the manifest to put back afterwards.
+    """
+    languages, source, target = checkpoint.languages, checkpoint.source_lang, checkpoint.target_lang
+    if not (languages and checkpoint.between):
+        return checkpoint, {}
+    first, second, *_ = *languages.ids, *languages.ids
+    trial = source or (None if languages.source_tag == "none" else first), target or second
+    if trial == (source, target):
+        return checkpoint, {}
+    own: dict[str, Any] = {"source_lang": source, "target_lang": target, "usual": None}
+    if languages.target_tag == "source":
+        own |= {"special_ids": checkpoint.special_ids}
+    return checkpoint.between(*trial), own
 
 
 def _run_eagerly(checkpoint: Checkpoint, manifest: Manifest) -> tuple[Probes, Floats]:
@@ -187,7 +193,7 @@ def _anchored(location: str | os.PathLike[str]) -> str:
 
 def _describe(checkpoint: Checkpoint, origin: Origin, request: _Request) -> Manifest:
     config, source_tokens = checkpoint.model.config, request.max_source_tokens
-    positions = min(config.max_positions or HIGHEST_LIMIT, HIGHEST_LIMIT)
+    positions = min(HIGHEST_LIMIT, *(each.max_positions or HIGHEST_LIMIT for each in config.stacks))
     special = checkpoint.special_ids
     fewest = len(special.before_source) + len(special.after_source) + 1
     if source_tokens is not None and not fewest <= source_tokens <= positions:
@@ -210,17 +216,27 @@ def _describe(checkpoint: Checkpoint, origin: Origin, request: _Request) -> Mani
         source_lang=checkpoint.source_lang,
         target_lang=checkpoint.target_lang,
         languages=checkpoint.languages,
+        source_langs=checkpoint.source_langs,
+        prose=_is_prose(checkpoint.languages),
         prefix=checkpoint.prefix,
         source_vocabulary=checkpoint.source_vocabulary,
         target_vocabulary=checkpoint.target_vocabulary,
         special_ids=special,
         limits=limits,
-        widths=Widths(config.heads, config.widest_activation),
+        widths=Widths(
+            max(each.heads for each in config.stacks),
+            max(each.widest_activation for each in config.stacks),
+        ),
         search=search,
         tools={"seqport": seqport.__version__, **tools, "onnxruntime": onnxruntime().__version__},
     )
     table = manifest.language_table
     return dataclasses.replace(manifest, language_aliases=aliases_of(table.source, table.target))
+
+
+def _is_prose(languages: Languages | None) -> bool:
+    """PLBart's tags are for `java` and `python`, which have no sentences."""
+    return not languages or not {"java", "python"} <= languages.ids.keys()
 
 
 def _changed(own: SearchOptions, changes: dict[str, Any]) -> SearchOptions:

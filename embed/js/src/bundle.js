@@ -6,7 +6,7 @@ const FORMAT_VERSION = 4;
 const IMPLEMENTED = [
   "beams", "max_new_tokens", "min_new_tokens", "length_penalty", "early_stopping", "repetition_penalty",
   "no_repeat_ngram_size", "forced_first_id", "forced_last_id", "suppressed_ids", "suppressed_first_ids", "bad_words",
-  "renormalize",
+  "renormalize", "encoder_no_repeat_ngram_size",
 ];
 // The format's defaults for the options that are read here. The others are constants of the graph.
 const SEARCH_DEFAULTS = { beams: 1, max_new_tokens: 256, length_penalty: 1, forced_first_id: null, forced_last_id: null };

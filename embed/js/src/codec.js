@@ -24,6 +24,8 @@ export class Codec {
     this.spelling = spelling;
     this.sourceLang = sourceLang;
     this.targetLang = targetLang;
+    /** Whether a text must begin with its target's tag. */
+    this.needsTag = Boolean(table.tag_marks) && !targetLang;
     this.limit = manifest.limits.source_tokens;
     /** The manifest's `special_ids` and `forced_first_id`, with those of the two languages in place. */
     this.special = {
@@ -68,6 +70,9 @@ export class Codec {
     const { language_table: table, prefix } = this.manifest;
     const { before_source: before } = tag ? table.target[this.targetOf(tag)] : this.special;
     if (!pattern("nonSpace").isIn(text) || !this.source.encode(text).length) return [];
+    if (this.needsTag && !tag) {
+      throw new Error("this bundle is multilingual; give targetLang, or begin the text with a language's tag");
+    }
     return [...before, ...this.source.encode(prefix + text), ...this.special.after_source];
   }
 

@@ -28,10 +28,10 @@ export class Engine {
   }
 
   /** Call `onResult(index, result)` as each text is done. Aborting `signal` drops the work that has not begun. */
-  async translate({ texts, options }, signal, onResult) {
-    const { search, limits, source_lang: from, target_lang: to, languages } = this.#bundle.manifest;
+  async translate({ texts, options }, signal, onResult, codec = this.#codecFor(options)) {
+    const { search, limits } = this.#bundle.manifest;
     const { raw, protect, checks } = options;
-    const splits = !raw && Boolean(languages || (from && to && from !== to));
+    const splits = !raw && translates(this.#bundle.manifest);
     const call = {
       beams: within("beams", options.beams ?? search.beams, MOST_BEAMS),
       raw,
@@ -41,7 +41,6 @@ export class Engine {
       pace: pacer(signal),
     };
     const limit = within("maxNewTokens", options.maxNewTokens ?? search.max_new_tokens, limits.new_tokens);
-    const codec = this.#codecFor(options);
     const { start, forced_first_id: forcedFirst } = codec.special;
     const generate = async (source, beams) => {
       const output = await this.#batcher.generate({ source, beams, limit, start, forcedFirst }, signal);
@@ -67,7 +66,9 @@ export class Engine {
       const { beams, max_new_tokens: maxNewTokens, source_lang: sourceLang, target_lang: targetLang } = test;
       const options = { beams, maxNewTokens, sourceLang, targetLang, raw: true };
       let result;
-      await this.translate({ texts: [test.text], options }, signal, (_, only) => (result = only));
+      // Up to format 3, a case may lack the tag that a caller's text needs.
+      const codec = Object.assign(this.#codecFor(options), { needsTag: false });
+      await this.translate({ texts: [test.text], options }, signal, (_, only) => (result = only), codec);
       const isClose = Math.abs(result.score - test.score) <= test.score_tolerance;
       if (result.text !== test.translation || `${result.tokenIds}` !== `${test.token_ids}` || !isClose) {
         throw new Error(`self-test case ${index + 1} fails`);
@@ -90,6 +91,11 @@ export class Engine {
     }
     return codec;
   }
+}
+
+// Whether a bundle names two natural languages, or lets a call choose them.
+function translates({ source_lang: from, target_lang: to, source_langs: sources, languages, prose = true }) {
+  return prose && Boolean(languages || sources?.length || (from && to && from !== to));
 }
 
 // The caller's own patterns, or null if nothing is to be protected.

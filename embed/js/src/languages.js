@@ -17,7 +17,8 @@ export function chooseLanguage(manifest, side, asked) {
   const { [side]: known, tag_marks: tagMarks } = manifest.language_table;
   const usual = manifest[`${side}_lang`], count = Object.keys(known).length;
   if ((asked ?? "") === "") {
-    if (!usual && count && !tagMarks) throw new Error(`this bundle is multilingual; give ${side}Lang`);
+    const isNeeded = Object.values(known).some((ids) => Object.keys(ids).length);
+    if (!usual && isNeeded && !tagMarks) throw new Error(`this bundle is multilingual; give ${side}Lang`);
     return usual;
   }
   if (typeof asked !== "string") throw new TypeError(`${side}Lang must be a string`);

@@ -66,7 +66,7 @@ const KINDS = {
 
 export async function openVocabulary(vocabulary, read) {
   if (!Object.hasOwn(KINDS, vocabulary.kind)) {
-    throw new Error("this bundle has no vocabulary; run its generate.onnx on ids");
+    throw new Error("this bundle has no vocabulary that JavaScript reads; run its generate.onnx on ids");
   }
   const { entries, split, join } = await KINDS[vocabulary.kind](vocabulary, read);
   const { unknown_id: unknown, control_ids: controls, added_tokens: added, space_id: space } = vocabulary;

@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import json
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypedDict
@@ -29,8 +30,9 @@ WEIGHTS = "weights.bin"
 SELFTEST = "selftest.json"
 
 Precision = Literal["fp32", "int8", "fp16"]
-VocabularyKind = Literal["sentencepiece", "tokenizers", "bytes", "words", "ids"]
+VocabularyKind = Literal["sentencepiece", "tokenizers", "moses", "bytes", "words", "ids"]
 Int8Form = Literal["quick", "careful", "low-latency"]
+_ASSUMED_HINTS = {"norm_first": False, "activation": "relu"}
 
 
 @dataclass(frozen=True)
@@ -123,14 +125,17 @@ class Languages:
         return {"before_source": self.source_opening(code)}
 
     def id_of(self, code: str) -> int:
-        if code in self.ids:
-            return self.ids[code]
-        alike = [known for known in self.ids if known.lower().startswith(code.lower())]
-        alike = alike or difflib.get_close_matches(code, self.ids) or list(self.ids)
-        raise SeqportError(
-            f"unknown language {code!r:.40}; this model's {len(self.ids)} include "
-            f"{', '.join(alike[:6])}"
-        )
+        if code not in self.ids:
+            raise unknown_language(code, self.ids)
+        return self.ids[code]
+
+
+def unknown_language(code: str, known: Collection[str]) -> SeqportError:
+    alike = [each for each in known if each.lower().startswith(code.lower())]
+    alike = alike or difflib.get_close_matches(code, known) or list(known)
+    return SeqportError(
+        f"unknown language {code!r:.40}; this model's {len(known)} include {', '.join(alike[:6])}"
+    )
 
 
 @dataclass(frozen=True)
@@ -221,6 +226,8 @@ class Manifest:
     source_lang: str | None = None
     target_lang: str | None = None
     languages: Languages | None = None  # the ones that a request may choose
+    source_langs: tuple[str, ...] = ()  # if it reads several, and takes no tag for them
+    prose: bool = True  # false if its languages are programming languages
     # The model's own codes for each usual one, for drivers that have no data on languages.
     language_aliases: dict[str, tuple[str, ...]] = field(default_factory=dict)
     prefix: str = ""
@@ -255,7 +262,8 @@ class Manifest:
     def translates(self) -> bool:
         """Whether it takes text, and names two languages or lets a call choose them."""
         named = self.source_lang and self.target_lang and self.source_lang != self.target_lang
-        return bool(named or self.languages) and self.source_vocabulary.kind != "ids"
+        is_chosen = self.languages or self.source_langs
+        return bool(named or is_chosen) and self.prose and self.source_vocabulary.kind != "ids"
 
     @property
     def requires(self) -> list[str]:
@@ -264,7 +272,8 @@ class Manifest:
 
     @property
     def language_table(self) -> LanguageTable:
-        source: dict[str, LanguageIds] = {self.source_lang: {}} if self.source_lang else {}
+        untagged = filter(None, [self.source_lang, *self.source_langs])
+        source: dict[str, LanguageIds] = {code: {} for code in untagged}
         target: dict[str, LanguageIds] = {self.target_lang: {}} if self.target_lang else {}
         if not (languages := self.languages):
             return LanguageTable(source, target)
@@ -285,6 +294,9 @@ class Manifest:
                 f"max_new_tokens is {options.max_new_tokens}{after}, "
                 f"over this bundle's limit of {self.limits.new_tokens}"
             )
+        sizes = self.source_vocabulary.size, self.target_vocabulary.size
+        if options.encoder_no_repeat_ngram_size and sizes[0] != sizes[1]:
+            raise SeqportError("encoder_no_repeat_ngram_size needs one vocabulary on both sides")
         _require_within(options.named_ids, self.target_vocabulary, "target")
 
     def write(self, bundle: Path) -> None:
@@ -361,6 +373,8 @@ def _with_defaults(data: dict[str, Any]) -> dict[str, Any]:
         filled["search"] = schema.SEARCH_DEFAULTS | search
     model = data.get("model")
     if isinstance(model, dict) and isinstance(hints := model.get("hints", {}), dict):
+        if model.get("family") == "torch.nn":  # up to format 3, export assumed these
+            hints = hints | {k: v for k, v in _ASSUMED_HINTS.items() if hints.get(k) is None}
         filled["model"] = model | {"hints": schema.HINT_DEFAULTS | hints}
     return filled
 

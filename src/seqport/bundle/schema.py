@@ -17,6 +17,7 @@ SEARCH_DEFAULTS: dict[str, Any] = {
     "early_stopping": False,
     "repetition_penalty": 1.0,
     "no_repeat_ngram_size": 0,
+    "encoder_no_repeat_ngram_size": 0,
     "forced_first_id": None,
     "forced_last_id": None,
     "suppressed_ids": (),

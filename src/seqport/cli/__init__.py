@@ -29,6 +29,7 @@ _EXTRAS = {
     ),
     **dict.fromkeys(["sacrebleu", "jinja2", "rouge_score"], "eval"),
     **dict.fromkeys(["fastapi", "uvicorn", "prometheus_client"], "serve"),
+    "sacremoses": "moses",
 }
 
 

@@ -49,6 +49,7 @@ def _rows(manifest: Manifest, sha256: str) -> list[tuple[str, str]]:
         *(("note", f"{key}: {value}") for key, value in manifest.notes.items()),
         ("precision", " ".join(filter(None, [manifest.precision, manifest.int8_form]))),
         ("languages", f"{manifest.source_lang or '?'} -> {manifest.target_lang or '?'}"),
+        *([("also reads", ", ".join(manifest.source_langs))] if manifest.source_langs else []),
         *([("may choose", ", ".join(manifest.languages.ids))] if manifest.languages else []),
         ("prefix", repr(manifest.prefix)),
         ("vocabulary", f"{source.size:,} ({source.kind}) -> {target.size:,} ({target.kind})"),

@@ -1,7 +1,8 @@
 """One version of one bundle in service, and the requests that it has accepted."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Coroutine, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -15,7 +16,7 @@ from seqport.serve.metrics import Metrics
 from seqport.serve.settings import Refusal, ServerSettings
 from seqport.text.codec import Segment
 from seqport.text.glossary import Glossary
-from seqport.text.languages import identify
+from seqport.text.languages import closest, identify
 
 T = TypeVar("T")
 
@@ -47,11 +48,11 @@ class ServedBundle:
         self._most_sentences = min(settings.max_lines, settings.max_queue)
         choices = list(manifest.languages.ids) if manifest.languages else []
         any_source = manifest.languages and manifest.languages.source_tag != "none"
-        self.sources = _by_client_code(choices if any_source else [manifest.source_lang])
-        self.targets = _by_client_code(choices or [manifest.target_lang])
+        table = manifest.language_table
+        self.sources, self.targets = _by_client_code(table.source), _by_client_code(table.target)
         given = settings.text.get("glossary")
         self._glossary = given if given is None or isinstance(given, Glossary) else Glossary(given)
-        self._chooses_languages = bool(choices)
+        self._chooses_languages = bool(choices or manifest.source_langs)
         # This checks the text's options, and builds the glossary before the first request.
         pair = dict.fromkeys(["source_lang", "target_lang"], choices[0]) if any_source else {}
         translator.processor(options, **pair, **self._text_defaults(options))
@@ -140,10 +141,13 @@ class ServedBundle:
         return results
 
 
-def _by_client_code(codes: Sequence[str | None]) -> dict[str, str]:
-    """Shorten `deu_Latn` to `de`. A language's second script keeps its long code."""
+def _by_client_code(codes: Collection[str]) -> dict[str, str]:
+    """Shorten `deu_Latn` to `de`. A language's other scripts and regions keep their long codes."""
+    by_short = defaultdict[str, list[str]](list)
+    for code in sorted(codes):
+        by_short[identify(code)[0]].append(code)
     known: dict[str, str] = {}
-    for code in sorted(filter(None, codes)):
-        short = identify(code)[0]
-        known[code if short in known else short] = code
+    for short, alike in by_short.items():
+        usual = closest(short, alike) or alike[0]
+        known |= {short if code == usual else code: code for code in alike}
     return known

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from seqport.arrays import Ids
-from seqport.bundle.manifest import Languages, Manifest
+from seqport.bundle.manifest import Languages, Manifest, unknown_language
 from seqport.errors import SeqportError, on_line
 from seqport.options import SearchOptions, Truncation
 from seqport.text.checks import UNMEASURED, Checker
@@ -29,6 +29,8 @@ class Codec:
     def __init__(self, files: Files, manifest: Manifest, folder: Path = Path()) -> None:
         self.manifest, self.special = manifest, manifest.special_ids
         self._from_strangers = False
+        self._needs_tag = False  # a text must then begin with its target's
+        self._untagged_sources = *filter(None, [manifest.source_lang]), *manifest.source_langs
         self.source = self.target = open_tokenizer(files, manifest.source_vocabulary, folder)
         if manifest.target_vocabulary != manifest.source_vocabulary:
             self.target = open_tokenizer(files, manifest.target_vocabulary, folder)
@@ -39,8 +41,10 @@ class Codec:
         source = options.source_lang or manifest.source_lang
         target = options.target_lang or manifest.target_lang
         from_any = languages is not None and languages.source_tag != "none"
+        if manifest.source_langs and source and not closest(source, self._untagged_sources):
+            raise unknown_language(source, manifest.source_langs)
         for side, asked, own, free in (
-            ("source", source, manifest.source_lang, from_any),
+            ("source", source, manifest.source_lang, from_any or manifest.source_langs),
             ("target", target, manifest.target_lang, languages is not None),
         ):
             if asked != own and not free and not closest(str(asked), filter(None, [own])):
@@ -50,7 +54,8 @@ class Codec:
         if languages is None:
             return self, options
         codec = copy.copy(self)
-        source, target = (own_code(code, languages) for code in (source, target))
+        source, target = self.own_languages(options)
+        codec._needs_tag = target is None
         codec.special, options = manifest.special_ids.tagged(options, languages, source, target)
         return codec, options
 
@@ -60,6 +65,8 @@ class Codec:
         source, target = manifest.source_lang, manifest.target_lang
         if languages and languages.source_tag != "none":
             source = own_code(options.source_lang or source, languages)
+        elif manifest.source_langs and options.source_lang:
+            source = closest(options.source_lang, self._untagged_sources)
         if languages:
             target = own_code(options.target_lang or target, languages)
         return source, target
@@ -93,6 +100,8 @@ class Codec:
         """Text gets the prefix and the markers. Ids are taken as the whole source."""
         with on_line(line):
             ids = self.encode_whole(segment) if isinstance(segment, str) else _from_ids(segment)
+            if self._needs_tag and ids and isinstance(segment, str):
+                self._require_tag(segment)
             return self._fit(ids, truncate, line)
 
     def split_tag(self, text: str) -> tuple[str, str]:
@@ -120,6 +129,14 @@ class Codec:
             return []
         body = self._encode_after(prefix, text) if prefix else body
         return [*before, *body, *self.special.after_source]
+
+    def _require_tag(self, text: str) -> None:
+        if (languages := self.manifest.languages) and not self.split_tag(text)[0]:
+            example = min(languages.ids).join(languages.tag_marks)
+            raise SeqportError(
+                "this bundle is multilingual; give --target-lang, or begin the text with a tag "
+                f"such as {example}"
+            )
 
     def _encode_after(self, prefix: str, text: str) -> list[int]:
         return self.source.encode(prefix + text, len(prefix) if self._from_strangers else None)
@@ -158,7 +175,9 @@ class Codec:
 
 def own_code(code: str | None, languages: Languages) -> str | None:
     """Return the model's spelling of a code. An unknown one is left for `id_of` to refuse."""
-    return code and (closest(code, languages.ids) or code)
+    return code and (
+        closest(code.strip("_"), languages.ids) or code
+    )  # `__de__` is a tag's spelling
 
 
 def checked(text: str) -> str:

@@ -221,6 +221,10 @@ def open_tokenizer(files: Files, vocabulary: Vocabulary, folder: Path = Path()) 
     path = folder / str(vocabulary.file)
     if vocabulary.kind == "sentencepiece":
         return (RenumberedPieces if vocabulary.pieces else SentencePieces)(files, path, vocabulary)
+    if vocabulary.kind == "moses":
+        from seqport.text.moses import Moses  # its library is an extra
+
+        return Moses(files, path, vocabulary)
     return (Words if vocabulary.kind == "words" else TokenizerJson)(files, path, vocabulary)
 
 
