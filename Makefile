@@ -99,7 +99,7 @@ test-js: $(ENV) $(NODE_MODULES) ## the npm package under Node, and its page in C
 test-install: $(ENV) ## install from a wheel and a git URL into new environments
 	$(PY) -m pytest -q -m install
 
-test-full: .venv/.ray kernels embed dist $(NODE_MODULES) ## whole corpora, large checkpoints, Ray, Wine and Arm; takes DATA
+test-full: .venv/.ray .venv/.toolkits kernels embed dist $(NODE_MODULES) ## whole corpora, large checkpoints, other toolkits, Ray, Wine and Arm; takes DATA
 	$(SANITIZED)
 	$(PY) $(PYTEST) --maxprocesses 2 -rsP -m full
 
@@ -165,6 +165,12 @@ $(NODE_MODULES): embed/js/package-lock.json
 
 .venv/.bench .venv/.dist .venv/.ray: .venv/.%: $(ENV)
 	$(PIP) -e ".[$*]"
+	touch $@
+
+# They pin other versions of PyTorch and protobuf, so they come with only what they import.
+.venv/.toolkits: $(ENV)
+	$(PIP) --no-deps eole OpenNMT-py
+	$(PIP) --no-warn-conflicts aiohttp configargparse fasttext-wheel pillow pyahocorasick pyonmttok rapidfuzz spacy
 	touch $@
 
 $(DOUBLE)/packages: constraints.txt | $(ENV)

@@ -16,6 +16,7 @@ from seqport import Translator
 from seqport.cli import main
 from seqport.pipeline import export
 from tests.support import from_scratch, tiny
+from tests.support.architectures import ARCHITECTURES
 from tests.support.families import FAMILIES, UNTIED_T5S, softened
 from tests.support.paths import EXAMPLE, TINY
 
@@ -24,7 +25,7 @@ GIVEN = {
     "ids": (TINY, {"heads": 4}),
     "t5-small": ("google-t5/t5-small", {"source_lang": "en", "target_lang": "de"}),
 }
-MADE = FAMILIES | {"t5-overflowing": (tiny.overflowing_t5, {})}
+MADE = FAMILIES | ARCHITECTURES | {"t5-overflowing": (tiny.overflowing_t5, {})}
 
 
 @pytest.fixture(scope="session", autouse=True)

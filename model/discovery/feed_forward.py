@@ -44,6 +44,8 @@ class _Projection(NamedTuple):
 def read_feed_forward(stream: Node, start: Node, end: Node) -> FoundFeedForward:
     """The branch reads `start`, which is `stream` or its norm, and is added back at `end`."""
     nodes = between([start], [end])
+    if routing := [node for node in nodes if node.name in _ROUTING]:
+        raise NotUnderstood(routing[0], "it chooses among layers, as a mixture of experts does")
     products = [node for node in nodes if node.is_product]
     feeding = {each for node in products for each in ancestors(node.parents, [start])}
     last_inputs = [p for node in products if node not in feeding for p in node.parents if p.side]
@@ -56,8 +58,6 @@ def read_feed_forward(stream: Node, start: Node, end: Node) -> FoundFeedForward:
             w2 = fitting.read_linear(narrowing, *sizes, between([hidden], [end]), "its output")
             w2 = Linear(w2.weight * gain, w2.bias)
             return FoundFeedForward(activation, w1, gate[0] if gate else None, w2, hidden)
-    if routing := [node for node in nodes if node.name in _ROUTING]:
-        raise NotUnderstood(routing[0], "it chooses among layers, as a mixture of experts does")
     raise NotUnderstood(
         fitting.culprit(nodes, _KNOWN_OPERATIONS),
         f"a feed-forward layer must be linear, then one of {', '.join(ACTIVATIONS)} with or "

@@ -14,6 +14,7 @@ from seqport.model.importers import (
     custom,
     discovered,
     huggingface,
+    lookalikes,
     m2m100,
     marian,
     pegasus,
@@ -48,7 +49,7 @@ def load_checkpoint(model: Model, options: ImportOptions) -> Checkpoint:
         options.refuse_misplaced(model, has_config=False)
         built = model if isinstance(model, custom.CustomModel) else custom.build(os.fspath(model))
         return custom.load(built, options)
-    path = Path(model)
+    lookalikes.refuse(path := Path(model))
     if (path / folder.SETTINGS).is_file():
         path, options = path / folder.WEIGHTS, reference.with_settings(path, options)
     elif not path.is_file():

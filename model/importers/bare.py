@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-from pathlib import Path
 
 from seqport.arrays import Ids
 from seqport.bundle.manifest import SpecialIds
@@ -10,7 +9,7 @@ from seqport.errors import SeqportError
 from seqport.model.checkpoint import Checkpoint
 from seqport.model.oracle import Forward, ForwardOracle
 from seqport.model.transformer import PAD_ID, Transformer
-from seqport.model.vocabularies import VocabularyFile, read_vocabulary
+from seqport.model.vocabularies import TokenList, VocabularyFile, read_vocabulary
 from seqport.options import ImportOptions, Markers
 
 log = logging.getLogger(__name__)
@@ -19,15 +18,23 @@ _ASSUMED = {"start": 1, "end": 2}
 
 
 def describe(
-    family: str, model: Transformer, forward: Forward, options: ImportOptions
+    family: str,
+    model: Transformer,
+    forward: Forward,
+    options: ImportOptions,
+    source_tokens: TokenList | None = None,
+    target_tokens: TokenList | None = None,
 ) -> Checkpoint:
-    if options.prefix and options.source_vocab is None:
+    """A vocabulary that the options name replaces the model's own tokens."""
+    source_vocab = options.source_vocab or source_tokens
+    target_vocab = options.target_vocab or target_tokens
+    if options.prefix and source_vocab is None:
         raise SeqportError("--prefix is text, so it needs --source-vocab")
     flags = options.start_id, options.end_id, options.pad_id, options.unknown_id
     roles = zip(("start", "end", "pad", "unknown"), flags, strict=True)
     given = {role: i for role, i in roles if i is not None}
-    source = _side("source", options.source_vocab, model.config.source_vocab, given)
-    target = _side("target", options.target_vocab, model.config.target_vocab, given)
+    source = _side("source", source_vocab, model.config.source_vocab, given)
+    target = _side("target", target_vocab, model.config.target_vocab, given)
     before, after = _markers(source, options.source_markers)
     # SentencePiece has no padding by default, and its id 0 is the unknown token.
     is_unpadded = family == "custom" and source.roles.get("unknown") == PAD_ID
@@ -38,7 +45,7 @@ def describe(
         before_source=tuple(before),
         after_source=tuple(after),
     )
-    sides, oracle = {"source": source, "target": target}, ForwardOracle(forward, special)
+    oracle = ForwardOracle(forward, special)
     if source.encode and target.decode:
         oracle.text = _VocabularyText(source, target, special, options.prefix or "")
     return Checkpoint(
@@ -48,7 +55,7 @@ def describe(
         source_vocabulary=source.entry("source", source.size),
         target_vocabulary=target.entry("target", target.size),
         special_ids=special,
-        files={name + side.suffix: side.content for name, side in sides.items() if side.content},
+        files=source.files("source") | target.files("target"),
         source_lang=options.source_lang,
         target_lang=options.target_lang,
         prefix=options.prefix or "",
@@ -78,11 +85,14 @@ class _VocabularyText:
         return [token.text for token in self.source.added_tokens if token.id in reserved]
 
 
-def _side(side: str, path: str | None, size: int, given: dict[str, int]) -> VocabularyFile:
-    found = read_vocabulary(Path(path)) if path else VocabularyFile("ids", "", b"", size, {})
+def _side(
+    side: str, vocab: str | TokenList | None, size: int, given: dict[str, int]
+) -> VocabularyFile:
+    found = read_vocabulary(vocab) if vocab else VocabularyFile("ids", "", b"", size, {})
     if found.size != size:
+        name = "the TokenList" if isinstance(vocab, TokenList) else vocab
         raise SeqportError(
-            f"{path} has {found.size} entries, but the model's {side} vocabulary has {size}"
+            f"{name} has {found.size} entries, but the model's {side} vocabulary has {size}"
         )
     for role, token in given.items():
         if not 0 <= token < size and (side == "target" or role == "pad"):

@@ -18,6 +18,7 @@ from seqport.model.discovery.discover import discover
 from seqport.model.discovery.subject import running
 from seqport.model.importers.bare import describe
 from seqport.model.oracle import Forward
+from seqport.model.vocabularies import TokenList
 from seqport.model.weights import Names, assemble, rename, tie
 from seqport.options import ImportOptions, SearchOptions
 
@@ -40,10 +41,18 @@ class CustomModel:
     forward: Forward
     source_pad_id: int | None = None  # ids that `forward` hides by itself
     target_pad_id: int | None = None
+    source_vocab: TokenList | None = None
+    target_vocab: TokenList | None = None
 
     @classmethod
     def from_module(
-        cls, module: nn.Module, forward: Forward | None = None, *, max_positions: int = 1024
+        cls,
+        module: nn.Module,
+        forward: Forward | None = None,
+        *,
+        max_positions: int = 1024,
+        source_vocab: TokenList | None = None,
+        target_vocab: TokenList | None = None,
     ) -> "CustomModel":
         """Work out the config and the weights by watching `forward`, and prove them against it.
 
@@ -52,7 +61,8 @@ class CustomModel:
         """
         model, oracle, pad_ids = discover(module, forward or module, max_positions)
         weights = model.state_dict(keep_vars=True)  # so that tied tensors stay one
-        return cls(model.config, weights, {}, oracle, pad_ids.get("source"), pad_ids.get("target"))
+        hidden = pad_ids.get("source"), pad_ids.get("target")
+        return cls(model.config, weights, {}, oracle, *hidden, source_vocab, target_vocab)
 
     def __str__(self) -> str:
         return ORIGIN
@@ -94,7 +104,11 @@ def load(
         if options.pad_id not in (None, pad_id):
             raise SeqportError(f"--pad-id is {options.pad_id}, but the module pads with {pad_id}")
         options = dataclasses.replace(options, pad_id=pad_id)
-    checkpoint = describe(family, assemble(custom.config, weights, origin), custom.forward, options)
+    model, vocabs = (
+        assemble(custom.config, weights, origin),
+        (custom.source_vocab, custom.target_vocab),
+    )
+    checkpoint = describe(family, model, custom.forward, options, *vocabs)
     hidden, special = custom.target_pad_id, checkpoint.special_ids
     if hidden == special.start:
         raise SeqportError(f"the module hides target id {hidden} as padding; give --start-id")

@@ -15,6 +15,7 @@ import torch
 
 from seqport.bundle.files import sha256_of_all
 from seqport.errors import SeqportError, reading
+from seqport.model.importers import lookalikes
 from seqport.model.importers.adapters import ADAPTER_CONFIG, Adapter
 from seqport.model.importers.hub import Repository
 from seqport.model.weights import WRAPPERS, Weights, read_weights, refuse_weights
@@ -49,10 +50,14 @@ class Pretrained:
         if self.adapter and has_adapter and not (has_config and self._has_weights()):
             self.base = self.adapter.find_base()
         if self.base.find("config.json") is None:
+            lookalikes.refuse_by_files(self.base, self.base.find)
             raise SeqportError(
                 f"{self.base}: has no config.json; for a bare state dict, name the file itself"
             )
-        self.model_type = str(self.base.read_json("config.json").get("model_type"))
+        if not (model_type := self.base.read_json("config.json").get("model_type")):
+            lookalikes.refuse_by_files(self.base, self.base.find)
+            raise SeqportError(f"{self.base}: its config.json names no model_type")
+        self.model_type = str(model_type)
         self._layers = [own, self.base] if own else [self.base]  # the first with a file gives it
         self._given_tokenizer = options.tokenizer
 
@@ -169,9 +174,9 @@ class Pretrained:
         with reading(place, "a readable tokenizer"), warnings.catch_warnings(action="ignore"):
             tokenizer = load()
             if tags := _lost_tags(tokenizer, place):
-                tokenizer = load(
-                    mask_token=None, extra_special_tokens=[*tags, tokenizer.mask_token]
-                )
+                # A mask that is named as such would take the first tag's id.
+                in_order = [*tags, tokenizer.mask_token]
+                tokenizer = load(mask_token=tokenizer.unk_token, extra_special_tokens=in_order)
         _restore_fallback(tokenizer)
         return tokenizer
 

@@ -12,6 +12,7 @@ from seqport.errors import SeqportError
 from seqport.model.config import Config
 from seqport.model.importers import generation, sentencepieces, tags
 from seqport.model.importers.pretrained import Pretrained
+from seqport.model.vocabularies import PIECES
 from seqport.options import ImportOptions
 from seqport.text.languages import is_language
 from seqport.text.tokenizers import open_tokenizer
@@ -139,7 +140,7 @@ def pack_pieces(stem: str, model: bytes, ids: dict[str, int], base: Vocabulary) 
     ordinary = {piece: i for piece, i in ids.items() if i not in not_pieces}
     table, unknown = None, ids[own.id_to_piece(own.unk_id())]
     if any(i >= len(own) or own.id_to_piece(i) != piece for piece, i in ordinary.items()):
-        table, by_id = f"{stem}.pieces.json", {i: piece for piece, i in ids.items()}
+        table, by_id = stem + PIECES, {i: piece for piece, i in ids.items()}
         pieces = [by_id.get(i, "") for i in range(max(by_id) + 1)]
         files[table] = json.dumps(pieces, ensure_ascii=False).encode()
     changes: dict[str, Any] = {"file": f"{stem}.model", "pieces": table, "unknown_id": unknown}

@@ -139,7 +139,7 @@ def test_bad_input_gets_one_line(cli, tmp_path, monkeypatch, arguments, causes):
 @pytest.mark.parametrize(
     ("name", "change", "cause"),
     [
-        ("config.json", {"model_type": "gpt2"}, "'gpt2' is not supported; these are: t5"),
+        ("config.json", {"model_type": "gpt2"}, "'gpt2' is not an encoder-decoder"),
         ("generation_config.json", {"penalty_alpha": 0.6}, "penalty_alpha"),
         ("generation_config.json", {"num_beams": 0}, "beams must be"),
     ],

@@ -24,6 +24,7 @@ EVERY_SEARCH_FLAG = {
     "--early-stopping never": {"early_stopping": "never"},
     "--repetition-penalty 2 --renormalize": {"repetition_penalty": 2, "renormalize": True},
     "--no-repeat-ngram-size 2 --no-sample": {"no_repeat_ngram_size": 2, "sample": False},
+    "--encoder-no-repeat-ngram-size 3": {"encoder_no_repeat_ngram_size": 3},
     "--forced-first-id 0 --forced-last-id 3": {"forced_first_id": 0, "forced_last_id": 3},
     "--suppressed-ids 4,5": {"suppressed_ids": (4, 5)},
     "--suppressed-first-ids 6": {"suppressed_first_ids": (6,)},

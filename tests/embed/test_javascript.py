@@ -44,7 +44,7 @@ def from_node(bundle, texts, **options):
     ("name", "precision"),
     [
         *(("en-zh", precision) for precision in ("fp32", "int8")),
-        *((name, "fp32") for name in QUICK),
+        *((name, "fp32") for name in (*QUICK, "t5gemma", "blenderbot")),
         *(
             pytest.param(name, "fp32", marks=pytest.mark.full)
             for name in FAMILIES

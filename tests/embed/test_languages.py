@@ -48,7 +48,7 @@ def from_python(usual, source, target, text):
     try:
         options = manifest.search.replace(source_lang=source, target_lang=target)
         codec, options = usual.for_languages(options)
-        ids = codec.encode_whole(text)
+        ids = codec.encode(text).ids
     except SeqportError:
         return None
     table, tag = manifest.language_table, codec.split_tag(text)[0]
@@ -108,6 +108,15 @@ def test_tags_that_differ_only_in_script_or_region(driver, bundle, tmp_path):
     chosen |= {"zh-TW": "zho_Hant", "zh-Hant-HK": "zh_HK", "sr": "srp_Cyrl", "sr-Latn": None}
     answers = driver(copy, [("en", code, "Hi") for code in chosen])
     assert [each and each["target_lang"] for each in answers] == list(chosen.values())
+
+
+def test_a_bundle_with_many_sources_and_no_target(driver, bundles, tmp_path):
+    untagged = dataclasses.replace(Manifest.read(bundles("marian")).special_ids, before_source=())
+    changes = {"source_lang": None, "target_lang": None, "source_langs": ("de", "nld")}
+    copy = with_languages(bundles("marian"), tmp_path, special_ids=untagged, **changes)
+    assert_as_python(driver, copy, CODES)
+    calls = (None, None, "Hi"), ("fr", "yue", "Hi"), (None, None, ">>yue<< Hi"), ("nl", "yue", "Hi")
+    assert [bool(each) for each in driver(copy, calls)] == [False, False, True, True]
 
 
 @pytest.mark.parametrize("name", [*MULTILINGUAL, "en-zh"])

@@ -14,6 +14,7 @@ from seqport import Translator
 from seqport.arrays import pad
 from seqport.export.generate.graph import generate_graph, unsupported_default
 from tests.support import tiny
+from tests.support.architectures import generated
 from tests.support.families import FAMILIES
 from tests.support.one_call import generate
 from tests.support.paths import SAMPLE
@@ -44,6 +45,12 @@ def assert_as_the_driver(translator, session, sources, options):
         assert others <= (manifest.precision != "fp32")
 
 
+def session_with(bundle, translator, options):
+    graphs = (ir.from_proto(onnx.load(bundle / f"{name}.onnx")) for name in ("encoder", "decoder"))
+    model = generate_graph(*graphs, dataclasses.replace(translator.manifest, search=options))
+    return onnxruntime.InferenceSession(ir.to_proto(model).SerializeToString())
+
+
 IN_EVERY_PRECISION = "t5", "bart", "marian"
 
 
@@ -57,6 +64,11 @@ IN_EVERY_PRECISION = "t5", "bart", "marian"
             for precision in ("fp32", "fp16", "int8")
             if precision == "fp32" or family in IN_EVERY_PRECISION
         ),
+        *(
+            pytest.param("t5gemma", precision, marks=pytest.mark.exhaustive)
+            for precision in ("fp32", "fp16", "int8")
+        ),
+        pytest.param("blenderbot", "fp32", marks=pytest.mark.exhaustive),
         *(
             pytest.param(family, precision, marks=pytest.mark.full)
             for family in FAMILIES
@@ -108,10 +120,25 @@ def test_it_honours_every_constraint(bundles, seed):
     translator, sources = Translator(bundle := bundles("t5"), "cpu"), tiny.sources(7, 90)
     usual = [result.token_ids for result in translator.translate(sources, max_new_tokens=9)]
     options = option_grid(random.Random(seed), usual, 1).replace(target_prefix=(), n_best=1)
-    graphs = (ir.from_proto(onnx.load(bundle / f"{name}.onnx")) for name in ("encoder", "decoder"))
-    model = generate_graph(*graphs, dataclasses.replace(translator.manifest, search=options))
-    session = onnxruntime.InferenceSession(ir.to_proto(model).SerializeToString())
-    assert_as_the_driver(translator, session, sources, options)
+    assert_as_the_driver(translator, session_with(bundle, translator, options), sources, options)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+@pytest.mark.parametrize("beams", [1, 3])
+def test_the_sources_ngrams_are_banned_as_generate_bans_them(bundles, tiny_t5, size, beams):
+    """Each source holds what the model says for it, so that the ban has work to do."""
+    translator, sources = Translator(bundle := bundles("t5"), "cpu"), tiny.sources(12, 90)
+    options = translator.options.replace(beams=beams, max_new_tokens=12)
+    for _ in range(2):
+        usual = [result.token_ids for result in translator.translate(sources, options)]
+        sources = [[*ids, *said] for ids, said in zip(sources, usual, strict=True)]
+    usual = [result.token_ids for result in translator.translate(sources, options)]
+    ban, special = {"encoder_no_repeat_ngram_size": size}, translator.manifest.special_ids
+    expected = generated(tiny_t5, sources, special, num_beams=beams, max_new_tokens=12, **ban)
+    assert expected != usual
+    options = options.replace(**ban)
+    assert [result.token_ids for result in translator.translate(sources, options)] == expected
+    assert_as_the_driver(translator, session_with(bundle, translator, options), sources, options)
 
 
 @pytest.mark.parametrize(

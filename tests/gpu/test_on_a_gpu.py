@@ -27,7 +27,7 @@ from tests.support.searching import without_end
 
 pytestmark = pytest.mark.gpu
 
-MODELS = "en-zh", "ids", *(name for name in FAMILIES if name not in LANGUAGES)
+MODELS = "en-zh", "ids", "t5gemma", "roberta", *(name for name in FAMILIES if name not in LANGUAGES)
 BUNDLES = [(m, p) for m in (*MODELS, *from_scratch.STYLES) for p in ("fp32", "fp16")] + [
     ("t5-overflowing", "fp16")
 ]

@@ -164,11 +164,13 @@ def test_the_largest_sums_do_not_saturate(both):
 @pytest.mark.parametrize(
     ("rows", "vocabulary", "k"), [(1, 13, 13), (7, 1001, 1), (9, 1001, 8), (2, 700, 700)]
 )
-def test_rank(both, rows, vocabulary, k):
+@pytest.mark.parametrize("cap", [0.0, 30.0])
+def test_rank(both, rows, vocabulary, k, cap):
     rng = np.random.default_rng(k)
     operands, attributes = projection(rng, (rows, 26), vocabulary)
     operands |= {"k": np.array([k]), "wanted_ids": rng.integers(vocabulary, size=(rows, 5))}
     fed, types = ["x", "k", "wanted_ids"], (INT64, FLOAT, FLOAT, FLOAT)
+    attributes["cap"] = cap
     got, expected = both("Rank", operands, fed, types, vocabulary=vocabulary, **attributes)
     np.testing.assert_array_equal(got[0], expected[0])
     for ours, theirs in zip(got[1:], expected[1:], strict=True):
@@ -187,14 +189,15 @@ SIZES = pytest.mark.parametrize(
 
 
 @SIZES
-def test_float_attention(both, count, slots, heads, size):
+@pytest.mark.parametrize("cap", [0.0, 2.0])
+def test_float_attention(both, count, slots, heads, size, cap):
     rng = np.random.default_rng(size)
     operands = {
         n: normal(rng, 2, m, heads * size)
         for n, m in zip("qkv", (count, slots, slots), strict=True)
     }
     operands["bias"] = attention_bias(rng, 2, heads, count, slots)
-    [got], [expected] = both("FloatAttention", operands, operands, heads=heads)
+    [got], [expected] = both("FloatAttention", operands, operands, heads=heads, cap=cap)
     np.testing.assert_allclose(got, expected, atol=1e-4)
 
 
@@ -218,13 +221,14 @@ WITH_CACHE = FLOAT, ir.DataType.UINT8, ir.DataType.INT8
 @SIZES
 @pytest.mark.parametrize("writes", [False, True])
 @pytest.mark.parametrize("by_head", [False, True])
-def test_int8_attention(both, count, slots, heads, size, writes, by_head):
+@pytest.mark.parametrize("cap", [0.0, 1.0])
+def test_int8_attention(both, count, slots, heads, size, writes, by_head, cap):
     operands = int8_attention(np.random.default_rng(size), count, slots, heads, size)
     if by_head:
         operands["score_scale"] = np.linspace(1e-4, 3e-4, heads, dtype="f")
     operands = dict(list(operands.items())[: 9 if writes else 6])
     fed, types = [n for n in operands if "scale" not in n], WITH_CACHE[: 1 + 2 * writes]
-    got, expected = both("Int8Attention", operands, fed, types, heads=heads)
+    got, expected = both("Int8Attention", operands, fed, types, heads=heads, cap=cap)
     assert_alike(got[0], expected[0], 0.1)
     for ours, theirs in zip(got[1:], expected[1:], strict=True):
         np.testing.assert_array_equal(ours, theirs)

@@ -33,14 +33,14 @@ class Generator:
     def logits(self, x):
         return x.astype(float) @ self.weight * self.scales + self.bias
 
-    def rank(self, x, k, wanted=None, kernels=True, **changes):
+    def rank(self, x, k, wanted=None, kernels=True, cap=0.0, **changes):
         from seqport_kernels import LIBRARY
 
         wanted = np.zeros((len(x), 0), np.int64) if wanted is None else wanted
         feed = {"x": x, "k": np.array([k]), "wanted_ids": wanted}
         operands = {"x": x, "weight": self.matrix, "scales": self.scales, "bias": self.bias}
         operands |= {"gain": None, "shift": None} | feed | self.screen._asdict() | changes
-        attributes = {"norm": "none", "epsilon": 0.0, "rounding": "rows"}
+        attributes = {"norm": "none", "epsilon": 0.0, "rounding": "rows", "cap": cap}
         attributes |= {"activation": "none", "gated": 0, "rotation": 0}
         attributes |= {"inputs": x.shape[1], "vocabulary": len(self.scales)}
         model = model_of("Rank", operands, feed, (INT64, FLOAT, FLOAT, FLOAT), **attributes)
@@ -92,6 +92,18 @@ def test_the_best_ids_and_the_normalizer(generator, sign):
     errors = normalizers - normalizers_of(logits)
     assert 1e-4 < np.abs(errors).max() < 0.025
     assert abs(errors.mean()) < 0.005
+
+
+@pytest.mark.parametrize("cap", [3.0, 30.0])
+def test_capped_logits(generator, cap):
+    logits, wanted = cap * np.tanh(generator.logits(generator.x) / cap), np.full((ROWS, 1), 7)
+    assert_exact(generator.rank(generator.x, 4, kernels=False, cap=cap), logits)
+    assert_exact(generator.rank(generator.x, VOCABULARY, cap=cap), logits)
+    ids, top, found, normalizers = generator.rank(generator.x, 4, wanted, cap=cap)
+    np.testing.assert_array_equal(ids, np.argsort(-logits)[:, :4])
+    np.testing.assert_allclose(top, np.take_along_axis(logits, ids, 1), atol=1e-4)
+    np.testing.assert_allclose(found, logits[:, 7:8], atol=1e-4)
+    np.testing.assert_allclose(normalizers, normalizers_of(logits), atol=0.025)
 
 
 def test_wanted_ids_are_exact(generator):

@@ -1,8 +1,6 @@
 """Every family, through ONNX, against the library that defines it."""
 
-import json
 import random
-import shutil
 
 import numpy as np
 import pytest
@@ -141,13 +139,6 @@ def test_languages_are_chosen_for_each_call(checkpoints, bundles, cli):
 def test_an_unknown_language_is_refused_at_export(checkpoints, cli, tmp_path):
     outcome = cli("export", checkpoints("mbart50"), "-o", tmp_path / "b", "--target-lang", "xx_YY")
     assert outcome.refused("unknown language 'xx_YY'")
-
-
-def test_an_unsupported_architecture_is_named_with_the_supported(checkpoints, cli, tmp_path):
-    folder = shutil.copytree(checkpoints("bart"), tmp_path / "model")
-    config = json.loads((folder / "config.json").read_text()) | {"model_type": "fsmt"}
-    (folder / "config.json").write_text(json.dumps(config))
-    assert cli("export", folder, "-o", tmp_path / "b").refused("'fsmt'", "marian", "m2m_100")
 
 
 def test_the_worked_example_of_a_custom_model(tmp_path, cli):

@@ -1,6 +1,7 @@
 """Tiny seeded checkpoints of T5Gemma, and of architectures that have no importer."""
 
 import json
+import re
 
 import tokenizers
 import torch
@@ -23,14 +24,20 @@ IDS = {"bos_token_id": 0, "pad_token_id": 1, "eos_token_id": 2, "decoder_start_t
 
 @torch.no_grad()
 def save(model, folder, sharpness=3, **generation):
-    """Its outputs vary, end at mixed lengths, and never hold the padding id."""
+    """Its outputs vary with the source, and never hold the padding id."""
     fixed = {n: p.clone() for n, p in model.named_parameters() if not p.requires_grad}
-    tiny.randomize(model, seed=1).load_state_dict(fixed, strict=False)
+    tiny.randomize(model, seed=2).load_state_dict(fixed, strict=False)
     for name, weight in model.named_parameters():
-        if name.endswith(("q_proj.weight", "query.weight", "out_proj.weight")):
+        if name.endswith(("q_proj.weight", "query.weight", "out_proj.weight", "q_attn.weight")):
             weight *= sharpness
+        elif re.search("positions|position_embeddings|wpe", name) and name not in fixed:
+            weight *= 3
         elif "LayerNorm.weight" in name or (".ln_" in name and name.endswith("weight")):
             weight += 1
+    # With tied embeddings, the likeliest token would otherwise be the one just read.
+    gains = [p for n, p in model.named_parameters() if re.search(r"(?i)(norm|ln_f)\.weight", n)]
+    offset = 1 if "gemma" in model.config.model_type else 0  # its gains are stored less one
+    gains[-1][::2] = -(gains[-1][::2] + offset) - offset
     model.generation_config.update(**generation)
     settings, table = model.generation_config, model.get_output_embeddings().weight
     table *= 2
@@ -161,3 +168,20 @@ ARCHITECTURES = {
     "roberta": (roberta, {}),
     "bert-to-gpt2": (bert_to_gpt2, {}),
 }
+
+
+@torch.no_grad()
+def generated(folder, sources, special, **search):
+    """Plain `generate()` on each source alone, under the checkpoint's own generation config."""
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
+    outputs = []
+    for ids in map(torch.tensor, ([source] for source in sources)):
+        given = {"attention_mask": torch.ones_like(ids), "decoder_start_token_id": special.start}
+        [[_, *output]] = model.generate(ids, **given, **search).tolist()
+        outputs.append(output[:-1] if output[-1] in special.end else output)
+    return outputs
+
+
+def some_sources():
+    """None holds a padding id, to which some of these models give no position."""
+    return [[max(i, 5) for i in ids] for ids in tiny.sources(6, 60)]

@@ -17,6 +17,8 @@ ATTENTIONS = [
     {"rows": 1, "queries": 2, "length": 21, "heads": 2, "size": 256, "writes": False},
     {"rows": 2, "queries": 1, "length": 70, "heads": 1, "size": 128, "writes": True},
     {"rows": 16, "queries": 4, "length": 140, "heads": 8, "size": 32, "writes": True},  # one warp
+    {"rows": 3, "queries": 4, "length": 150, "heads": 2, "size": 64, "writes": True, "cap": 2.0},
+    {"rows": 2, "queries": 1, "length": 40, "heads": 3, "size": 8, "writes": False, "cap": 50.0},
 ]
 LINEARS = [
     {"rows": 1, "inputs": 8, "columns": 8, "terms": ()},
@@ -107,15 +109,17 @@ def attention_operands(rows, queries, length, heads, size, writes):
 
 def assert_attends(case):
     """The values are compared with float64, since the body rounds its scores to fp16 on a CPU."""
-    operands, heads = attention_operands(**case), case["heads"]
-    attended, *caches = on_cuda("HalfAttention", operands, heads=heads)
-    by_body, *written = _run("HalfAttention", operands, False, heads=heads)
+    heads, cap = case["heads"], case.get("cap", 0.0)
+    operands = attention_operands(**{name: n for name, n in case.items() if name != "cap"})
+    attended, *caches = on_cuda("HalfAttention", operands, heads=heads, cap=cap)
+    by_body, *written = _run("HalfAttention", operands, False, heads=heads, cap=cap)
     for cache, expected_cache in zip(caches, written, strict=True):
         np.testing.assert_array_equal(cache, expected_cache)
     keys, values = written or (operands["keys"], operands["values"])
     queries = operands["projected"][..., -keys.shape[2] :]
     q, k, v = (x.reshape(*x.shape[:2], heads, -1).astype("d") for x in (queries, keys, values))
-    weights = np.exp(np.einsum("bqhd,bkhd->bhqk", q, k) + operands["bias"])
+    scores = np.einsum("bqhd,bkhd->bhqk", q, k)
+    weights = np.exp((cap * np.tanh(scores / cap) if cap else scores) + operands["bias"])
     expected = np.einsum("bhqk,bkhd->bqhd", weights / weights.sum(3, keepdims=True), v)
     np.testing.assert_allclose(attended, expected.reshape(queries.shape), rtol=6e-4, atol=1e-5)
     np.testing.assert_allclose(attended, by_body, atol=0.02)

@@ -241,7 +241,7 @@ FAMILIES = {
         ),
         {},
     ),
-    "torch-post-norm": (tutorial, IDS | {"norm_first": False}),
+    "torch-post-norm": (tutorial, IDS | {"norm_first": False, "activation": "relu"}),
     "torch-pre-norm": (lambda folder: tutorial(folder, **PRE_NORM), IDS | PRE_NORM),
 }
 UNTIED_T5S = "t5-v1.1", "mt5", "umt5", "byt5", "madlad"
