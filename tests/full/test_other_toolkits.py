@@ -43,9 +43,8 @@ def corpus(folder, has_pieces):
 
 
 def eole(shared, pieces, positions):
-    embeddings = {"word_vec_size": 32, "position_encoding_type": positions}
+    embeddings = {"word_vec_size": 32, "position_encoding_type": positions, "n_positions": 256}
     model = {"architecture": "transformer", "layers": 2, "embeddings": embeddings, **SIZES}
-    model |= {"rope_config": {}} if positions == "Rotary" else {}
     training = {"model_path": "model", "compute_dtype": "fp32", **TRAINING}
     transforms = {"sentencepiece": pieces}
     return shared | {"model": model, "training": training, "transforms_configs": transforms}
@@ -61,7 +60,7 @@ def opennmt_py(shared, pieces, _):
     ("toolkit", "has_pieces", "positions"),
     [
         (eole, True, "SinusoidalInterleaved"),
-        (eole, True, "Rotary"),
+        (eole, True, "Learned"),
         (opennmt_py, True, None),
         (opennmt_py, False, None),
     ],

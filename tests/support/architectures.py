@@ -90,7 +90,8 @@ def fsmt(folder):
     (folder / "tokenizer_config.json").write_text(json.dumps({"langs": ["en", "de"]}))
     config = transformers.FSMTConfig(langs=["en", "de"], **sizes, **SIZES)
     model = transformers.FSMTForConditionalGeneration(config)
-    return save(model, folder, num_beams=2, max_length=30)
+    search = {"num_beams": 2, "max_length": 30, "no_repeat_ngram_size": 2, "suppress_tokens": [1]}
+    return save(model, folder, **search)
 
 
 def word_pieces(folder):
