@@ -38,7 +38,8 @@ def read_output(tail: list[Node]) -> FoundOutput:
             return FoundOutput(head, generator, is_probability)
     raise NotUnderstood(
         fitting.culprit(between([logits], [end]), {"softmax", "log_softmax"}),
-        "the decoder must end in one linear layer, and at most a softmax or its logarithm",
+        "the decoder must end in one linear layer, and at most a softmax or its logarithm; "
+        "a prediction head before it must keep the decoder's width",
     )
 
 

@@ -75,7 +75,8 @@ def start_and_end(settings: dict[str, Any], origin: object) -> tuple[int, tuple[
     start = settings.get("decoder_start_token_id", settings.get("bos_token_id"))
     end = settings.get("eos_token_id")
     if start is None or end is None:
-        raise SeqportError(f"{origin}: its config lacks decoder_start_token_id or eos_token_id")
+        lacking = "decoder_start_token_id" if start is None else "eos_token_id"
+        raise SeqportError(f"{origin}: its config lacks {lacking}; add it to config.json")
     return start, tuple(end) if isinstance(end, list) else (end,)
 
 

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from seqport.bundle.lookalikes import refuse_lfs_pointer
 from seqport.errors import SeqportError, first_line, reading
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,8 @@ class Repository:
         if name not in self._found:
             path = Path(self.location, name) if self._local else self._download(name)
             self._found[name] = path if path and path.is_file() else None
+            if path and path.is_file():
+                refuse_lfs_pointer(path)
         return self._found[name]
 
     def _download(self, name: str) -> Path | None:

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 
+from seqport.bundle.lookalikes import refuse_lfs_pointer
 from seqport.errors import SeqportError
 
 _EXAMPLE = "examples/opennmt.py"
@@ -47,14 +48,12 @@ _BY_FILES = [
 _BY_STRINGS = [
     ({"opt", "copy_attn"}, _OPENNMT),
     ({"encoder.embeddings.make_embedding.emb_luts.0.weight"}, _OPENNMT),
-    ({"decoder.version", "optimizer_history"}, _FAIRSEQ),
-    ({"decoder.version", "cfg"}, _FAIRSEQ),
-    ({"decoder.version", "args"}, _FAIRSEQ),
+    ({"decoder.version", "encoder.embed_tokens.weight"}, _FAIRSEQ),
 ]
 _OURS = "model.safetensors*", "pytorch_model.bin*", "adapter_model.*"
 _WEIGHTS = ".pt", ".npz", ".bin"
 _MOST_READ = 2**24  # bytes of a pickle, which holds names and no tensor's data
-_MARIAN_CONFIG = "special:model.yml"
+_MARIAN_CONFIG = b"special:model.yml"
 _STEP = re.compile(r"checkpoint-(\d+)")
 
 
@@ -63,6 +62,8 @@ def refuse(path: Path) -> None:
     if path.is_file():
         if path.name in ("model.bin", "model.00.safetensors"):
             _refuse_by_files_in(path.parent)
+        _refuse_part(path)
+        refuse_lfs_pointer(path)
         _refuse_file(path)
     elif path.is_dir() and not any(match for name in _OURS for match in path.glob(name)):
         _refuse_by_files_in(path)
@@ -92,6 +93,15 @@ def _refuse_trainer(folder: Path) -> None:
         )
 
 
+def _refuse_part(path: Path) -> None:
+    config = path.with_name("config.json")
+    is_part = path == config or path.name.startswith(
+        ("model.safetensors", "model-", "pytorch_model")
+    )
+    if is_part and config.is_file() and b'"model_type"' in config.read_bytes():
+        raise SeqportError(f"{path} is one file of a Transformers checkpoint; name its folder")
+
+
 def _refuse_file(path: Path) -> None:
     if path.suffix == ".safetensors":
         return
@@ -104,10 +114,10 @@ def _kind_of(path: Path) -> str | None:
     if not zipfile.is_zipfile(path):  # PyTorch's before 1.6, or Marian's binary form
         with path.open("rb") as file:
             start = file.read(_MOST_READ)
-        return _MARIAN if _MARIAN_CONFIG.encode() in start else _kind_of_pickle(start)
+        return _MARIAN if _MARIAN_CONFIG in start else _kind_of_pickle(start)
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():
-            if name == f"{_MARIAN_CONFIG}.npy":
+            if name.endswith("Wemb.npy"):
                 return _MARIAN
             if name.endswith("/data.pkl"):
                 return _kind_of_pickle(archive.open(name).read(_MOST_READ))

@@ -132,6 +132,7 @@ def test_languages_are_chosen_for_each_call(checkpoints, bundles, cli):
     assert cli("translate", bundles("nllb"), *flags, stdin=b"Hi").refused("'dev_Latn'", "deu_Latn")
     assert cli("translate", bundles("en-zh"), "--target-lang", "de").refused("fixed (zh)")
     assert cli("check", bundles("nllb")).status == 0
+    assert "forced_first_id" not in cli("inspect", bundles("nllb")).out
     options = translator.options.replace(max_new_tokens=9, **LANGUAGES["nllb"])
     assert evaluate(translator, SAMPLE[:6], [SAMPLE[:6]], options=options).passed
 

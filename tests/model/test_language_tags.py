@@ -9,6 +9,7 @@ from transformers.models.m2m_100.tokenization_m2m_100 import FAIRSEQ_LANGUAGE_CO
 from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES as NLLB
 
 from seqport import SeqportError, Translator
+from seqport.bundle.manifest import unknown_language
 from seqport.model.importers import load_checkpoint
 from seqport.options import ImportOptions
 from seqport.text.languages import closest
@@ -40,6 +41,10 @@ def test_each_of_m2m100s_languages_finds_its_own_tag_in_nllb():
     lacking = [code for code, tag in found.items() if tag is None]
     assert lacking == ["br", "fy"]
     assert len(set(found.values())) == len(found) - 1
+
+
+def test_a_script_that_the_model_lacks_is_refused_with_the_one_that_it_has():
+    assert str(unknown_language("zh-TW", M2M100["m2m100"])).endswith("include zh")
 
 
 def test_madlads_regions_are_not_languages(checkpoints, tmp_path):

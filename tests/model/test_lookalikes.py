@@ -17,6 +17,7 @@ from seqport.model.vocabularies import read_vocabulary
 from seqport.options import ImportOptions
 from seqport.text.tokenizers import open_tokenizer
 from tests.support import tiny
+from tests.support.bundles import LFS_POINTER
 from tests.support.paths import SAMPLE, TINY
 
 WEIGHT = torch.zeros(2, 2)
@@ -24,7 +25,7 @@ FAIRSEQ = {"model": {"encoder.embed_tokens.weight": WEIGHT, "decoder.version": W
 OPENNMT = {"model": {"decoder.layer_norm.weight": WEIGHT}, "generator": {"weight": WEIGHT}}
 PICKLES = [
     (FAIRSEQ | {"args": argparse.Namespace(arch="transformer")}, "fairseq", "convert_fsmt"),
-    (FAIRSEQ | {"cfg": {}, "optimizer_history": []}, "fairseq", "convert_fsmt"),
+    (FAIRSEQ, "fairseq", "convert_fsmt"),
     (OPENNMT | {"opt": argparse.Namespace(copy_attn=False)}, "OpenNMT-py", "opennmt.py:opennmt_py"),
 ]
 
@@ -49,7 +50,7 @@ def test_a_checkpoint_of_ours_with_the_same_keys_is_read(tmp_path):
 
 
 def test_marians_own_files(refused, tmp_path):
-    np.savez(tmp_path / "model.npz", Wemb=WEIGHT, **{"special:model.yml": np.zeros(9, np.int8)})
+    np.savez(tmp_path / "model.npz", Wemb=WEIGHT)
     (tmp_path / "model.intgemm8.bin").write_bytes(bytes(80) + b"Wemb\0special:model.yml\0")
     for model in tmp_path, tmp_path / "model.npz", tmp_path / "model.intgemm8.bin":
         assert refused(model, "Marian's own format", "convert_marian_to_pytorch.py")
@@ -74,6 +75,17 @@ def test_a_trainers_folder_leads_to_a_checkpoint_that_loads(refused, tiny_t5, tm
     assert load_checkpoint(last, ImportOptions()).family == "t5"
     shutil.copytree(tiny_t5, tmp_path, dirs_exist_ok=True)  # as after `save_model()`
     assert load_checkpoint(tmp_path, ImportOptions()).family == "t5"
+
+
+def test_one_file_of_a_transformers_checkpoint(refused, tiny_t5):
+    for name in "model.safetensors", "config.json":
+        assert refused(tiny_t5 / name, "name its folder")
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "spiece.model"])
+def test_a_clone_without_git_lfs(refused, tiny_t5, tmp_path, name):
+    (shutil.copytree(tiny_t5, tmp_path / "model") / name).write_bytes(LFS_POINTER)
+    assert refused(tmp_path / "model", name, "git lfs pull")
 
 
 def test_a_token_list_numbers_the_pieces_and_the_markers(tmp_path):

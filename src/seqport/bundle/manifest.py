@@ -131,7 +131,8 @@ class Languages:
 
 
 def unknown_language(code: str, known: Collection[str]) -> SeqportError:
-    alike = [each for each in known if each.lower().startswith(code.lower())]
+    language = code.lower().replace("_", "-").partition("-")[0]  # perhaps in another script
+    alike = [each for each in known if each.lower().startswith(language)]
     alike = alike or difflib.get_close_matches(code, known) or list(known)
     return SeqportError(
         f"unknown language {code!r:.40}; this model's {len(known)} include {', '.join(alike[:6])}"

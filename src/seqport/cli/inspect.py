@@ -56,7 +56,7 @@ def _rows(manifest: Manifest, sha256: str) -> list[tuple[str, str]]:
         *([("added tokens", f"{len(source.added_tokens):,}")] if source.added_tokens else []),
         ("special ids", f"start {special.start}, end {', '.join(map(str, special.end))}"),
         ("limits", f"{limits.source_tokens:,} source tokens, {limits.new_tokens:,} new tokens"),
-        ("search", manifest.search.describe()),
+        ("search", _describe_search(manifest)),
         *([("usual", _describe_usual(manifest.usual))] if manifest.usual else []),
         ("verified on", ", ".join(manifest.verified_on)),
         *(("platform", _describe(platform)) for platform in manifest.platforms),
@@ -65,6 +65,17 @@ def _rows(manifest: Manifest, sha256: str) -> list[tuple[str, str]]:
         ("sha256", sha256),
         *(("file", f"{name} ({file.bytes:,} bytes)") for name, file in manifest.files.items()),
     ]
+
+
+def _describe_search(manifest: Manifest) -> str:
+    """With no default target, the stored first id is only the one that export verified with."""
+    if (
+        manifest.languages
+        and manifest.languages.target_tag == "forced"
+        and not manifest.target_lang
+    ):
+        return manifest.search.replace(forced_first_id=None).describe()
+    return manifest.search.describe()
 
 
 def _describe_usual(usual: Usual) -> str:
