@@ -54,6 +54,8 @@ def load_checkpoint(model: Model, options: ImportOptions) -> Checkpoint:
         path, options = path / folder.WEIGHTS, reference.with_settings(path, options)
     elif not path.is_file():
         return _load_from_hub_layout(Pretrained(os.fspath(model), options), options)
+    elif options.heads is None:
+        lookalikes.refuse_part_of_a_checkpoint(path)
     options.refuse_misplaced(model, has_config=False)
     weights = read_weights(path)
     checkpoint = (torch_nn if torch_nn.recognises(weights) else reference).load(

@@ -62,7 +62,6 @@ def refuse(path: Path) -> None:
     if path.is_file():
         if path.name in ("model.bin", "model.00.safetensors"):
             _refuse_by_files_in(path.parent)
-        _refuse_part(path)
         refuse_lfs_pointer(path)
         _refuse_file(path)
     elif path.is_dir() and not any(match for name in _OURS for match in path.glob(name)):
@@ -80,6 +79,15 @@ def refuse_by_files(subject: object, find: Callable[[str], object]) -> None:
             raise SeqportError(f"{subject} is {kind}")
 
 
+def refuse_part_of_a_checkpoint(file: Path) -> None:
+    config = file.with_name("config.json")
+    if config.is_file() and b'"model_type"' in config.read_bytes():
+        raise SeqportError(
+            f"{file} lies in a Transformers checkpoint; name its folder, "
+            "or give --heads if it is a bare state dict"
+        )
+
+
 def _refuse_by_files_in(folder: Path) -> None:
     refuse_by_files(folder, lambda name: (folder / name).is_file())
 
@@ -91,15 +99,6 @@ def _refuse_trainer(folder: Path) -> None:
             f"{folder} is a Trainer's output folder; name one of its checkpoints, such as the "
             f"last, {shlex.quote(str(steps[max(steps)]))}, and add --tokenizer if that has none"
         )
-
-
-def _refuse_part(path: Path) -> None:
-    config = path.with_name("config.json")
-    is_part = path == config or path.name.startswith(
-        ("model.safetensors", "model-", "pytorch_model")
-    )
-    if is_part and config.is_file() and b'"model_type"' in config.read_bytes():
-        raise SeqportError(f"{path} is one file of a Transformers checkpoint; name its folder")
 
 
 def _refuse_file(path: Path) -> None:
