@@ -99,7 +99,7 @@ test-js: $(ENV) $(NODE_MODULES) ## the npm package under Node, and its page in C
 test-install: $(ENV) ## install from a wheel and a git URL into new environments
 	$(PY) -m pytest -q -m install
 
-test-full: .venv/.ray .venv/.toolkits kernels embed dist $(NODE_MODULES) ## whole corpora, large checkpoints, other toolkits, Ray, Wine and Arm; takes DATA
+test-full: .venv/.ray kernels embed dist $(NODE_MODULES) $(DOUBLE)/libcudart.so.13 .venv/.toolkits ## whole corpora, large checkpoints, other toolkits, Ray, Wine and Arm; takes DATA
 	$(SANITIZED)
 	$(PY) $(PYTEST) --maxprocesses 2 -rsP -m full
 

@@ -17,6 +17,7 @@ def test_two_replicas_agree_and_one_may_die(bundle):
             "Ray is started only in a network namespace with loopback alone, and none can be made"
         )
     environment = os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "PYTHONPATH": f"{ROOT}/src:{ROOT}"}
+    environment["RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S"] = "60"  # other tests share the cores
     command = [*isolated, sys.executable, "-m", "tests.full.ray_replicas", bundle]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert "served before and after" in done.stdout, done.stderr[-3000:]
