@@ -233,7 +233,8 @@ def _with_growing_cache(decoder: ir.Model, in_blocks: bool) -> ir.Model:
                 if new
             ]
             operands = inputs[0], *(read(op, cache) for cache in caches), *inputs[3:6]
-            mixed = op.Int8Attention(*operands, heads=heads, domain=node.domain)
+            attributes = {name: each.value for name, each in node.attributes.items()}
+            mixed = op.Int8Attention(*operands, **attributes, domain=node.domain)
             for old, new in zip(node.outputs, (mixed, *caches), strict=True):
                 replace(old, new)
     tidy(model)
