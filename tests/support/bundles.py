@@ -51,4 +51,5 @@ def as_format_3(bundle):
     with editing_manifest(bundle) as data:
         for key in "requires", "language_table", "language_aliases", "platforms", "widths":
             del data[key]
+        del data["source_langs"], data["prose"]
         data.update(format_version=3, search=search)
