@@ -5,6 +5,7 @@ import { RULES } from "./rules.js";
 import { SentencePiece } from "./sentencepiece.js";
 
 const FIRST_BYTE_ID = 3;
+const BYTE = /^<0x[0-9A-F]{2}>$/;
 const SPACE = /[\p{White_Space}\x1c-\x1f]/u; // Python's white space, which is not what trim() removes
 
 // Patterns such as / +$/ would take quadratic time over a long run of spaces.
@@ -23,6 +24,23 @@ function trimStart(text, space = SPACE) {
 // The same rule as Python's: such a token instructs the model, and is not just one more word.
 const isMarkup = ({ special, text }) => special || ["<>", "[]"].includes(text[0] + text.at(-1));
 
+// As in Python's library, a run of byte pieces that is not UTF-8 gives U+FFFD for each of its bytes.
+function withoutBrokenBytes(parts) {
+  const runs = [[]];
+  for (const part of parts) {
+    if (BYTE.test(part)) runs.at(-1).push(part);
+    else runs.push(part, []);
+  }
+  return runs.flatMap((run) => {
+    if (typeof run === "string") return run;
+    try {
+      return decodeURIComponent(run.join("").replace(/<0x(..)>/g, "%$1")) || [];
+    } catch {
+      return "\ufffd".repeat(run.length);
+    }
+  });
+}
+
 // Each kind gives `entries` by id, `split` from text to entries, and `join` back.
 const KINDS = {
   async sentencepiece({ file, pieces }, read) {
@@ -40,10 +58,11 @@ const KINDS = {
   async tokenizers({ file }, read) {
     const definition = { ...parseJson(await read(file)), post_processor: null, added_tokens: [] };
     const tokenizer = new Tokenizer(definition, {});
+    const hasBytes = definition.model.byte_fallback;
     return {
       entries: tokenizer.model.vocab,
       split: (text) => (text ? tokenizer.tokenize(text) : []),
-      join: (parts) => (parts.length ? tokenizer.decoder(parts) : ""),
+      join: (parts) => (parts.length ? tokenizer.decoder(hasBytes ? withoutBrokenBytes(parts) : parts) : ""),
     };
   },
   async bytes() {
