@@ -6,6 +6,7 @@ CHECKPOINT=run/model_step_9000.pt seqport export examples/opennmt.py:opennmt_py 
 
 import argparse
 import os
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,6 +17,7 @@ from seqport import SeqportError
 from seqport.model import CustomModel, TokenList
 
 ONLY_IN_TRAINING = {"filtertoolong", "filtertooshort", "clean", "switchout", "tokendrop"}
+SUBWORD = re.compile("^▁|￭|.@@$")  # the marks of SentencePiece, OpenNMT's tokenizer and BPE
 
 
 def eole() -> CustomModel:
@@ -79,6 +81,11 @@ def token_lists(vocabs: Any, transforms: Iterable[str], pieces: Any) -> dict[str
             raise SeqportError("this example does not apply src_vocab_threshold")
         source = pieces.src_subword_model
         target = pieces.tgt_subword_model or source
+    elif any(map(SUBWORD.search, [*vocabs["src"].ids_to_tokens, *vocabs["tgt"].ids_to_tokens])):
+        raise SeqportError(
+            "the vocabulary holds subwords, but the checkpoint names no sentencepiece transform; "
+            "give each TokenList the model that made them"
+        )
     return {
         "source_vocab": TokenList(vocabs["src"].ids_to_tokens, source),
         "target_vocab": TokenList(vocabs["tgt"].ids_to_tokens, target),

@@ -2,7 +2,9 @@
 
 import argparse
 import json
+import runpy
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,7 +20,7 @@ from seqport.options import ImportOptions
 from seqport.text.tokenizers import open_tokenizer
 from tests.support import tiny
 from tests.support.bundles import LFS_POINTER
-from tests.support.paths import SAMPLE, TINY
+from tests.support.paths import ROOT, SAMPLE, TINY
 
 WEIGHT = torch.zeros(2, 2)
 FAIRSEQ = {"model": {"encoder.embed_tokens.weight": WEIGHT, "decoder.version": WEIGHT}}
@@ -114,3 +116,11 @@ def test_a_token_list_numbers_the_pieces_and_the_markers(tmp_path):
 def test_a_wrong_token_list_is_refused(tokens, cause):
     with pytest.raises(SeqportError, match=cause):
         read_vocabulary(tokens)
+
+
+@pytest.mark.parametrize("piece", ["▁the", "￭ing", "walk@@"])
+def test_the_example_does_not_take_subwords_for_words(piece):
+    token_lists = runpy.run_path(ROOT / "examples/opennmt.py")["token_lists"]
+    side = SimpleNamespace(ids_to_tokens=["<unk>", piece])
+    with pytest.raises(SeqportError, match="holds subwords"):
+        token_lists({"src": side, "tgt": side, "decoder_start_token": "<s>"}, [], None)
