@@ -50,7 +50,7 @@ def cap_of(attention: ir.Node) -> float:
 
 
 def spell_out_capped_attention(model: ir.Model) -> None:
-    """Rewrite: no `Attention` is left with a cap. Until now, other rewrites could find it."""
+    """Replace each capped `Attention`. This runs last, since other rewrites look for that node."""
     capped = [n for n in model.graph.all_nodes() if n.op_type == "Attention" and cap_of(n)]
     for node in capped:
         assert node.graph is not None

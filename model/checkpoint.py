@@ -25,7 +25,7 @@ class Checkpoint:
     source_langs: tuple[str, ...] = ()  # if it reads several, and takes no tag for them
     # Gives the same model with the tags of another source and target, if it has `languages`.
     between: Callable[[str | None, str | None], "Checkpoint"] | None = None
-    is_discovered: bool = False  # so that nothing is known of how its library searches
+    is_discovered: bool = False  # export then also compares its search with the library's
     prefix: str = ""
     sha256: str | None = None  # of the files that its weights and vocabularies came from
     revision: str | None = None

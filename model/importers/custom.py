@@ -104,10 +104,8 @@ def load(
         if options.pad_id not in (None, pad_id):
             raise SeqportError(f"--pad-id is {options.pad_id}, but the module pads with {pad_id}")
         options = dataclasses.replace(options, pad_id=pad_id)
-    model, vocabs = (
-        assemble(custom.config, weights, origin),
-        (custom.source_vocab, custom.target_vocab),
-    )
+    model = assemble(custom.config, weights, origin)
+    vocabs = custom.source_vocab, custom.target_vocab
     checkpoint = describe(family, model, custom.forward, options, *vocabs)
     hidden, special = custom.target_pad_id, checkpoint.special_ids
     if hidden == special.start:

@@ -4,10 +4,15 @@ import dataclasses
 import json
 from typing import Any
 
-from seqport.errors import SeqportError
 from seqport.model.config import Config
 from seqport.model.importers.pretrained import Pretrained
-from seqport.model.importers.tokenization import Packed, TextSide, base_vocabulary, first_faithful
+from seqport.model.importers.tokenization import (
+    Packed,
+    TextSide,
+    base_vocabulary,
+    first_faithful,
+    require_embeddings,
+)
 from seqport.options import ImportOptions
 
 
@@ -23,11 +28,7 @@ def text(pretrained: Pretrained, config: Config, options: ImportOptions) -> Text
 
     def pack(side: str, language: str, pieces: dict[int, str], **changes: Any) -> Packed:
         vocabulary = dataclasses.replace(base, kind="moses", file=f"{side}.json", **changes)
-        if max(pieces) >= vocabulary.size:
-            raise SeqportError(
-                f"{pretrained}: the tokenizer has ids up to {max(pieces)}, "
-                f"the model {vocabulary.size}"
-            )
+        require_embeddings(pretrained, pieces, vocabulary.size)
         stored = {
             "language": language,
             "lower_case": tokenizer.do_lower_case,

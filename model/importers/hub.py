@@ -32,9 +32,9 @@ class Repository:
     def find(self, name: str) -> Path | None:
         if name not in self._found:
             path = Path(self.location, name) if self._local else self._download(name)
-            self._found[name] = path if path and path.is_file() else None
-            if path and path.is_file():
-                refuse_lfs_pointer(path)
+            self._found[name] = found = path if path and path.is_file() else None
+            if found:
+                refuse_lfs_pointer(found)
         return self._found[name]
 
     def _download(self, name: str) -> Path | None:

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 from seqport.bundle.manifest import Languages
-from seqport.errors import SeqportError
 from seqport.model.config import Config
 from seqport.model.importers import bart
 from seqport.model.importers.huggingface import Family
@@ -17,6 +16,7 @@ from seqport.model.importers.tokenization import (
     base_vocabulary,
     first_faithful,
     pack_pieces,
+    require_embeddings,
 )
 from seqport.model.positions import sinusoids
 from seqport.model.weights import Weights
@@ -24,6 +24,7 @@ from seqport.options import ImportOptions
 from seqport.text.languages import is_language, two_letter_codes
 
 _TAG = re.compile(r">>(.+)<<")
+# OPUS-MT's Chinese sources are in both scripts.
 _BOTH_SCRIPTS = {"zho": ("zho", "zho_Hant")}
 
 
@@ -57,10 +58,7 @@ def _text(pretrained: Pretrained, config: Config, options: ImportOptions) -> Tex
         sides["target"] = ids, dataclasses.replace(base, size=size, **changes)
     packed = {}
     for name, (ids, own) in sides.items():
-        if max(ids.values()) >= own.size:
-            raise SeqportError(
-                f"the tokenizer has ids up to {max(ids.values())}, the model {own.size}"
-            )
+        require_embeddings(pretrained, ids.values(), own.size)
         model = pretrained.tokenizer_files.require(f"{name}.spm").read_bytes()
         packed[name] = pack_pieces(name, model, ids, own)
     sources = _source_languages(pretrained)

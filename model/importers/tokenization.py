@@ -122,6 +122,11 @@ def base_vocabulary(pretrained: Pretrained, size: int, markers: Iterable[int]) -
     )
 
 
+def require_embeddings(pretrained: Pretrained, ids: Iterable[int], size: int) -> None:
+    if (highest := max(ids)) >= size:
+        raise SeqportError(f"{pretrained}: the tokenizer has ids up to {highest}, the model {size}")
+
+
 def _cleans_up_spaces(tokenizer: Any) -> bool:
     """Some versions of Transformers ignore the setting for some kinds of fast tokenizer."""
     if not (tokenizer.clean_up_tokenization_spaces and tokenizer.is_fast):
@@ -189,10 +194,7 @@ def _forms(pretrained: Pretrained, base: Vocabulary) -> Iterator[Packed]:
         *tokenizer.added_tokens_decoder,
         *getattr(tokenizer, "lang_code_to_id", {}).values(),
     }
-    if (highest := max(i for i in ids.values() if i not in reserved)) >= base.size:
-        raise SeqportError(
-            f"{pretrained}: the tokenizer has ids up to {highest}, the model {base.size}"
-        )
+    require_embeddings(pretrained, (i for i in ids.values() if i not in reserved), base.size)
     ids = {piece: i for piece, i in ids.items() if i < base.size}
     backend = getattr(tokenizer, "backend_tokenizer", None)
     definition = backend.to_str() if backend else None

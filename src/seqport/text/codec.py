@@ -175,9 +175,8 @@ class Codec:
 
 def own_code(code: str | None, languages: Languages) -> str | None:
     """Return the model's spelling of a code. An unknown one is left for `id_of` to refuse."""
-    return code and (
-        closest(code.strip("_"), languages.ids) or code
-    )  # `__de__` is a tag's spelling
+    # A user may write a code as its tag, such as `__de__`.
+    return code and (closest(code.strip("_"), languages.ids) or code)
 
 
 def checked(text: str) -> str:
